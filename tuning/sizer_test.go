@@ -214,6 +214,16 @@ func TestOpenedAfterASpellOfQuickFallbacksBelowThereIsAFigure(t *testing.T) {
 	})
 }
 
+func TestWhenThePastCannotBeToldFromASlowdownTheNoteSaysWhatToDo(t *testing.T) {
+	withRig(t, 1, patient(100), func(t *testing.T, r *sizingRig) {
+		for _, takes := range []float64{0.003, 0.3} {
+			r.drive(traffic{independent(100), lognormal(takes, 0.3)})
+			time.Sleep(15 * time.Second)
+		}
+		wantNoFigures(t, r.after(10), "If this is its usual speed")
+	})
+}
+
 func TestACreepingSlowdownIsNotFollowed(t *testing.T) {
 	withRig(t, 1, patient(0), func(t *testing.T, r *sizingRig) {
 		r.interval = 5 * time.Second

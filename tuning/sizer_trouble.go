@@ -35,6 +35,8 @@ type trouble struct {
 	from int
 	// slow means that nothing else is wrong.
 	slow bool
+	// inferred means that the slowdown was not seen, but read from the counters.
+	inferred bool
 	// timeouts is the share of calls that time out, when that is the trouble.
 	timeouts float64
 	// blip is the longest call, when a few slow calls are all there is to it.
@@ -236,8 +238,8 @@ func (s *sizer) findWithoutBaseline(oldest float64) trouble {
 		return trouble{}
 	}
 	if fastest := seen.slotTime.Quantile(0.05).Or(0); s.past.quick > 0 && fastest > max(lifetimeRatio*s.past.quick, s.past.quick+quickGapSeconds) {
-		why := fmt.Sprintf("The dependency has turned slow (nearly all calls take over %s, and many once took %s)", show.Seconds(fastest), show.Seconds(s.past.quick))
-		return trouble{why: why, slow: true}
+		why := fmt.Sprintf("The dependency seems to have turned slow (nearly all calls take over %s, and many once took %s)", show.Seconds(fastest), show.Seconds(s.past.quick))
+		return trouble{why: why, slow: true, inferred: true}
 	}
 	if seen.mean() > lifetimeRatio*s.past.mean() && slowness(s.past.speed, seen.tally, oldest, maxOutliers) > sure {
 		return slowed(s.past.mean(), seen.tally, oldest)

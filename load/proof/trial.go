@@ -112,11 +112,7 @@ func (s *session) measure(ctx context.Context, prediction tuning.Prediction) (*T
 	}
 
 	for _, c := range counts {
-		calls, rejected := c.Arrivals, c.Calls[scrape.RejectedFull]
-		if share, ok := rejected.Over(calls).Get(); ok && share >= trial.Rejections.Or(0) {
-			trial.Calls, trial.Rejected, trial.Rejections = int64(calls.Or(0)), int64(rejected.Or(0)), scrape.Known(min(share, 1))
-			trial.MeanSeconds, trial.P99Seconds = c.SlotTime.Mean(), c.SlotTime.Quantile(0.99)
-		}
+		trial.keepWorst(&c)
 	}
 	switch mean := trial.MeanSeconds.Or(0); {
 	case trial.Spoiled != "":
@@ -131,6 +127,17 @@ func (s *session) measure(ctx context.Context, prediction tuning.Prediction) (*T
 		trial.LatencyP99 = scrape.Known(requests.Latency.Quantile(0.99).Seconds())
 	}
 	return trial, nil
+}
+
+// keepWorst takes an instance's figures if it rejected the largest share yet.
+func (t *Trial) keepWorst(c *scrape.Counts) {
+	// Not all arrivals: those that a rate limit or a breaker refused never met the pool.
+	rejected := c.Calls[scrape.RejectedFull].Or(0)
+	calls := rejected + c.SlotTime.Count.Or(0)
+	if calls > 0 && rejected/calls >= t.Rejections.Or(0) {
+		t.Calls, t.Rejected, t.Rejections = int64(calls), int64(rejected), scrape.Known(rejected/calls)
+		t.MeanSeconds, t.P99Seconds = c.SlotTime.Mean(), c.SlotTime.Quantile(0.99)
+	}
 }
 
 func spoiled(in scrape.Instance, size int) string {
