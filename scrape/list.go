@@ -17,8 +17,7 @@ import (
 const maxListBytes = 4 << 20
 
 var (
-	lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
-	comment  = regexp.MustCompile(`(?m)(^|[ \t])#.*`)
+	comment = regexp.MustCompile(`(?m)(^|[ \t])#.*`)
 	// An IPv6 address in a plain list also starts with a bracket.
 	fileSDStart = regexp.MustCompile(`^\s*(-|\[\s*[{\]])`)
 	// The parser goes on to quote a value, which may be a password, and our types.
@@ -33,7 +32,6 @@ func readList(path string) ([]source, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the list of sources: %w", err)
 	}
-	text = []byte(lineEnds.Replace(string(text)))
 	var sources []source
 	if bare := comment.ReplaceAll(text, nil); fileSDStart.Match(bare) {
 		sources, err = parseFileSD(text)

@@ -1,6 +1,7 @@
 package scrape
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -20,7 +21,7 @@ func readSaved(s source) *reading {
 		return failure(err.Error())
 	}
 	base := filepath.Base(s.file)
-	r, err := readPage(strings.NewReader(lineEnds.Replace(string(text))), strings.TrimSuffix(base, filepath.Ext(base)))
+	r, err := readPage(bytes.NewReader(text), strings.TrimSuffix(base, filepath.Ext(base)))
 	switch {
 	case err == nil:
 		r.At, r.Saved = wallClock(), true

@@ -5,13 +5,16 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
-// Read returns a file's text as UTF-8 without a byte-order mark. It refuses a
-// file of more than limit bytes without reading the rest.
+var lineEnd = regexp.MustCompile("\r\n?")
+
+// Read returns a file's text as UTF-8 without a byte-order mark, with \n for every
+// line end. It refuses a file of more than limit bytes without reading the rest.
 func Read(path string, limit int64) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {
@@ -29,5 +32,5 @@ func Read(path string, limit int64) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("decoding %s: %w", path, err)
 	}
-	return text, nil
+	return lineEnd.ReplaceAllLiteral(text, []byte("\n")), nil
 }

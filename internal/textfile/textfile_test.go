@@ -7,13 +7,13 @@ import (
 	"testing"
 )
 
-func TestReadDecodesMarkedFilesAndRefusesLargeOnes(t *testing.T) {
+func TestReadDecodesMarksAndLineEndsAndRefusesLargeOnes(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "f")
-	for _, saved := range []string{"é", "\xef\xbb\xbfé", "\xff\xfe\xe9\x00"} {
+	for _, saved := range []string{"é\n", "é\r", "\xef\xbb\xbfé\r\n", "\xff\xfe\xe9\x00\r\x00\n\x00"} {
 		if err := os.WriteFile(path, []byte(saved), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if got, err := Read(path, 5); err != nil || string(got) != "é" {
+		if got, err := Read(path, 8); err != nil || string(got) != "é\n" {
 			t.Errorf("%q read as %q, %v", saved, got, err)
 		}
 	}
