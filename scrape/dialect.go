@@ -71,6 +71,9 @@ func (g *group) get(names ...string) series {
 
 func (g *group) sum(names ...string) Value { return g.get(names...).sum() }
 
+// highest is for ages and times, which do not add up.
+func (g *group) highest(name string) Value { return g.get(name).highest() }
+
 func (g *group) histogram(name string, unit float64) Histogram {
 	return newHistogram(g.get(name+"_count"), g.get(name+"_sum"), g.get(name+"_bucket"), unit)
 }
@@ -88,6 +91,6 @@ var processDialect = dialect{
 	subject: func(sample) edgeKey { return edgeKey{} },
 	read: func(g *group, r *reading) {
 		r.Started = g.sum("haproxy_process_start_time_seconds", "process_start_time_seconds")
-		r.Uptime = g.sum("envoy_server_uptime")
+		r.Uptime = g.highest("envoy_server_uptime")
 	},
 }

@@ -2,56 +2,39 @@ package scrape
 
 import (
 	"cmp"
-	"slices"
-	"strings"
+	"math"
+
+	"github.com/resiltop/resiltop/resil"
 )
 
 var envoyDialect = dialect{
 	name:   "Envoy",
 	prefix: "envoy_cluster_",
 	metrics: `upstream_rq_completed upstream_rq_total upstream_rq_xx upstream_rq upstream_rq_timeout
-		upstream_rq_retry upstream_rq_retry_overflow upstream_rq_pending_overflow upstream_rq_active_overflow
+		upstream_rq_tx_reset upstream_rq_retry upstream_rq_retry_overflow upstream_rq_pending_overflow upstream_rq_active_overflow
 		upstream_rq_active upstream_rq_pending_active upstream_rq_time_count upstream_rq_time_sum upstream_rq_time_bucket
-		upstream_cx_active upstream_cx_total upstream_cx_http1_total
+		upstream_cx_active upstream_cx_total upstream_cx_http2_total upstream_cx_http3_total upstream_cx_destroy_local_with_active_rq
 		circuit_breakers_default_rq_open circuit_breakers_default_rq_pending_open circuit_breakers_default_cx_open
 		circuit_breakers_default_remaining_rq circuit_breakers_default_remaining_pending circuit_breakers_default_remaining_cx
 		membership_total membership_healthy outlier_detection_ejections_active`,
 	subject: func(s sample) edgeKey {
 		return edgeKey{Dependency: cmp.Or(s.label("envoy_cluster_name"), s.label("cluster_name"))}
 	},
-	read:   readEnvoy,
+	read: func(g *group, r *reading) {
+		r.recognised = true
+		if isIstios(g) {
+			readIstio(g, r)
+		} else {
+			r.Edges = append(r.Edges, envoyEdge(g, r))
+		}
+	},
 	settle: settleEnvoy,
 }
 
-const istioNote = "Istio hides most cluster statistics; " +
-	`add ".*upstream_rq.*", ".*circuit_breakers.*", ".*outlier_detection.*" and ".*membership.*" to proxyStatsMatcher.inclusionRegexps`
-
-// istioOwn are the sidecar's own clusters, which say nothing of the service.
-var istioOwn = []string{"xds-grpc", "sds-grpc", "prometheus_stats"}
-
-func readEnvoy(g *group, r *reading) {
-	r.recognised = true
-	if slices.Contains(istioOwn, g.Dependency) {
-		// It sorts after "outbound", so the service's clusters have been read.
-		if g.Dependency == "xds-grpc" && !slices.ContainsFunc(r.Edges, func(e edgeReading) bool { return e.Dialect == g.dialect.name }) {
-			r.note(istioNote)
-		}
-		return
-	}
+func envoyEdge(g *group, r *reading) edgeReading {
 	e := edgeReading{edgeKey: g.edgeKey, InFlight: g.sum("upstream_rq_active"), Bulkhead: envoyBulkhead(g)}
 	e.Totals, e.Raw = envoyTotals(g)
-
-	if parts := strings.Split(strings.TrimSuffix(g.Dependency, ";"), "|"); len(parts) == 4 && parts[0] == "outbound" {
-		port, subset, host := parts[1], parts[2], parts[3]
-		e.Dependency, e.Target = strings.TrimSuffix(host+":"+port+"/"+subset, "/"), host
-		if strings.Contains(host, ".svc.") {
-			e.Target, _, _ = strings.Cut(host, ".")
-		}
-		if !e.InFlight.IsKnown() || !e.Totals.Retries.IsKnown() || g.get("circuit_breakers_default_rq_open") == nil {
-			r.note(istioNote)
-		}
-	}
-	if e.Bulkhead != nil && !e.Bulkhead.Size.IsKnown() && !e.Bulkhead.Unlimited {
+	if e.Bulkhead != nil && g.get("circuit_breakers_default_remaining_rq") == nil {
 		r.note("for Envoy's pool sizes, set track_remaining: true in the cluster's circuit_breakers thresholds")
 	}
 
@@ -65,15 +48,15 @@ func readEnvoy(g *group, r *reading) {
 			e.Breaker = membersBreaker(e.Members, ejected)
 		}
 	}
-	r.Edges = append(r.Edges, e)
+	return e
 }
 
 // membersBreaker is open when no member is left in.
 func membersBreaker(members, out Value) *Breaker {
 	if out.Or(0) > 0 && out.Or(0) >= members.Or(0) {
-		return &Breaker{State: Opened}
+		return &Breaker{State: resil.StateOpen}
 	}
-	return &Breaker{State: Closed}
+	return &Breaker{State: resil.StateClosed}
 }
 
 // Envoy cannot turn a limit off, so Istio and others set it to 2^32-1 or the like.
@@ -85,9 +68,13 @@ func envoyBulkhead(g *group) *Bulkhead {
 	size := func(used, remaining Value) Value { return Known(used.float() + remaining.float()) }
 	b := &Bulkhead{InUse: g.sum("upstream_rq_active"), Queued: g.sum("upstream_rq_pending_active")}
 	b.Size, b.QueueSize = size(b.InUse, limit("remaining_rq")), size(b.Queued, limit("remaining_pending"))
-	// In HTTP/1.1 each request needs a connection, so the lower limit binds.
-	if http1 := g.sum("upstream_cx_http1_total"); http1.Or(0) > 0 && http1 == g.sum("upstream_cx_total") {
-		b.Size = b.Size.atMost(size(g.sum("upstream_cx_active"), limit("remaining_cx")).Or(b.Size.Or(0)))
+	// Unless requests share connections, the lower of the two limits binds.
+	switch shared := g.sum("upstream_cx_http2_total").Plus(g.sum("upstream_cx_http3_total")).Or(0) > 0; {
+	case shared, limit("remaining_cx").Or(envoyNoLimit) >= b.Size.atMost(envoyNoLimit).Or(0):
+	case g.sum("upstream_cx_total").Or(0) == 0:
+		b.Size = Value{} // nothing shows yet whether they do
+	default:
+		b.Size = b.Size.atMost(size(g.sum("upstream_cx_active"), limit("remaining_cx")).float())
 	}
 	if b.Size.Or(0) >= envoyNoLimit {
 		b.Size, b.Unlimited = Value{}, true
@@ -130,31 +117,48 @@ func envoyTotals(g *group) (Counts, map[string]Value) {
 	return c, map[string]Value{
 		"sent":     g.sum("upstream_rq_total"),
 		"timeouts": g.sum("upstream_rq_timeout"),
+		// Envoy ends a request by resetting its stream, or in HTTP/1.1 its connection.
+		"cut off": Known(g.sum("upstream_rq_tx_reset").float() + g.sum("upstream_cx_destroy_local_with_active_rq").float()),
 		// From 1.38 on, the request limit is counted apart from the queue's.
 		"overflows":        g.sum("upstream_rq_pending_overflow").Plus(g.sum("upstream_rq_active_overflow")),
 		"active overflows": g.sum("upstream_rq_active_overflow"),
 	}
 }
 
-func settleEnvoy(step *Counts, raw map[string]Value, _, _ *edgeReading) {
-	overflows := raw["overflows"]
-	// A runtime flag has the request limit counted in the queue's counter too.
-	// It shows as more overflows than there were 5xx.
-	if active := raw["active overflows"]; overflows.minus(step.Calls[Failure]).Over(active).Or(0) > 0.5 {
-		overflows = overflows.minus(active).atLeast(active.Or(0))
-	}
-	if !step.FirstAttempts.IsKnown() && step.Retries.IsKnown() {
-		step.FirstAttempts = raw["sent"].minus(step.Retries).atLeast(0)
-		if step.FirstAttempts.IsKnown() {
-			step.Arrivals = step.FirstAttempts.Plus(overflows)
+func settleEnvoy(step *Counts, raw map[string]Value, now, before *edgeReading) {
+	rejections := envoyRejections(step, raw, now.InFlight.Or(0)-before.InFlight.Or(0))
+	step.Arrivals = step.FirstAttempts
+	if !step.FirstAttempts.IsKnown() {
+		// Without responses, as in TCP, there is only what was sent.
+		if step.FirstAttempts = raw["sent"].minus(step.Retries).atLeast(0); step.FirstAttempts.IsKnown() {
+			step.Arrivals = step.FirstAttempts.Plus(rejections)
 		}
-	} else {
-		step.Arrivals = step.FirstAttempts
 	}
-	// Envoy answers both itself, and counts that answer as a completed 5xx.
-	step.moveFailures(RejectedFull, overflows)
-	step.moveFailures(Timeout, raw["timeouts"])
 	if !step.Retries.IsKnown() {
 		step.FirstAttempts = Value{}
 	}
+	// Envoy answers both itself, and counts that answer as a completed 5xx.
+	step.moveFailures(RejectedFull, rejections)
+	// A timeout that cuts a body short was counted by the status before it.
+	midBody := raw["timeouts"].minus(step.Calls[Failure]).atLeast(0).Or(0)
+	step.Calls[Success] = step.Calls[Success].minus(Known(midBody)).atLeast(0)
+	step.moveFailures(Timeout, raw["timeouts"])
+}
+
+// envoyRejections counts each rejection once. A runtime flag, which no metric
+// shows, has those of the request limit counted in the queue's counter too.
+// There are then more overflows than the other counters leave room for.
+func envoyRejections(step *Counts, raw map[string]Value, moreInFlight float64) Value {
+	overflows, active := raw["overflows"], raw["active overflows"].Or(0)
+	// A rejection is a 5xx, and an attempt that was never sent.
+	attempts := step.FirstAttempts.float() + step.Retries.float() + raw["cut off"].float() + moreInFlight
+	unsent := Known(attempts).minus(raw["sent"])
+	room := min(step.Calls[Failure].Or(math.Inf(1)), unsent.minus(raw["timeouts"]).Or(math.Inf(1)))
+
+	// The counters are not read at one instant, so the nearer reading wins.
+	inQueues := overflows.Or(0) - active
+	if overflows.Or(0)-room > active/2 && inQueues > active/2 && active > 0 {
+		return Known(max(inQueues, active))
+	}
+	return overflows
 }

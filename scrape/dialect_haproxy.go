@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"math"
 	"slices"
+
+	"github.com/resiltop/resiltop/resil"
 )
 
 var haproxyDialect = dialect{
@@ -102,7 +104,7 @@ func settleHAProxy(step *Counts, raw map[string]Value, now, before *edgeReading)
 	step.FirstAttempts = raw["attempts"].minus(step.Retries)
 }
 
-func (e *edgeReading) isOpen() bool { return e.Breaker != nil && e.Breaker.State == Opened }
+func (e *edgeReading) isOpen() bool { return e.Breaker != nil && e.Breaker.State == resil.StateOpen }
 
 func (e *edgeReading) queued() float64 {
 	if e.Bulkhead == nil {

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/resiltop/resiltop/internal/show"
+	"github.com/resiltop/resiltop/resil"
 )
 
 var resilDialect = dialect{
@@ -24,6 +25,9 @@ var resilDialect = dialect{
 	read: func(g *group, r *reading) {
 		// A service at the end of the chain has a registry and no guards.
 		r.recognised = true
+		if len(g.get("uptime_seconds")) > 1 {
+			r.note("holds several instances, as a federation page does, and they are added up as one; for sizes, read each, or use --prometheus")
+		}
 		if g.Dependency == "" {
 			r.Servers = append(r.Servers, resilServer(g))
 		} else {
@@ -48,10 +52,10 @@ func resilServer(g *group) Server {
 func resilEdge(g *group) edgeReading {
 	e := edgeReading{
 		edgeKey:    g.edgeKey,
-		Started:    g.sum("start_time_seconds"),
-		Uptime:     g.sum("uptime_seconds"),
+		Started:    g.highest("start_time_seconds"),
+		Uptime:     g.highest("uptime_seconds"),
 		InFlight:   g.sum("in_flight"),
-		OldestCall: g.sum("oldest_call_seconds"),
+		OldestCall: g.highest("oldest_call_seconds"),
 		PeakDemand: g.sum("demand_peak_slots"),
 		Members:    g.sum("cluster_members"),
 		MembersOut: g.sum("cluster_members_out"),
@@ -60,12 +64,13 @@ func resilEdge(g *group) edgeReading {
 	for _, o := range []Outcome{Failure, Timeout, RejectedFull} {
 		e.RecentErrors[o] = g.get("recent_errors").sumOf("outcome", o.String())
 	}
-	for _, state := range []BreakerState{Closed, Disabled, HalfOpen, Opened, ForcedOpen} {
+	// Of several instances on one page, the worst is shown.
+	for _, state := range []resil.BreakerState{resil.StateClosed, resil.StateDisabled, resil.StateHalfOpen, resil.StateOpen, resil.StateForcedOpen} {
 		if g.get("breaker_state").sumOf("state", string(state)).Or(0) > 0 {
 			e.Breaker = &Breaker{
 				State:            state,
-				StateSeconds:     g.sum("breaker_state_seconds"),
-				NotClosedSeconds: g.sum("breaker_not_closed_seconds"),
+				StateSeconds:     g.highest("breaker_state_seconds"),
+				NotClosedSeconds: g.highest("breaker_not_closed_seconds"),
 			}
 		}
 	}
@@ -115,9 +120,9 @@ func resilTotals(g *group) Counts {
 		Waits:             g.sum("bulkhead_waits_total"),
 		Overruns:          g.sum("overruns_total"),
 		Inherited:         g.sum("inherited_deadlines_total"),
-		Opens:             transitions.sumOf("to", string(Opened), string(ForcedOpen)),
-		Closes:            transitions.sumOf("to", string(Closed)),
-		HalfOpens:         transitions.sumOf("to", string(HalfOpen)),
+		Opens:             transitions.sumOf("to", string(resil.StateOpen), string(resil.StateForcedOpen)),
+		Closes:            transitions.sumOf("to", string(resil.StateClosed)),
+		HalfOpens:         transitions.sumOf("to", string(resil.StateHalfOpen)),
 		BusySeconds:       g.sum("busy_seconds_total"),
 		Demand:            g.histogram("demand_slots", 1),
 		SlotTime:          g.histogram("call_duration_seconds", seconds),

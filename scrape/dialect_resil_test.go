@@ -3,7 +3,10 @@ package scrape
 import (
 	"context"
 	"errors"
+	"fmt"
 	"reflect"
+	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -36,7 +39,7 @@ func TestTheLibrarysPageGivesWhatItsCallersSaw(t *testing.T) {
 		}
 		snap := advance(t, feed, 1)
 		in := only(t, snap)
-		if e := snap.Edges[0]; e.Caller != "orders" || e.Target != "risk" || *in.Policy != guard.Policy() || in.Breaker.State != Closed {
+		if e := snap.Edges[0]; e.Caller != "orders" || e.Target != "risk" || *in.Policy != guard.Policy() || in.Breaker.State != resil.StateClosed {
 			t.Errorf("got %+v", e)
 		}
 		wantPool(t, in, Bulkhead{Size: Known(8), InUse: Known(0), Queued: Known(0), QueueSize: Known(3)})
@@ -59,7 +62,21 @@ func TestTheLibrarysPageGivesWhatItsCallersSaw(t *testing.T) {
 				t.Errorf("%s is not read", field.Name)
 			}
 		}
+		if slices.Contains(c.Calls[:], Value{}) {
+			t.Errorf("an outcome is not read: %v", c.Calls)
+		}
 	})
+}
+
+func TestInstancesOnOnePageAddUpTheirCallsAndNotTheirClocks(t *testing.T) {
+	const instance = `
+resil_arrivals_total{caller="a",dependency="b",instance="@"} +10/s
+resil_uptime_seconds{caller="a",dependency="b",instance="@"} +1/s
+resil_oldest_call_seconds{caller="a",dependency="b",instance="@"} @`
+	snap := watched(t, growing(strings.ReplaceAll(instance, "@", "2")+strings.ReplaceAll(instance, "@", "3")))
+	wantValue(t, "the rate", rate(only(t, snap)), 20)
+	wantValue(t, "the oldest call", only(t, snap).OldestCall, 3)
+	wantText(t, fmt.Sprint(snap.Sources[0].Notes), "several instances")
 }
 
 func TestAServiceWithoutGuardsIsUp(t *testing.T) {

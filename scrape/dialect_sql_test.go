@@ -64,3 +64,8 @@ func TestARealDatabaseSQLPoolAgreesWithItsDatabase(t *testing.T) {
 		})
 	}
 }
+
+func TestUnlimitedIsNeitherEmptyNorFull(t *testing.T) {
+	in := only(t, saved(t, "go_sql_stats_connections_in_use{db_name=\"a\"} 3\ngo_sql_stats_connections_max_open{db_name=\"a\"} 0"))
+	wantPool(t, in, Bulkhead{Unlimited: true, InUse: Known(3)})
+}

@@ -28,15 +28,19 @@ func (all series) sumOf(label string, values ...string) Value {
 	return sum
 }
 
-// p99 is the worst that a summary quotes.
-func (all series) p99(unit float64) Value {
-	var worst Value
+func (all series) highest() Value {
+	var highest Value
 	for _, s := range all {
-		if s.label("quantile") == "0.99" && s.value >= worst.Or(0) {
-			worst = Known(s.value)
+		if s.value > highest.Or(math.Inf(-1)) {
+			highest = Known(s.value)
 		}
 	}
-	return worst.times(unit)
+	return highest
+}
+
+// p99 is the worst that a summary quotes.
+func (all series) p99(unit float64) Value {
+	return all.where(func(s sample) bool { return s.label("quantile") == "0.99" && s.value >= 0 }).highest().times(unit)
 }
 
 func (all series) where(keep func(sample) bool) series {

@@ -96,21 +96,21 @@ type Instance struct {
 	Total Counts
 }
 
-// BreakerState is a value of the state label of resil_breaker_state.
-type BreakerState string
+// BreakerState is resil's.
+type BreakerState = resil.BreakerState
 
 // The states of a breaker.
 const (
-	Closed     BreakerState = "closed"
-	Opened     BreakerState = "open"
-	HalfOpen   BreakerState = "half_open"
-	ForcedOpen BreakerState = "forced_open"
-	Disabled   BreakerState = "disabled"
+	Closed     = resil.StateClosed
+	Opened     = resil.StateOpen
+	HalfOpen   = resil.StateHalfOpen
+	ForcedOpen = resil.StateForcedOpen
+	Disabled   = resil.StateDisabled
 )
 
 // Breaker is a breaker as of the read.
 type Breaker struct {
-	State BreakerState
+	State resil.BreakerState
 	// StateSeconds is the time in this state.
 	StateSeconds Value
 	// NotClosedSeconds is the time since it last passed normal traffic.
