@@ -46,6 +46,9 @@ type sizer struct {
 	tail  rareTail
 	past  *lifetime
 
+	// heldBack says why the calls seen are only part of the traffic, if they are.
+	heldBack string
+
 	trouble                   trouble
 	troubleSince, troubleLast time.Time
 	slowSince, aftermathEnd   time.Time
@@ -134,6 +137,8 @@ func (s *sizer) judge(in *scrape.Instance, healthy bool) {
 	case found.slow && s.trouble.slow && in.At.Sub(s.slowSince) >= newNormalAfter:
 		*s = sizer{past: &lifetime{}}
 		return
+	case !found.found() && s.heldBack != "":
+		found = trouble{why: s.heldBack, above: true}
 	case !found.found():
 		s.leave(in)
 		return
@@ -175,7 +180,7 @@ func (s *sizer) enter(now time.Time, found trouble) {
 	for i := max(from, 0); i < len(s.recent); i++ {
 		s.recent[i].spoiled = true
 	}
-	if end := now.Add(min(aftermathRatio*now.Sub(s.troubleSince), maxAftermath)); end.After(s.aftermathEnd) {
+	if end := now.Add(min(aftermathRatio*now.Sub(s.troubleSince), maxAftermath)); end.After(s.aftermathEnd) && !found.above {
 		s.aftermathEnd = end
 	}
 	s.trouble, s.troubleLast = found, now

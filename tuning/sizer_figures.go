@@ -91,17 +91,9 @@ func (s *sizer) addCircumstances(shown *Sizing) {
 	known := shown.Minimum.IsKnown()
 	switch {
 	case s.trouble.found() && known:
-		shown.Baseline = true
-		notes := shown.Notes
-		shown.Notes = nil
-		shown.note("%s. These figures are from before that; a bigger pool is not the cure.", s.trouble.why)
-		shown.Notes = append(shown.Notes, notes...)
+		shown.Baseline, shown.Notes = true, append(s.trouble.remarks(true), shown.Notes...)
 	case s.trouble.found():
-		shown.Notes = nil
-		shown.note("%s. There is no healthy baseline to size from, and a bigger pool is not the cure.", s.trouble.why)
-		if s.trouble.inferred {
-			shown.note("If this is its usual speed, and the quick calls were fallbacks further down, restart the caller or give the rate and times to resiltop size.")
-		}
+		shown.Notes = s.trouble.remarks(false)
 	case known && len(s.recent) > 0 && s.recent[len(s.recent)-1].light:
 		shown.note("Traffic has been lighter for a while. These figures are from before that.")
 	}

@@ -37,6 +37,8 @@ type trouble struct {
 	slow bool
 	// inferred means that the slowdown was not seen, but read from the counters.
 	inferred bool
+	// above means that the dependency is well, and a guard further up hides its traffic.
+	above bool
 	// timeouts is the share of calls that time out, when that is the trouble.
 	timeouts float64
 	// blip is the longest call, when a few slow calls are all there is to it.
@@ -44,6 +46,23 @@ type trouble struct {
 }
 
 func (t trouble) found() bool { return t.why != "" }
+
+// remarks say what the trouble means for the figures.
+func (t trouble) remarks(baseline bool) []string {
+	switch {
+	case t.above && baseline:
+		return []string{t.why + ". These figures are from before that."}
+	case t.above:
+		return []string{t.why + ". Mend that first: a size for these calls alone would be too small."}
+	case baseline:
+		return []string{t.why + ". These figures are from before that; a bigger pool is not the cure."}
+	}
+	remarks := []string{t.why + ". There is no healthy baseline to size from, and a bigger pool is not the cure."}
+	if t.inferred {
+		remarks = append(remarks, "If this is its usual speed, and the quick calls were fallbacks further down, restart the caller or give the rate and times to resiltop size.")
+	}
+	return remarks
+}
 
 // rareTail learns a slow tail that few calls get through to show. In a tiny
 // pool or at a low rate, one slow call looks just like the start of a stall.

@@ -38,8 +38,8 @@ type Sizing struct {
 	Seconds scrape.Value `json:"seconds"`
 	// Rough means that the mean is not yet known within 10%.
 	Rough bool `json:"rough,omitempty"`
-	// Baseline means that the dependency is in trouble and the figures are from
-	// before. A bigger pool is not the cure.
+	// Baseline means that the figures are from before some trouble, which the
+	// first note names. A bigger pool is not the cure.
 	Baseline bool `json:"baseline,omitempty"`
 	// Arithmetic has one line for each figure, to check by hand.
 	Arithmetic []string `json:"arithmetic,omitempty"`
