@@ -138,15 +138,17 @@ func (s *Search) awaitRecovery(ctx context.Context) (unfinished string, err erro
 }
 
 // Thresholds returns those that a search judges by. It adds one on latency and
-// one on errors where there is none, and drops any on the rate, which the
-// search chooses.
+// one on the errors of all requests where there is none, and drops any on the
+// rate, which the search chooses.
 func Thresholds(given []report.Threshold) []report.Threshold {
 	all := slices.DeleteFunc(slices.Clone(given), report.Threshold.OnRate)
-	for _, text := range []string{"p99<1s", "errors<1%"} {
-		fallback, _ := report.ParseThreshold(text)
-		if !slices.ContainsFunc(all, func(t report.Threshold) bool { return t.Subject() == fallback.Subject() }) {
-			all = append(all, fallback)
+	fallBackOn := func(text string, replaces func(report.Threshold) bool) {
+		if !slices.ContainsFunc(all, replaces) {
+			threshold, _ := report.ParseThreshold(text)
+			all = append(all, threshold)
 		}
 	}
+	fallBackOn("p99<1s", report.Threshold.OnLatency)
+	fallBackOn("errors<1%", func(t report.Threshold) bool { return t.BoundsFailures("") })
 	return all
 }

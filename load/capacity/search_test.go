@@ -109,6 +109,21 @@ func TestSearchEndsWithoutAnAnswer(t *testing.T) {
 	})
 }
 
+func TestDefaultOnErrorsStaysUnlessAllRequestsAreBounded(t *testing.T) {
+	for given, want := range map[string]string{
+		"errors<5%":          "[errors<5% p99<1s]",
+		"status.404>99%":     "[status.404>99% p99<1s]",
+		"status.500=0%":      "[status.500=0% p99<1s errors<1%]",
+		"checkout:errors<5%": "[checkout:errors<5% p99<1s errors<1%]",
+		"rate>100":           "[p99<1s errors<1%]",
+	} {
+		threshold, err := report.ParseThreshold(given)
+		if got := fmt.Sprint(Thresholds([]report.Threshold{threshold})); err != nil || got != want {
+			t.Errorf("%s: got %s, %v", given, got, err)
+		}
+	}
+}
+
 func ExampleSearch() {
 	target := &model{serves: 300}
 	search := Search{

@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"slices"
 	"strings"
 
 	"github.com/resiltop/resiltop/internal/show"
+	"github.com/resiltop/resiltop/load"
 	"github.com/resiltop/resiltop/scrape"
 )
 
@@ -24,7 +24,10 @@ type Change struct {
 	Name     string       `json:"name"`
 	Baseline scrape.Value `json:"baseline"`
 	Run      scrape.Value `json:"run"`
-	// Ratio is Run over Baseline.
+	// These mark a lower bound.
+	BaselineAtLeast bool `json:"baseline_at_least,omitempty"`
+	RunAtLeast      bool `json:"run_at_least,omitempty"`
+	// Ratio is Run over Baseline. It is unknown when either is a bound.
 	Ratio scrape.Value `json:"ratio"`
 
 	write func(float64) string
@@ -33,25 +36,20 @@ type Change struct {
 // Compare lists the figures that either run has.
 func Compare(baseline, run *Summary) *Comparison {
 	c := &Comparison{Baseline: baseline, Run: run}
-	add := func(name string, write func(float64) string, of func(*Summary) scrape.Value) {
-		if before, after := of(baseline), of(run); before.IsKnown() || after.IsKnown() {
-			c.Changes = append(c.Changes, Change{name, before, after, after.Over(before), write})
-		}
-	}
-	add("Delivered rate", show.Rate, func(s *Summary) scrape.Value { return s.DeliveredRate })
-	add("Failed requests", show.Percent, func(s *Summary) scrape.Value { return s.ErrorShare })
-	add("P50", show.Seconds, func(s *Summary) scrape.Value { return s.Latency.P50 })
-	add("P90", show.Seconds, func(s *Summary) scrape.Value { return s.Latency.P90 })
-	add("P99", show.Seconds, func(s *Summary) scrape.Value { return s.Latency.P99 })
-	add("Max", show.Seconds, func(s *Summary) scrape.Value { return s.Latency.Max })
-	add("Service time P99", show.Seconds, func(s *Summary) scrape.Value { return s.ServiceTime.P99 })
-	add("Alerts", show.Number, func(s *Summary) scrape.Value { return s.Server.alertCount() })
-	add("Amplification", times, func(s *Summary) scrape.Value { return s.Server.peak(amplification) })
-	add("Saturation", show.Percent, func(s *Summary) scrape.Value { return s.Server.peak(saturation) })
+	c.add("Delivered rate", "", metrics["rate"])
+	c.add("Failed requests", "", metrics["errors"])
+	c.add("P50", "", latencyMetric(0.5))
+	c.add("P90", "", latencyMetric(0.9))
+	c.add("P99", "", latencyMetric(0.99))
+	c.add("Max", "", metrics["max"])
+	c.add("Service time P99", "", metric{unit: seconds, measure: func(s *Summary, _ *load.Tally) figure { return exact(s.ServiceTime.P99) }})
+	c.add("Alerts", "", metrics["alerts"])
+	c.add("Amplification", "", metrics["amplification"])
+	c.add("Saturation", "", metrics["saturation"])
 	if len(run.Requests) > 1 {
 		for _, r := range run.Requests {
-			add(r.Name+": P99", show.Seconds, func(s *Summary) scrape.Value { return s.request(r.Name).Latency.P99 })
-			add(r.Name+": failed", show.Percent, func(s *Summary) scrape.Value { return s.request(r.Name).ErrorShare })
+			c.add(r.Name+": P99", r.Name, latencyMetric(0.99))
+			c.add(r.Name+": failed", r.Name, metrics["errors"])
 		}
 	}
 	if before := &baseline.run.Result.Setup; !sameLoad(before, &run.run.Result.Setup) {
@@ -63,17 +61,26 @@ func Compare(baseline, run *Summary) *Comparison {
 	return c
 }
 
-func (s *Summary) request(name string) Request {
-	if i := slices.IndexFunc(s.Requests, func(r Request) bool { return r.Name == name }); i >= 0 {
-		return s.Requests[i]
+func (c *Comparison) add(name, request string, m metric) {
+	before, after := m.measure(c.Baseline, c.Baseline.run.tally(request)), m.measure(c.Run, c.Run.run.tally(request))
+	if !before.IsKnown() && !after.IsKnown() {
+		return
 	}
-	return Request{}
+	change := Change{
+		Name: name, Baseline: before.Value, Run: after.Value,
+		BaselineAtLeast: before.atLeast != "", RunAtLeast: after.atLeast != "", write: m.unit.show,
+	}
+	if !change.BaselineAtLeast && !change.RunAtLeast {
+		change.Ratio = after.Over(before.Value)
+	}
+	c.Changes = append(c.Changes, change)
 }
 
 func (c *Comparison) table() table {
 	t := table{{"", "baseline", "this run", "change"}}
 	for _, change := range c.Changes {
-		t = append(t, []string{change.Name, value(change.Baseline, change.write), value(change.Run, change.write), value(change.Ratio, showChange)})
+		t = append(t, []string{change.Name, bound(change.Baseline, change.BaselineAtLeast, change.write),
+			bound(change.Run, change.RunAtLeast, change.write), value(change.Ratio, showChange)})
 	}
 	return t
 }

@@ -61,7 +61,10 @@ func (p *page) write(w io.Writer) error {
 
 func newPage(s *Summary, baseline *Run) *page {
 	r := s.run.Result
-	span := max(r.Elapsed, s.Server.lastSeen(), time.Millisecond)
+	span := max(r.Elapsed, time.Millisecond)
+	if s.Server != nil {
+		span = max(span, s.Server.last)
+	}
 	var before []load.Point
 	if baseline != nil {
 		span, before = max(span, baseline.Result.Elapsed), baseline.Result.Timeline
@@ -84,15 +87,6 @@ func drawn(charts []*chart, span time.Duration) []*chart {
 	return slices.DeleteFunc(charts, func(c *chart) bool { return !c.draw(span) })
 }
 
-func (s *Server) lastSeen() (last time.Duration) {
-	if s != nil {
-		for _, d := range s.Dependencies {
-			last = max(last, d.samples[len(d.samples)-1].at)
-		}
-	}
-	return last
-}
-
 func (s *Summary) cards() []card {
 	asked := "closed loop"
 	if s.Mode == "open_loop" {
@@ -105,7 +99,7 @@ func (s *Summary) cards() []card {
 		{"P99", value(s.Latency.P99, show.Seconds), "service time " + value(s.ServiceTime.P99, show.Seconds)},
 	}
 	if s.Server != nil {
-		cards = append(cards, card{"Alerts", value(s.Server.alertCount(), show.Number), "on the server's side"})
+		cards = append(cards, card{"Alerts", value(s.Server.alertCount().Value, show.Number), "on the server's side"})
 	}
 	return cards
 }

@@ -95,7 +95,7 @@ func (m *measurement) begin(watching context.Context, setup load.Setup) error {
 	return nil
 }
 
-func (m *measurement) addReading(r *Reading) {
+func (m *measurement) addReading(r *reading) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.file.write(line{Reading: r})

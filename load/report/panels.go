@@ -100,13 +100,13 @@ func (s *Server) charts() []*chart {
 	}
 	return []*chart{
 		{Title: "Pools", Caption: "share of slots in use, on the fullest instance", write: show.Percent, least: 1,
-			Series: s.series(saturation, func(t timed) scrape.Value { return t.saturation })},
+			Series: s.series(saturation, func(t moment) scrape.Value { return t.saturation })},
 		{Title: "Amplification", Caption: "attempts per call", write: times, least: 2,
-			Series: s.series(amplification, func(t timed) scrape.Value { return t.amplification })},
+			Series: s.series(amplification, func(t moment) scrape.Value { return t.amplification })},
 	}
 }
 
-func (s *Server) series(peak func(*Dependency) scrape.Value, of func(timed) scrape.Value) (all []*series) {
+func (s *Server) series(peak func(*Dependency) figure, of func(moment) scrape.Value) (all []*series) {
 	highest := slices.SortedStableFunc(slices.Values(s.Dependencies), func(a, b *Dependency) int {
 		return cmp.Compare(peak(b).Or(-1), peak(a).Or(-1))
 	})
@@ -120,7 +120,10 @@ func (s *Server) series(peak func(*Dependency) scrape.Value, of func(timed) scra
 			i = len(all)
 		}
 		line := &series{Name: d.String(), Class: fmt.Sprint("c", i)}
-		for _, t := range d.samples {
+		if peak(d).atLeast != "" {
+			line.Name += " (at least)"
+		}
+		for _, t := range d.history {
 			line.points = append(line.points, point{t.at, of(t).Or(math.NaN())})
 		}
 		all = append(all, line)
@@ -150,7 +153,7 @@ func (s *Server) strips(span time.Duration) (strips []strip) {
 			continue
 		}
 		var spans []stateSpan
-		for _, t := range d.samples {
+		for _, t := range d.history {
 			at, last := min(100*t.at.Seconds()/span.Seconds(), 100), len(spans)-1
 			if last < 0 {
 				at = 0

@@ -27,7 +27,7 @@ type line struct {
 	// Interval stays encoded until it is needed: its histograms are large.
 	Second   int64           `json:"second,omitempty"`
 	Interval json.RawMessage `json:"interval,omitempty"`
-	Reading  *Reading        `json:"reading,omitempty"`
+	Reading  *reading        `json:"reading,omitempty"`
 	End      *ending         `json:"end,omitempty"`
 }
 

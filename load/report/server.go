@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -29,37 +30,9 @@ type Server struct {
 	warmup time.Duration
 	// read means that some source answered after the warm-up.
 	read bool
-}
-
-// Dependency is one edge over the whole run.
-type Dependency struct {
-	tuning.Edge
-	PeakSaturation    scrape.Value `json:"peak_saturation"`
-	PeakAmplification scrape.Value `json:"peak_amplification"`
-	PeakP99Seconds    scrape.Value `json:"peak_p99_seconds"`
-	// These mark a peak that is only a lower bound.
-	AmplificationAtLeast bool `json:"amplification_at_least,omitempty"`
-	P99AtLeast           bool `json:"p99_at_least,omitempty"`
-	// Breaker is the worst state that it was seen in.
-	Breaker scrape.BreakerState `json:"breaker,omitempty"`
-	// Hidden counts calls that an open breaker refused and a fallback answered.
-	Hidden float64 `json:"hidden_calls"`
-	// The pool figures are per instance. They and the advice are the last known.
-	PoolSize  scrape.Value `json:"pool_size"`
-	Minimum   scrape.Value `json:"minimum"`
-	Suggested scrape.Value `json:"suggested"`
-	Advice    []string     `json:"advice,omitempty"`
-
-	samples []timed
-	// peakIsThin means that PeakAmplification rests on few calls.
-	peakIsThin bool
-}
-
-// timed is what the charts need of a sample.
-type timed struct {
-	at                        time.Duration
-	breaker                   scrape.BreakerState
-	saturation, amplification scrape.Value
+	// down is a source that the latest reading lacks, and last is that reading's time.
+	down string
+	last time.Duration
 }
 
 // Alert is an alert, at the time into the run at which it was first seen.
@@ -84,71 +57,51 @@ type Event struct {
 	Message string  `json:"message"`
 }
 
-// Reading is the server's side at one moment of a run.
-type Reading struct {
-	At      time.Duration  `json:"at_nanoseconds"`
-	Up      bool           `json:"up"`
-	Samples []Sample       `json:"samples"`
-	Alerts  []tuning.Alert `json:"alerts,omitempty"`
-	Cause   string         `json:"cause,omitempty"`
-	// CauseKey stays the same while the figures in Cause change.
-	CauseKey string  `json:"cause_key,omitempty"`
-	Events   []Event `json:"events,omitempty"` // since the last reading
-}
-
-// Sample is one edge in a reading.
-type Sample struct {
-	tuning.Edge
-	Breaker       scrape.BreakerState `json:"breaker,omitempty"`
-	Saturation    scrape.Value        `json:"saturation,omitzero"`
-	Amplification scrape.Value        `json:"amplification,omitzero"`
-	// Thin means that Amplification rests on too few calls to judge by.
-	Thin       bool         `json:"thin,omitempty"`
-	P99Seconds scrape.Value `json:"p99_seconds,omitzero"`
-	Hidden     float64      `json:"hidden_calls,omitempty"` // since the last reading
-	PoolSize   scrape.Value `json:"pool_size,omitzero"`
-	Minimum    scrape.Value `json:"minimum,omitzero"`
-	Suggested  scrape.Value `json:"suggested,omitzero"`
-	Advice     []string     `json:"advice,omitempty"`
-
-	AmplificationAtLeast bool `json:"amplification_at_least,omitempty"`
-	P99AtLeast           bool `json:"p99_at_least,omitempty"`
-}
-
 func newServer(warmup time.Duration) *Server {
 	return &Server{warmup: warmup, Dependencies: []*Dependency{}, Alerts: []Alert{}, Causes: []Cause{}, Events: []Event{}}
 }
 
-func (s *Server) add(r *Reading) {
+func (s *Server) add(r *reading) {
 	for _, e := range r.Events {
 		s.addEvent(e)
 	}
 	measured := r.At > s.warmup
 	for i := range r.Samples {
-		sample := &r.Samples[i]
-		d := s.dependency(sample.Edge)
-		d.samples = append(d.samples, timed{r.At, sample.Breaker, sample.Saturation, sample.Amplification})
+		now := &r.Samples[i]
+		d := s.dependency(now.Edge)
+		d.history = append(d.history, moment{r.At, now.Breaker, now.Saturation, now.Amplification})
 		if measured {
-			s.addAdvice(d, sample, r.At)
-			d.add(sample)
+			s.addAdvice(d, now, r.At)
+			d.add(now)
 		}
 	}
+	// An empty moment breaks the charts' lines where a source was down.
+	for _, d := range s.Dependencies {
+		if d.history[len(d.history)-1].at != r.At {
+			d.history = append(d.history, moment{at: r.At})
+		}
+	}
+	s.down, s.last = r.Down, r.At
 	if !measured {
 		return
 	}
 	s.read = s.read || r.Up
 	s.addCause(r)
 	for _, alert := range r.Alerts {
-		seen := func(a Alert) bool { return a.Kind == alert.Kind && a.Edge == alert.Edge && a.Source == alert.Source }
-		if i := slices.IndexFunc(s.Alerts, seen); i < 0 {
-			s.Alerts = append(s.Alerts, Alert{r.At.Seconds(), alert})
-		} else if s.Alerts[i].Severity == tuning.Info {
-			s.Alerts[i].Alert = alert
-		}
+		s.addAlert(alert, r.At)
 	}
 }
 
-func (s *Server) addCause(r *Reading) {
+func (s *Server) addAlert(alert tuning.Alert, at time.Duration) {
+	seen := func(a Alert) bool { return a.Kind == alert.Kind && a.Edge == alert.Edge && a.Source == alert.Source }
+	if i := slices.IndexFunc(s.Alerts, seen); i < 0 {
+		s.Alerts = append(s.Alerts, Alert{at.Seconds(), alert})
+	} else if s.Alerts[i].Severity == tuning.Info {
+		s.Alerts[i].Alert = alert
+	}
+}
+
+func (s *Server) addCause(r *reading) {
 	named := slices.ContainsFunc(s.Causes, func(c Cause) bool { return c.key == r.CauseKey })
 	if r.Cause != "" && !named && len(s.Causes) < maxCauses {
 		s.Causes = append(s.Causes, Cause{r.At.Seconds(), r.Cause, r.CauseKey})
@@ -162,7 +115,7 @@ func (s *Server) addEvent(e Event) {
 }
 
 // addAdvice marks the moment at which a pool is first found to be too small.
-func (s *Server) addAdvice(d *Dependency, now *Sample, at time.Duration) {
+func (s *Server) addAdvice(d *Dependency, now *sample, at time.Duration) {
 	if tooSmall(now.PoolSize, now.Minimum) && !tooSmall(d.PoolSize, d.Minimum) {
 		s.addEvent(Event{at.Seconds(), "advice", d.String(), fmt.Sprintf("the pool has %s slots, this load needs %s, and %s are suggested",
 			value(now.PoolSize, show.Number), value(now.Minimum, show.Number), value(now.Suggested, show.Number))})
@@ -181,59 +134,37 @@ func (s *Server) dependency(edge tuning.Edge) *Dependency {
 	return s.Dependencies[i]
 }
 
-var mildestFirst = []scrape.BreakerState{scrape.Closed, scrape.Disabled, scrape.HalfOpen, scrape.Opened, scrape.ForcedOpen}
-
-func (d *Dependency) add(s *Sample) {
-	d.PeakSaturation = higher(d.PeakSaturation, s.Saturation)
-	d.PeakP99Seconds = higher(d.PeakP99Seconds, s.P99Seconds)
-	if s.P99Seconds == d.PeakP99Seconds {
-		d.P99AtLeast = s.P99AtLeast
+// peak is the highest over the dependencies. If one of theirs may be higher
+// than it shows, so may the peak.
+func (s *Server) peak(of func(*Dependency) figure) (peak figure) {
+	if s == nil {
+		return peak
 	}
-	// Where no call was retried, the bound is exact.
-	d.AmplificationAtLeast = d.AmplificationAtLeast || s.AmplificationAtLeast && s.Amplification.Or(0) > 1
-	switch {
-	case s.Thin == d.peakIsThin:
-		d.PeakAmplification = higher(d.PeakAmplification, s.Amplification)
-	case !s.Thin:
-		d.PeakAmplification, d.peakIsThin = s.Amplification, false
-	}
-	if slices.Index(mildestFirst, s.Breaker) > slices.Index(mildestFirst, d.Breaker) {
-		d.Breaker = s.Breaker
-	}
-	d.Hidden += s.Hidden
-	d.PoolSize, d.Advice = s.PoolSize, s.Advice
-	if s.Minimum.IsKnown() {
-		d.Minimum, d.Suggested = s.Minimum, s.Suggested
-	}
-}
-
-func higher(a, b scrape.Value) scrape.Value {
-	if !a.IsKnown() || b.Or(0) > a.Or(0) {
-		return b
-	}
-	return a
-}
-
-func amplification(d *Dependency) scrape.Value { return d.PeakAmplification }
-func saturation(d *Dependency) scrape.Value    { return d.PeakSaturation }
-
-func (s *Server) peak(of func(*Dependency) scrape.Value) (peak scrape.Value) {
-	if s != nil {
-		for _, d := range s.Dependencies {
-			peak = higher(peak, of(d))
-		}
+	peak.atLeast = s.outage()
+	for _, d := range s.Dependencies {
+		f := of(d)
+		peak = figure{higher(peak.Value, f.Value), cmp.Or(peak.atLeast, f.atLeast)}
 	}
 	return peak
 }
 
-func (s *Server) amplificationAtLeast() bool {
-	return s != nil && slices.ContainsFunc(s.Dependencies, func(d *Dependency) bool { return d.AmplificationAtLeast })
+// outage names a source that missed part of the run. A missed scrape or two
+// lose nothing, since the next has their counts, unless the run ends first.
+func (s *Server) outage() string {
+	source := s.down
+	if i := slices.IndexFunc(s.Alerts, func(a Alert) bool { return a.Kind == tuning.SourceDown }); i >= 0 {
+		source = s.Alerts[i].Source
+	}
+	if source == "" {
+		return ""
+	}
+	return source + " could not be read for part of the run"
 }
 
 // alertCount is unknown when no source was read: silence is not health.
-func (s *Server) alertCount() scrape.Value {
+func (s *Server) alertCount() figure {
 	if s == nil || !s.read {
-		return scrape.Value{}
+		return figure{}
 	}
 	var n float64
 	for _, a := range s.Alerts {
@@ -241,7 +172,7 @@ func (s *Server) alertCount() scrape.Value {
 			n++
 		}
 	}
-	return scrape.Known(n)
+	return figure{scrape.Known(n), s.outage()}
 }
 
 // hiddenBreakers goes by the counts too, which see a trip that healed between

@@ -1,28 +1,28 @@
 package report
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/resiltop/resiltop/load"
 	"github.com/resiltop/resiltop/scrape"
 	"github.com/resiltop/resiltop/tuning"
 )
 
 var risk = tuning.Edge{Caller: "orders", Dependency: "risk"}
 
-func serverWith(warmup time.Duration, samples ...Sample) *Server {
+func serverWith(warmup time.Duration, samples ...sample) *Server {
 	s := newServer(warmup)
-	for i, sample := range samples {
-		sample.Edge = risk
-		s.add(&Reading{At: time.Duration(i+1) * time.Second, Up: true, Samples: []Sample{sample}})
+	for i, one := range samples {
+		one.Edge = risk
+		s.add(&reading{At: time.Duration(i+1) * time.Second, Up: true, Samples: []sample{one}})
 	}
 	return s
 }
 
 func TestPeakAmplificationPrefersWindowsWithEnoughCalls(t *testing.T) {
-	thin, full := Sample{Amplification: scrape.Known(3), Thin: true}, Sample{Amplification: scrape.Known(1.2)}
+	thin, full := sample{Amplification: scrape.Known(3), Thin: true}, sample{Amplification: scrape.Known(1.2)}
 	if got := serverWith(0, thin, full, thin).peak(amplification).Or(0); got != 1.2 {
 		t.Errorf("with a full window: %v", got)
 	}
@@ -32,19 +32,76 @@ func TestPeakAmplificationPrefersWindowsWithEnoughCalls(t *testing.T) {
 }
 
 func TestLowerBoundsAreShownAsSuch(t *testing.T) {
-	bound := Sample{Amplification: scrape.Known(1.4), AmplificationAtLeast: true, P99Seconds: scrape.Known(3), P99AtLeast: true}
-	server := serverWith(0, bound, Sample{P99Seconds: scrape.Known(1)})
-	if row := server.table()[1]; row[2] != ">3 s" || row[3] != ">1.4x" {
+	bound := sample{Amplification: scrape.Known(1.4), AmplificationAtLeast: true, P99Seconds: scrape.Known(3), P99AtLeast: true}
+	s := summarize(t, "", answered(9, 1000, 200, time.Millisecond))
+	s.Server = serverWith(0, bound, sample{P99Seconds: scrape.Known(1)})
+	if row := s.Server.table()[1]; row[3] != ">3 s" || row[4] != ">1.4x" {
 		t.Errorf("got %q", row)
 	}
-	threshold, _ := ParseThreshold("amplification<2")
-	if c := threshold.check(&Summary{Server: server, run: &Run{Result: &load.Result{}}}); !strings.Contains(c.Message, "1.4 or more") {
-		t.Errorf("got %v", c)
+	if rows := Compare(s, s).table(); !slices.Equal(rows[len(rows)-1], []string{"Amplification", ">1.4x", ">1.4x", "-"}) {
+		t.Errorf("got %q", rows)
+	}
+}
+
+func TestLowerBoundPassesOnlyWhatItProves(t *testing.T) {
+	known := sample{Edge: risk, Amplification: scrape.Known(1.4), Saturation: scrape.Known(0.5)}
+	other := tuning.Edge{Caller: "orders", Dependency: "stock"}
+	beside := func(s sample) []reading { return []reading{{Samples: []sample{known, s}}} }
+	outage := tuning.Alert{Kind: tuning.SourceDown, Severity: tuning.Warning, Source: "risk:9101"}
+	for name, c := range map[string]struct {
+		readings   []reading
+		pass, fail string
+	}{
+		"an idle edge":        {beside(sample{Edge: other}), "amplification<2 saturation<80% alerts=0", ""},
+		"no call was retried": {beside(sample{Edge: other, Amplification: scrape.Known(1), AmplificationAtLeast: true}), "amplification<2", ""},
+		"a call was retried": {
+			beside(sample{Edge: other, Amplification: scrape.Known(1.1), AmplificationAtLeast: true}),
+			"amplification>1.2 saturation<80%", "amplification<2 amplification<=1.4 amplification=1.4 amplification>2",
+		},
+		"retries not exported": {beside(sample{Edge: other, RetriesUnknown: true}), "saturation<80%", "amplification<2"},
+		"size not exported":    {beside(sample{Edge: other, SizeUnknown: true}), "amplification<2", "saturation<80%"},
+		"a missed scrape":      {[]reading{{Down: "risk:9101"}, {Samples: []sample{known}}}, "amplification<2 saturation<80% alerts=0", ""},
+		"a missed last scrape": {[]reading{{Samples: []sample{known}}, {Down: "risk:9101"}}, "", "amplification<2 saturation<80% alerts=0"},
+		"an outage":            {[]reading{{Alerts: []tuning.Alert{outage}}, {Samples: []sample{known}}}, "alerts>0", "amplification<2 saturation<80% alerts<5"},
+	} {
+		run := summarize(t, c.pass+" "+c.fail, answered(9, 1000, 200, time.Millisecond)).run
+		run.Server = newServer(0)
+		for i, r := range c.readings {
+			r.At, r.Up = time.Duration(i+1)*time.Second, true
+			run.Server.add(&r)
+		}
+		if s := Summarize(run); failed(s) != c.fail {
+			t.Errorf("%s: want %q to fail; got %v", name, c.fail, s.Checks)
+		}
+	}
+}
+
+func TestWithheldFigureIsToldFromAnAbsentOne(t *testing.T) {
+	var calls, borrowings scrape.Counts
+	calls.Calls[scrape.Success], borrowings.Calls[scrape.Timeout] = scrape.Known(30), scrape.Known(2)
+	busy := func(pool *tuning.Bulkhead) *tuning.Dependency {
+		return &tuning.Dependency{Figures: tuning.Figures{Rate: scrape.Known(6), Bulkhead: pool}}
+	}
+	if s := sampleOf(busy(&tuning.Bulkhead{}), []scrape.Instance{{Window: calls}}); !s.RetriesUnknown || !s.SizeUnknown {
+		t.Errorf("a proxy that exports neither: %+v", s)
+	}
+	if s := sampleOf(busy(&tuning.Bulkhead{Unlimited: true}), []scrape.Instance{{Window: borrowings}}); s.RetriesUnknown || s.SizeUnknown {
+		t.Errorf("a connection pool without a limit: %+v", s)
+	}
+}
+
+func TestFallbacksAreCountedAfterTheWarmup(t *testing.T) {
+	some := sample{Fallbacks: scrape.Known(600)}
+	if rows := serverWith(time.Second, some, some, some).table(); rows[0][2] != "fallbacks" || rows[1][2] != "1,200" {
+		t.Errorf("got %q", rows)
+	}
+	if rows := serverWith(0, sample{}).table(); rows[1][2] != "-" {
+		t.Errorf("a source that exports none: %q", rows)
 	}
 }
 
 func TestTripBetweenTwoReadingsIsAHiddenBreakerUnlessInTheWarmup(t *testing.T) {
-	samples := []Sample{{Breaker: scrape.Closed, Hidden: 7}, {Breaker: scrape.Closed}}
+	samples := []sample{{Breaker: scrape.Closed, Hidden: 7}, {Breaker: scrape.Closed}}
 	if got := serverWith(0, samples...).hiddenBreakers(); len(got) != 1 || !strings.Contains(got[0], "7 calls") {
 		t.Errorf("got %q", got)
 	}
@@ -54,8 +111,8 @@ func TestTripBetweenTwoReadingsIsAHiddenBreakerUnlessInTheWarmup(t *testing.T) {
 }
 
 func TestPoolAdviceIsOnTheTimelineOnce(t *testing.T) {
-	pool := func(minimum float64) Sample {
-		return Sample{PoolSize: scrape.Known(10), Minimum: scrape.Known(minimum), Suggested: scrape.Known(2 * minimum)}
+	pool := func(minimum float64) sample {
+		return sample{PoolSize: scrape.Known(10), Minimum: scrape.Known(minimum), Suggested: scrape.Known(2 * minimum)}
 	}
 	events := serverWith(0, pool(8), pool(20), pool(21)).timeline()
 	if len(events) != 1 || events[0].Seconds != 2 || !strings.Contains(events[0].Message, "40 are suggested") {
@@ -65,7 +122,7 @@ func TestPoolAdviceIsOnTheTimelineOnce(t *testing.T) {
 
 func TestEachIncidentOfARunHasItsCause(t *testing.T) {
 	s := newServer(0)
-	for i, r := range []Reading{
+	for i, r := range []reading{
 		{Cause: "the pool is too small (20%)", CauseKey: "undersized orders -> risk"},
 		{Cause: "the pool is too small (21%)", CauseKey: "undersized orders -> risk"},
 		{},

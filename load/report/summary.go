@@ -4,6 +4,7 @@ package report
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/resiltop/resiltop/load"
@@ -19,6 +20,17 @@ type Run struct {
 	Shards []int
 	// Gaps say what is missing from the run's files.
 	Gaps []string
+}
+
+// tally counts the requests of one name, or without a name all of them.
+func (r *Run) tally(request string) *load.Tally {
+	if request == "" {
+		return &r.Result.Tally
+	}
+	if i := slices.Index(r.Result.Setup.Names, request); i >= 0 {
+		return &r.Result.Requests[i]
+	}
+	return &load.Tally{}
 }
 
 // Summary is the verdict on a run, with its figures. It is what --json prints.
@@ -124,13 +136,20 @@ func countsOf(t *load.Tally) Counts {
 	c := Counts{
 		Scheduled: t.Scheduled, NotSent: t.Unsent(), Latency: percentilesOf(t.Latency),
 		NotSentCauses: map[load.Obstacle]int64{}, Status: map[int]int64{}, Errors: map[load.Failure]int64{},
-		ErrorShare: share(t.Failed(), t.Ended()-t.Errors[load.Unfinished]-t.NotSent[load.Interrupted]),
+		ErrorShare: errorShare(t),
 	}
 	maps.Copy(c.NotSentCauses, t.NotSent)
 	maps.Copy(c.Status, t.Status)
 	maps.Copy(c.Errors, t.Errors)
 	return c
 }
+
+// completed leaves out the requests that an interruption cut off.
+func completed(t *load.Tally) int64 {
+	return t.Ended() - t.Errors[load.Unfinished] - t.NotSent[load.Interrupted]
+}
+
+func errorShare(t *load.Tally) scrape.Value { return share(t.Failed(), completed(t)) }
 
 func percentilesOf(h load.Histogram) Percentiles {
 	return Percentiles{quantile(h, 0.5), quantile(h, 0.9), quantile(h, 0.99), quantile(h, 0.999), quantile(h, 1)}

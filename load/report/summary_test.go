@@ -61,11 +61,20 @@ func failures(s *Summary) string {
 	return strings.Join(lines, "\n")
 }
 
+// failed lists the names of the checks that failed.
+func failed(s *Summary) string {
+	var names []string
+	for _, c := range s.Failures() {
+		names = append(names, c.Name)
+	}
+	return strings.Join(names, " ")
+}
+
 func TestThresholds(t *testing.T) {
 	for text, want := range map[string]bool{
 		"p50<11ms": true, "p99<11ms": true, "p99.9<11ms": false, "P99.9<=1.1s": true, "max<1s": false,
 		"errors<0.7%": false, "errors<=0.7%": true, "errors=0": false, "browse:errors<1%": true, "browse:p50>9ms": true,
-		"delivered=100%": true, "rate>=100": true, "rate>100/s": false,
+		"status.404=0.7%": true, "browse:status.200>99.5%": false, "delivered=100%": true, "rate>=100": true, "rate>100/s": false,
 		// What was not measured does not pass.
 		"alerts=0": false, "amplification<2": false, "other:p50<1s": false,
 	} {
@@ -77,7 +86,7 @@ func TestThresholds(t *testing.T) {
 }
 
 func TestBadThresholdsAreRefused(t *testing.T) {
-	for _, text := range []string{"", "p99", "p99<250", "p999<1s", "p0<1s", "errors<1", "errors<101%", "mean<1s", "rate>NaN", "p99<-1s", "a:alerts=0", "p99<<1s"} {
+	for _, text := range []string{"", "p99", "p99<250", "p999<1s", "p0<1s", "errors<1", "errors<101%", "mean<1s", "rate>NaN", "p99<-1s", "a:alerts=0", "p99<<1s", "status.4xx<1%"} {
 		if _, err := ParseThreshold(text); err == nil {
 			t.Errorf("%q was accepted", text)
 		}
@@ -104,8 +113,44 @@ func TestRunFailsWithoutAnyThreshold(t *testing.T) {
 	if s := summarize(t, "delivered>=99%", most, short(load.ConnectionLimit)); !s.Passed {
 		t.Errorf("a shortfall that the user allowed: %s", failures(s))
 	}
-	if s := summarize(t, "", answered(9, 1000, 503, time.Millisecond)); !s.Passed || s.ErrorShare.Or(0) != 1 {
-		t.Errorf("errors alone need a threshold: %s", failures(s))
+	if s := summarize(t, "rate<200", most, short(load.ConnectionLimit)); failed(s) != "load not delivered" {
+		t.Errorf("a ceiling on the rate allows no shortfall: %v", s.Checks)
+	}
+}
+
+func TestErrorsDoNotPassForASuccess(t *testing.T) {
+	for _, c := range []struct {
+		notFound         int64 // of 1,000
+		thresholds, fail string
+	}{
+		{1000, "", "no success"},
+		{1000, "p99<1s", "no success p99<1s"},
+		{1000, "status.500=0%", "no success"},
+		{1000, "p99<1s status.404>=99%", ""},
+		{1000, "p99<1s status.401>=99%", "status.401>=99%"},
+		{1000, "p99<1s errors<=100%", ""},
+		{999, "", ""},
+		{501, "p99<1s browse:max<1s", "p99<1s browse:max<1s"},
+		{501, "p99<1s browse:max<1s errors<60%", "browse:max<1s"},
+		{501, "browse:max<1s browse:errors<60%", ""},
+		{500, "p99<1s", ""},
+	} {
+		s := summarize(t, c.thresholds, answered(0, 1000-c.notFound, 200, time.Millisecond), answered(9, c.notFound, 404, time.Millisecond))
+		if failed(s) != c.fail {
+			t.Errorf("%+v: got %v", c, s.Checks)
+		}
+	}
+}
+
+func TestPercentileAmongTimeoutsIsALowerBound(t *testing.T) {
+	for _, givenUp := range []load.Tally{
+		{Errors: map[load.Failure]int64{load.Timeout: 20}},
+		{NotSent: map[load.Obstacle]int64{load.ConnectionLimit: 20}},
+	} {
+		s := summarize(t, "delivered>90% p90<10s p99<10s max<=1m p99>4s", answered(0, 980, 200, time.Millisecond), unanswered(givenUp))
+		if failed(s) != "p99<10s max<=1m" || !strings.Contains(failures(s), "measured 5 s or more") {
+			t.Errorf("got %v", s.Checks)
+		}
 	}
 }
 

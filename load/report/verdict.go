@@ -1,11 +1,23 @@
 package report
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/resiltop/resiltop/internal/show"
 	"github.com/resiltop/resiltop/load"
 	"github.com/resiltop/resiltop/scrape"
+)
+
+// Subject is what a check is about.
+type Subject string
+
+// The subjects of checks.
+const (
+	OnLatency  Subject = "latency"
+	OnErrors   Subject = "errors"
+	OnDelivery Subject = "delivery"
+	OnServer   Subject = "server"
 )
 
 // Check is a threshold's verdict, or a fault that fails any run.
@@ -39,7 +51,10 @@ func (s *Summary) judge() {
 	if r.Answered() == 0 && (r.Scheduled > 0 || !r.Interrupted && r.Setup.Shard.Count == 1) {
 		fail("no answer", OnErrors, "not one request was answered ("+Outcomes(&r.Tally)+")")
 	}
-	if s.Undelivered != "" && !slices.ContainsFunc(s.run.Thresholds, allowsShortfall) {
+	if r.Answered() > 0 && s.ErrorShare == scrape.Known(1) && !s.run.expectsFailures("") {
+		fail("no success", OnErrors, "every request failed ("+Outcomes(&r.Tally)+"); "+ifExpected("", &r.Tally))
+	}
+	if s.Undelivered != "" && !slices.ContainsFunc(s.run.Thresholds, Threshold.boundsShortfall) {
 		fail("load not delivered", OnDelivery, s.Undelivered)
 	}
 	for _, hidden := range s.Server.hiddenBreakers() {
@@ -51,5 +66,21 @@ func (s *Summary) judge() {
 	s.Passed = len(s.Failures()) == 0
 }
 
-// allowsShortfall reports whether the user has said how much load is enough.
-func allowsShortfall(t Threshold) bool { return t.metric.subject == OnDelivery }
+// expectsFailures reports whether the user has said how many of these requests may fail.
+func (r *Run) expectsFailures(request string) bool {
+	return slices.ContainsFunc(r.Thresholds, func(t Threshold) bool { return t.BoundsFailures(request) })
+}
+
+// ifExpected suggests a threshold, for a test whose requests are meant to fail.
+func ifExpected(request string, t *load.Tally) string {
+	threshold := "errors<=100%"
+	for status, n := range t.Status {
+		if status >= 400 && n == completed(t) {
+			threshold = fmt.Sprintf("status.%d>=99%%", status)
+		}
+	}
+	if request != "" {
+		threshold = request + ":" + threshold
+	}
+	return "if that is meant, say so with a threshold such as '" + threshold + "'"
+}

@@ -12,9 +12,6 @@ import (
 	"github.com/resiltop/resiltop/tuning"
 )
 
-// fewCalls is the number of calls below which amplification is mostly chance.
-const fewCalls = 20
-
 // Watcher reads the server's side for one run after another. It keeps its
 // baselines between them.
 type Watcher struct {
@@ -49,15 +46,15 @@ func Watch(ctx context.Context, feed scrape.Feed) (*Watcher, error) {
 
 // follow gives each reading since start to each. Once ended has a time, it
 // stops at the first reading that covers that time.
-func (w *Watcher) follow(ctx context.Context, start time.Time, ended <-chan time.Time, each func(*Reading)) {
+func (w *Watcher) follow(ctx context.Context, start time.Time, ended <-chan time.Time, each func(*reading)) {
 	var end time.Time
 	for {
-		snapshot, reading, err := w.next(ctx, start)
+		snapshot, r, err := w.next(ctx, start)
 		if err != nil {
 			return
 		}
-		if reading.At >= 0 {
-			each(reading)
+		if r.At >= 0 {
+			each(r)
 		}
 		select {
 		case end = <-ended:
@@ -74,27 +71,14 @@ func readSince(snapshot *scrape.Snapshot, t time.Time) bool {
 	return !slices.ContainsFunc(snapshot.Sources, behind)
 }
 
-func (w *Watcher) next(ctx context.Context, start time.Time) (*scrape.Snapshot, *Reading, error) {
+func (w *Watcher) next(ctx context.Context, start time.Time) (*scrape.Snapshot, *reading, error) {
 	snapshot, err := w.feed.Next(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
 	seen := w.analyzer.Observe(snapshot)
-	r := &Reading{At: snapshot.At.Sub(start), Alerts: seen.Alerts, Events: w.newEvents(seen.Events, start)}
-	r.Up = slices.ContainsFunc(seen.Sources, func(s tuning.Source) bool { return s.Up })
-	if len(seen.Causes) > 0 {
-		cause := seen.Causes[0]
-		r.Cause, r.CauseKey = cause.Message, cause.Kind+" "+cause.Subject
-	}
-	instances := map[tuning.Edge][]scrape.Instance{}
-	for _, e := range snapshot.Edges {
-		instances[tuning.Edge{Caller: e.Caller, Dependency: e.Dependency}] = e.Instances
-	}
-	for i := range seen.Dependencies {
-		if d := &seen.Dependencies[i]; d.StaleSeconds.Or(0) == 0 {
-			r.Samples = append(r.Samples, sampleOf(d, instances[d.Edge]))
-		}
-	}
+	r := readingOf(snapshot, seen)
+	r.At, r.Events = snapshot.At.Sub(start), w.newEvents(seen.Events, start)
 	return snapshot, r, nil
 }
 
@@ -115,30 +99,4 @@ func subjectOf(edge tuning.Edge, source string) string {
 		return cmp.Or(edge.Caller, source)
 	}
 	return edge.String()
-}
-
-func sampleOf(d *tuning.Dependency, instances []scrape.Instance) Sample {
-	s := Sample{Edge: d.Edge, Amplification: d.Amplification, P99Seconds: d.P99Seconds}
-	s.AmplificationAtLeast, s.P99AtLeast = d.AmplificationAtLeast, d.P99AtLeast
-	if d.Breaker != nil {
-		s.Breaker = d.Breaker.State
-	}
-	if d.Bulkhead != nil {
-		s.Saturation = d.Bulkhead.Saturation
-		s.PoolSize = d.Bulkhead.Size.Over(scrape.Known(float64(d.Instances)))
-	}
-	if d.Sizing != nil {
-		s.Minimum, s.Suggested = d.Sizing.Minimum, d.Sizing.Suggested
-	}
-	for _, advice := range d.Advice {
-		s.Advice = append(s.Advice, advice.Message)
-	}
-	var calls float64
-	for i := range instances {
-		in := &instances[i]
-		calls += in.Window.FirstAttempts.Or(in.Window.Ended().Or(0))
-		s.Hidden += min(in.Step.Calls[scrape.RejectedOpen].Or(0), in.Step.FallbackSuccesses.Or(0))
-	}
-	s.Thin = calls < fewCalls
-	return s
 }

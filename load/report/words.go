@@ -27,11 +27,12 @@ func value(v scrape.Value, write func(float64) string) string {
 	return "-"
 }
 
-func atLeast(isBound bool) string {
-	if isBound {
-		return ">"
+// bound is value for a figure that may be only a lower bound.
+func bound(v scrape.Value, atLeast bool, write func(float64) string) string {
+	if atLeast && v.IsKnown() {
+		return ">" + value(v, write)
 	}
-	return ""
+	return value(v, write)
 }
 
 func times(n float64) string { return show.Number(n) + "x" }
@@ -164,11 +165,11 @@ func (s *Server) table() table {
 	if s == nil {
 		return nil
 	}
-	t := table{{"Server, at its worst", "breaker", "P99", "attempts", "in use", "pool", "suggested"}}
+	t := table{{"Server, at its worst", "breaker", "fallbacks", "P99", "attempts", "in use", "pool", "suggested"}}
 	for _, d := range s.Dependencies {
-		t = append(t, []string{d.String(), cmp.Or(string(d.Breaker), "-"), atLeast(d.P99AtLeast) + value(d.PeakP99Seconds, show.Seconds),
-			atLeast(d.AmplificationAtLeast) + value(d.PeakAmplification, times), value(d.PeakSaturation, show.Percent),
-			value(d.PoolSize, show.Number), value(d.Suggested, show.Number)})
+		t = append(t, []string{d.String(), cmp.Or(string(d.Breaker), "-"), value(d.Fallbacks, show.Number),
+			bound(d.PeakP99Seconds, d.P99AtLeast, show.Seconds), bound(d.PeakAmplification, d.AmplificationAtLeast, times),
+			value(d.PeakSaturation, show.Percent), value(d.PoolSize, show.Number), value(d.Suggested, show.Number)})
 	}
 	return t
 }

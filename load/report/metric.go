@@ -1,0 +1,102 @@
+package report
+
+import (
+	"errors"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/resiltop/resiltop/internal/show"
+	"github.com/resiltop/resiltop/load"
+	"github.com/resiltop/resiltop/scrape"
+)
+
+// figure is a measurement that may be only a lower bound.
+type figure struct {
+	scrape.Value
+	// atLeast says why the truth may be higher. It is empty when Value is exact.
+	atLeast string
+}
+
+func exact(v scrape.Value) figure { return figure{Value: v} }
+
+// metric is something that a threshold can be set on.
+type metric struct {
+	subject Subject
+	unit    unit
+	measure func(*Summary, *load.Tally) figure
+}
+
+var metrics = map[string]metric{
+	"max":           latencyMetric(1),
+	"errors":        {OnErrors, percent, func(_ *Summary, t *load.Tally) figure { return exact(errorShare(t)) }},
+	"delivered":     {OnDelivery, percent, func(s *Summary, _ *load.Tally) figure { return exact(s.DeliveredShare) }},
+	"rate":          {OnDelivery, perSecond, func(s *Summary, _ *load.Tally) figure { return exact(s.DeliveredRate) }},
+	"alerts":        {OnServer, number, func(s *Summary, _ *load.Tally) figure { return s.Server.alertCount() }},
+	"amplification": {OnServer, factor, func(s *Summary, _ *load.Tally) figure { return s.Server.peak(amplification) }},
+	"saturation":    {OnServer, percent, func(s *Summary, _ *load.Tally) figure { return s.Server.peak(saturation) }},
+}
+
+func findMetric(name string) (metric, bool) {
+	if digits, ok := strings.CutPrefix(name, "p"); ok {
+		p, err := parseNumber(digits)
+		return latencyMetric(p / 100), err == nil && p > 0 && p <= 100
+	}
+	if digits, ok := strings.CutPrefix(name, "status."); ok {
+		status, err := strconv.Atoi(digits)
+		return statusMetric(status), err == nil && status >= 100 && status <= 999
+	}
+	m, ok := metrics[name]
+	return m, ok
+}
+
+func latencyMetric(q float64) metric {
+	return metric{OnLatency, seconds, func(s *Summary, t *load.Tally) figure { return s.latency(t, q) }}
+}
+
+func statusMetric(status int) metric {
+	return metric{OnErrors, percent, func(_ *Summary, t *load.Tally) figure { return exact(share(t.Status[status], completed(t))) }}
+}
+
+// latency is a lower bound when it falls among the requests that were given up.
+func (s *Summary) latency(t *load.Tally, q float64) figure {
+	f, timeout := exact(quantile(t.Latency, q)), s.run.Result.Setup.Timeout
+	if t.Errors[load.Timeout]+t.Unsent() > 0 && t.Latency.Quantile(q) >= timeout.Truncate(time.Microsecond) {
+		f.atLeast = "requests were given up at the timeout of " + timeout.String()
+	}
+	return f
+}
+
+type unit struct {
+	example string
+	parse   func(string) (float64, error)
+	show    func(float64) string
+}
+
+var (
+	seconds   = unit{"a duration, such as 250ms", parseSeconds, show.Seconds}
+	percent   = unit{"a percentage, such as 1%", parsePercent, show.Percent}
+	number    = unit{"a number", parseNumber, show.Number}
+	factor    = unit{"a number, such as 1.5", parseNumber, times}
+	perSecond = unit{"a rate, such as 500", parseRate, show.Rate}
+)
+
+func parseNumber(s string) (float64, error) { return strconv.ParseFloat(s, 64) }
+
+func parseRate(s string) (float64, error) { return parseNumber(strings.TrimSuffix(s, "/s")) }
+
+func parseSeconds(s string) (float64, error) {
+	d, err := time.ParseDuration(s)
+	return d.Seconds(), err
+}
+
+// parsePercent insists on the sign: "errors<1" could be a count or a share.
+func parsePercent(s string) (float64, error) {
+	digits, signed := strings.CutSuffix(s, "%")
+	// Dividing by 100 would round 0.7% away from 7 in 1,000.
+	n, err := parseNumber(digits + "e-2")
+	if n > 1 || !signed && n != 0 {
+		return 0, errors.New("not a percentage")
+	}
+	return n, err
+}

@@ -1,0 +1,107 @@
+package report
+
+import (
+	"time"
+
+	"github.com/resiltop/resiltop/scrape"
+	"github.com/resiltop/resiltop/tuning"
+)
+
+// fewCalls is the number of calls below which amplification is mostly chance.
+const fewCalls = 20
+
+// reading is the server's side at one moment, as a run file holds it.
+type reading struct {
+	At time.Duration `json:"at_nanoseconds"`
+	// Up means that some source answered, and Down names one that did not.
+	Up      bool           `json:"up"`
+	Down    string         `json:"down,omitempty"`
+	Samples []sample       `json:"samples"`
+	Alerts  []tuning.Alert `json:"alerts,omitempty"`
+	Cause   string         `json:"cause,omitempty"`
+	// CauseKey stays the same while the figures in Cause change.
+	CauseKey string  `json:"cause_key,omitempty"`
+	Events   []Event `json:"events,omitempty"` // since the last reading
+}
+
+// sample is one edge in a reading.
+type sample struct {
+	tuning.Edge
+	Breaker       scrape.BreakerState `json:"breaker,omitempty"`
+	Saturation    scrape.Value        `json:"saturation,omitzero"`
+	Amplification scrape.Value        `json:"amplification,omitzero"`
+	// Thin means that Amplification rests on too few calls to judge by.
+	Thin       bool         `json:"thin,omitempty"`
+	P99Seconds scrape.Value `json:"p99_seconds,omitzero"`
+	// Fallbacks and Hidden count from the last reading.
+	Fallbacks scrape.Value `json:"fallback_calls,omitzero"`
+	Hidden    float64      `json:"hidden_calls,omitempty"`
+	PoolSize  scrape.Value `json:"pool_size,omitzero"`
+	Minimum   scrape.Value `json:"minimum,omitzero"`
+	Suggested scrape.Value `json:"suggested,omitzero"`
+	Advice    []string     `json:"advice,omitempty"`
+
+	AmplificationAtLeast bool `json:"amplification_at_least,omitempty"`
+	P99AtLeast           bool `json:"p99_at_least,omitempty"`
+	// These tell a figure that the source withholds from one that there is
+	// none of, as on an idle edge or one without a pool.
+	RetriesUnknown bool `json:"retries_unknown,omitempty"`
+	SizeUnknown    bool `json:"size_unknown,omitempty"`
+}
+
+// readingOf leaves out the time and the events, which depend on the run.
+func readingOf(snapshot *scrape.Snapshot, seen *tuning.Report) *reading {
+	r := &reading{Alerts: seen.Alerts}
+	for _, source := range snapshot.Sources {
+		if source.Up {
+			r.Up = true
+		} else {
+			r.Down = source.Source
+		}
+	}
+	if len(seen.Causes) > 0 {
+		cause := seen.Causes[0]
+		r.Cause, r.CauseKey = cause.Message, cause.Kind+" "+cause.Subject
+	}
+	instances := map[tuning.Edge][]scrape.Instance{}
+	for _, e := range snapshot.Edges {
+		instances[tuning.Edge{Caller: e.Caller, Dependency: e.Dependency}] = e.Instances
+	}
+	for i := range seen.Dependencies {
+		if d := &seen.Dependencies[i]; d.StaleSeconds.Or(0) == 0 {
+			r.Samples = append(r.Samples, sampleOf(d, instances[d.Edge]))
+		}
+	}
+	return r
+}
+
+func sampleOf(d *tuning.Dependency, instances []scrape.Instance) sample {
+	s := sample{Edge: d.Edge, Amplification: d.Amplification, P99Seconds: d.P99Seconds}
+	s.AmplificationAtLeast, s.P99AtLeast = d.AmplificationAtLeast, d.P99AtLeast
+	if d.Breaker != nil {
+		s.Breaker = d.Breaker.State
+	}
+	if pool := d.Bulkhead; pool != nil {
+		s.Saturation = pool.Saturation
+		s.PoolSize = pool.Size.Over(scrape.Known(float64(d.Instances)))
+		s.SizeUnknown = !pool.Saturation.IsKnown() && !pool.Unlimited && d.Rate.Or(0)+pool.InUse.Or(0) > 0
+	}
+	if d.Sizing != nil {
+		s.Minimum, s.Suggested = d.Sizing.Minimum, d.Sizing.Suggested
+	}
+	for _, advice := range d.Advice {
+		s.Advice = append(s.Advice, advice.Message)
+	}
+	var calls float64
+	for i := range instances {
+		window, step := &instances[i].Window, &instances[i].Step
+		calls += window.FirstAttempts.Or(window.Ended().Or(0))
+		// A connection pool exports no successes, and makes no attempts.
+		madeCalls := window.Ended(scrape.Success, scrape.Failure).Or(0) > 0
+		s.RetriesUnknown = s.RetriesUnknown || madeCalls && !window.Retries.IsKnown()
+		s.Fallbacks = s.Fallbacks.Plus(step.FallbackSuccesses)
+		s.Hidden += min(step.Calls[scrape.RejectedOpen].Or(0), step.FallbackSuccesses.Or(0))
+	}
+	s.Thin = calls < fewCalls
+	return s
+}
