@@ -54,9 +54,11 @@ type admin struct {
 	wrongTokens rate.Sometimes // keeps a flood of wrong tokens from filling the log
 }
 
-// adminReadTime limits the reading of a request's body. The server that the
-// endpoint is mounted on may have no limit of its own.
-const adminReadTime = 5 * time.Second
+// The server that the endpoint is mounted on may have no limits of its own.
+const (
+	maxChangeBytes = 16 << 10
+	adminReadTime  = 5 * time.Second // for a request's body
+)
 
 func (a *admin) logger() *slog.Logger {
 	return cmp.Or(a.log, slog.Default()).With("caller", a.registry.caller)
@@ -182,9 +184,9 @@ func describeChange(c resiladmin.Change) string {
 
 func readChange(w http.ResponseWriter, r *http.Request) (resiladmin.Change, *resiladmin.Refusal) {
 	var change resiladmin.Change
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, resiladmin.MaxChangeBytes))
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxChangeBytes))
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		return change, refuse(resiladmin.TooLarge, "the change is over the limit of %d KiB", resiladmin.MaxChangeBytes>>10)
+		return change, refuse(resiladmin.TooLarge, "the change is over the limit of %d KiB", maxChangeBytes>>10)
 	}
 	decoder := json.NewDecoder(bytes.NewReader(body))
 	// Ignoring a misspelt "ttl_seconds" would make a change last for ever.
@@ -199,7 +201,7 @@ func readChange(w http.ResponseWriter, r *http.Request) (resiladmin.Change, *res
 }
 
 func (a *admin) find(name string) (*Guard, *resiladmin.Refusal) {
-	if g := a.registry.Lookup(name); g != nil {
+	if g := a.registry.lookup(name); g != nil {
 		return g, nil
 	}
 	var names []string

@@ -34,10 +34,10 @@ type adminRig struct {
 	log bytes.Buffer
 }
 
-func newAdminRig(t *testing.T, policy string, options ...resil.GuardOption) *adminRig {
+func newAdminRig(t *testing.T, policy string) *adminRig {
 	r := &adminRig{T: t, registry: resil.NewRegistry("orders")}
 	var err error
-	if r.guard, err = r.registry.Guard("risk", r.parse(policy), options...); err != nil {
+	if r.guard, err = r.registry.Guard("risk", r.parse(policy)); err != nil {
 		t.Fatal(err)
 	}
 	if r.handler, err = r.registry.AdminHandler("sesame\n", resil.AdminLog(slog.New(slog.NewTextHandler(r, nil)))); err != nil {
@@ -171,7 +171,7 @@ func TestAdminRefusalsAreClearAndChangeNothing(t *testing.T) {
 		{"Basic sesame", resize, 401, "no token"},
 		{"Bearer ", resize, 401, "wrong token"},
 		{"Bearer sesam", resize, 401, "wrong token"},
-		{good, resize + strings.Repeat(" ", resiladmin.MaxChangeBytes), 413, "limit of 16 KiB"},
+		{good, resize + strings.Repeat(" ", 16<<10), 413, "limit of 16 KiB"},
 		{good, resize + resize, 400, "one JSON object"},
 		{good, "bulkhead.size=60", 400, "as JSON"},
 		{good, risk(`"set": {"degrade": "on"}, "ttl": 60`), 400, `unknown field "ttl"`},

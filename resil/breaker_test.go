@@ -275,20 +275,18 @@ func TestNothingButThePolicyUndoesAForcedState(t *testing.T) {
 }
 
 func TestCallbacksRunInOrderAndOutsideEveryLock(t *testing.T) {
-	var guarded *bench
-	var changes []string
-	callback := resil.OnStateChange(func(from, to resil.BreakerState) {
-		changes = append(changes, fmt.Sprint(from, ">", to))
-		guarded.Read()
-		if to == resil.StateHalfOpen {
-			guarded.play("S")
-		}
-		if to == resil.StateForcedOpen {
-			guarded.set(touchy(1))
-		}
-	})
 	onBench(t, touchy(2), func(t *testing.T, b *bench) {
-		guarded = b
+		var changes []string
+		b.OnStateChange(func(from, to resil.BreakerState) {
+			changes = append(changes, fmt.Sprint(from, ">", to))
+			b.Read()
+			if to == resil.StateHalfOpen {
+				b.play("S")
+			}
+			if to == resil.StateForcedOpen {
+				b.set(touchy(1))
+			}
+		})
 		b.play("F")
 		time.Sleep(time.Minute)
 		b.play("S")
@@ -297,16 +295,17 @@ func TestCallbacksRunInOrderAndOutsideEveryLock(t *testing.T) {
 		if !slices.Equal(changes, want) {
 			t.Errorf("got %v, want %v", changes, want)
 		}
-	}, callback)
+	})
 }
 
 func TestCallbackThatPanicsCostsNoCall(t *testing.T) {
 	quietLogs(t)
 	onBench(t, touchy(1), func(_ *testing.T, b *bench) {
+		b.OnStateChange(func(_, _ resil.BreakerState) { panic("bang") })
 		b.play("F")
 		time.Sleep(time.Minute)
 		b.play("SS")
-	}, resil.OnStateChange(func(_, _ resil.BreakerState) { panic("bang") }))
+	})
 }
 
 func TestBreakerKeepsItsStateAndWindowThroughAChange(t *testing.T) {

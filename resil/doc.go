@@ -18,5 +18,5 @@
 //   - Limit incoming requests: [Server].
 //   - Change settings while running: [Guard.SetPolicy], [Registry.AdminHandler].
 //   - Handle settings as text: [Policy.Set], [Policy.Get], [ParsePolicy].
-//   - Adapt another protocol: [Keep], [RemoteError], [Request].
+//   - Adapt another protocol: [Keep], [RemoteError].
 package resil

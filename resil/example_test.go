@@ -114,15 +114,12 @@ func ExampleHedge() {
 	// Output: {80ms 0.1} {0s 0.1}
 }
 
-func ExampleOnStateChange() {
-	reg := resil.NewRegistry("orders")
+func ExampleGuard_OnStateChange() {
+	policy := resil.Policy{Breaker: resil.Breaker{WindowTime: time.Minute, Consecutive: 5, SlowCall: time.Second}}
+	risk := guardWith(policy)
 
-	risk, err := reg.Guard("risk",
-		resil.Policy{Breaker: resil.Breaker{WindowTime: time.Minute, Consecutive: 5, SlowCall: time.Second}},
-		resil.OnStateChange(func(from, to resil.BreakerState) { fmt.Println("risk:", from, "->", to) }))
-	if err != nil {
-		log.Fatal(err)
-	}
+	risk.OnStateChange(func(from, to resil.BreakerState) { fmt.Println("risk:", from, "->", to) })
+	var err error
 	for range 6 {
 		_, err = resil.Do(context.Background(), risk, func(context.Context) (int, error) { return 0, errors.New("down") })
 	}

@@ -18,7 +18,6 @@ type Guard struct {
 	policy    atomic.Pointer[Policy] // with defaults
 	overrides overrides
 	refusals  refusals
-	onChange  func(from, to BreakerState)
 	// These decide whether contexts are light.
 	calm, derived atomic.Bool
 
@@ -40,22 +39,13 @@ type Guard struct {
 	latency     *latencyTracker // nil unless hedges wait for the P95
 	alarm       alarm
 	calmRun     int
+	onChange    func(from, to BreakerState)
 	notifying   bool
 }
 
 const cacheLine = 64
 
-// GuardOption adds to a guard what a policy file cannot hold.
-type GuardOption func(*Guard)
-
-// OnStateChange has f told of each change of the breaker's state, in order and
-// outside every lock. It runs during the call or scrape that sees the change,
-// so it should be quick.
-func OnStateChange(f func(from, to BreakerState)) GuardOption {
-	return func(g *Guard) { g.onChange = f }
-}
-
-func newGuard(name string, p Policy, options []GuardOption) (*Guard, error) {
+func newGuard(name string, p Policy) (*Guard, error) {
 	g := &Guard{
 		name:        name,
 		started:     time.Now(),
@@ -67,10 +57,6 @@ func newGuard(name string, p Policy, options []GuardOption) (*Guard, error) {
 		return nil, err
 	}
 	g.overrides.configure(p)
-	for _, option := range options {
-		option(g)
-	}
-	g.breaker.watched = g.onChange != nil
 	return g, nil
 }
 
@@ -79,6 +65,15 @@ func (g *Guard) Name() string { return g.name }
 
 // Policy returns the settings in force, defaults and overrides included.
 func (g *Guard) Policy() Policy { return *g.policy.Load() }
+
+// OnStateChange has f told of each later change of the breaker's state, in order
+// and outside every lock. It runs during the call or scrape that sees the
+// change, so it should be quick. It replaces any earlier f.
+func (g *Guard) OnStateChange(f func(from, to BreakerState)) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.onChange, g.breaker.watched, g.breaker.changes = f, f != nil, nil
+}
 
 // apply changes the settings in place. Calls in flight keep the time limits
 // and retry settings that they began with. It runs no callback: the caller
@@ -151,14 +146,14 @@ func (g *Guard) notify() {
 	for len(g.breaker.changes) > 0 {
 		change := g.breaker.changes[0]
 		g.breaker.changes = g.breaker.changes[1:]
-		g.report(change)
+		g.report(g.onChange, change)
 	}
 	g.notifying = false
 }
 
 // report calls the callback with the lock let go. Its panic stops here, as it
 // would otherwise leak the slot of whichever call happened to see the change.
-func (g *Guard) report(change stateChange) {
+func (g *Guard) report(f func(from, to BreakerState), change stateChange) {
 	g.mu.Unlock()
 	defer g.mu.Lock()
 	defer func() {
@@ -166,7 +161,7 @@ func (g *Guard) report(change stateChange) {
 			g.logPanic("the state-change callback", value)
 		}
 	}()
-	g.onChange(change.from, change.to)
+	f(change.from, change.to)
 }
 
 func (g *Guard) logPanic(where string, value any) {

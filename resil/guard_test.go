@@ -56,10 +56,10 @@ type bench struct {
 }
 
 // onBench runs a test on a fake clock, and then checks that nothing leaked.
-func onBench(t *testing.T, p resil.Policy, test func(*testing.T, *bench), options ...resil.GuardOption) {
+func onBench(t *testing.T, p resil.Policy, test func(*testing.T, *bench)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		b := &bench{Rig: guardtest.New(t, p, options...), t: t, began: time.Now()}
+		b := &bench{Rig: guardtest.New(t, p), t: t, began: time.Now()}
 		test(t, b)
 		b.background.Wait()
 		synctest.Wait()

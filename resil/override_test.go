@@ -202,8 +202,8 @@ func TestUndoRestoresWhatAChangeReplaced(t *testing.T) {
 
 func TestAStateChangeCallbackMayChangeThePolicy(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var r *adminRig
-		r = newAdminRig(t, "breaker.window=30", resil.OnStateChange(func(_, _ resil.BreakerState) { r.reload("timeout=2s") }))
+		r := newAdminRig(t, "breaker.window=30")
+		r.guard.OnStateChange(func(_, _ resil.BreakerState) { r.reload("timeout=2s") })
 		r.set(0, "breaker.force=open")
 		r.wantInForce("timeout=2s breaker.force=open")
 	})

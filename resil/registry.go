@@ -8,6 +8,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/resiltop/resiltop/resil/internal/inbound"
 )
 
 // Registry holds the guards of one caller. It is a [prometheus.Collector].
@@ -15,7 +17,7 @@ type Registry struct {
 	caller   string
 	descs    []*prometheus.Desc // by family
 	included *prometheus.Registry
-	inbound  inbound
+	requests inbound.Tally
 
 	mu     sync.Mutex
 	guards []*Guard
@@ -36,14 +38,14 @@ func NewRegistry(caller string) *Registry {
 func (r *Registry) Caller() string { return r.caller }
 
 // Guard adds the guard for one dependency. An invalid policy gives a [*PolicyError].
-func (r *Registry) Guard(name string, p Policy, options ...GuardOption) (*Guard, error) {
+func (r *Registry) Guard(name string, p Policy) (*Guard, error) {
 	if !validName(r.caller) {
 		return nil, fmt.Errorf("adding guard %q: the registry's caller name %q must be %s", name, r.caller, nameRule)
 	}
 	if !validName(name) {
 		return nil, fmt.Errorf("adding guard %q: its name must be %s", name, nameRule)
 	}
-	g, err := newGuard(name, p, options)
+	g, err := newGuard(name, p)
 	if err != nil {
 		return nil, fmt.Errorf("adding guard %q: %w", name, err)
 	}
@@ -57,8 +59,8 @@ func (r *Registry) Guard(name string, p Policy, options ...GuardOption) (*Guard,
 	return g, nil
 }
 
-// Lookup returns the guard of that name, or nil.
-func (r *Registry) Lookup(name string) *Guard {
+// lookup returns the guard of that name, or nil.
+func (r *Registry) lookup(name string) *Guard {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.byName[name]
@@ -110,6 +112,6 @@ func (r *Registry) Collect(metrics chan<- prometheus.Metric) {
 	}
 	own := page{descs: r.descs, metrics: metrics}
 	own.add(breakersOpenFamily, float64(open))
-	r.inbound.collect(own)
+	r.collectRequests(own)
 	r.included.Collect(metrics)
 }

@@ -2,18 +2,11 @@ package resil
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"fmt"
-	"sync/atomic"
 	"time"
 
-	"golang.org/x/time/rate"
+	"github.com/resiltop/resiltop/resil/internal/inbound"
 )
-
-// answerTime is the most that a server keeps back from its caller's deadline,
-// so that its answer arrives before the caller gives up and retries.
-const answerTime = 50 * time.Millisecond
 
 // Limits holds the settings of a service's incoming side.
 type Limits struct {
@@ -26,123 +19,37 @@ type Limits struct {
 	Burst int
 }
 
-// Server admits the requests that a service receives. Middleware such as
-// resilhttp.Handler puts it to work.
-type Server struct {
-	inbound *inbound
-
-	// These are under the lock of inbound.
-	timeout time.Duration
-	limiter *rate.Limiter // nil without a rate limit
-}
+// Server admits the requests that a service receives. Give it to
+// resilhttp.Handler, or to the interceptors of resilgrpc.
+type Server inbound.Server
 
 // Server returns an incoming side. A service may have several, with different
 // limits; their metrics add up.
 func (r *Registry) Server(l Limits) (*Server, error) {
-	s := &Server{inbound: &r.inbound}
-	if err := s.SetLimits(l); err != nil {
-		return nil, err
-	}
-	r.inbound.export()
-	return s, nil
-}
-
-// SetLimits changes the limits for the requests that arrive from now on.
-func (s *Server) SetLimits(l Limits) error {
 	err := cmp.Or(checkDuration("timeout", l.Timeout), checkNumber("rate", l.Rate), checkCount("burst", l.Burst, maxCount))
 	if err != nil {
-		return fmt.Errorf("limiting incoming requests: %w", err)
+		return nil, fmt.Errorf("limiting incoming requests: %w", err)
 	}
-	s.inbound.mu.Lock()
-	defer s.inbound.mu.Unlock()
-	s.timeout = cmp.Or(l.Timeout, 30*time.Second)
-	s.limiter = adjustLimiter(s.limiter, RateLimit{Rate: l.Rate, Burst: cmp.Or(l.Burst, defaultBurst(l.Rate))})
-	return nil
+	limiter := adjustLimiter(nil, RateLimit{Rate: l.Rate, Burst: cmp.Or(l.Burst, defaultBurst(l.Rate))})
+	return (*Server)(inbound.NewServer(&r.requests, cmp.Or(l.Timeout, 30*time.Second), limiter)), nil
 }
 
-// Request is a request that a [Server] admitted.
-type Request struct {
-	inbound *inbound
-	ctx     context.Context
-	cancel  context.CancelFunc
-	unwatch func() bool
-
-	retriesSpent, deadlineSpent atomic.Bool
-
-	// These are under the lock of inbound.
-	ended     bool
-	abandoned bool
-	countedTo time.Time // from when its caller left
-}
-
-type requestKey struct{}
-
-// Admit takes a request whose context has its caller's deadline and priority,
-// and ends when the caller goes. With [Stream], Limits.Timeout does not apply.
-//
-// A refusal is a [*RemoteError] that holds what to tell the caller. It is
-// [ErrTimeout] for a request that arrived expired, and otherwise [ErrRate].
-func (s *Server) Admit(ctx context.Context, options ...CallOption) (*Request, error) {
-	now := time.Now()
-	left := forever
-	deadline, inherits := ctx.Deadline()
-	if inherits {
-		left = deadline.Sub(now)
+func (r *Registry) collectRequests(p page) {
+	c, serving := r.requests.Read()
+	if !serving {
+		return
 	}
-	limit, err := s.arrive(left)
-	if err != nil {
-		return nil, err
-	}
-	if mergeOptions(options).has(declaredStream) {
-		limit = forever
-	}
-	if inherits {
-		limit = min(limit, left-min(left/10, answerTime))
-	}
-	r := &Request{inbound: s.inbound}
-	r.ctx = WatchDegraded(context.WithValue(ctx, requestKey{}, r))
-	if limit < forever {
-		r.ctx, r.cancel = context.WithDeadline(r.ctx, now.Add(limit))
-	} else {
-		r.ctx, r.cancel = context.WithCancel(r.ctx)
-	}
-	r.unwatch = context.AfterFunc(ctx, func() { r.inbound.callerLeft(r) })
-	return r, nil
-}
-
-// Context returns the context to run the handler with.
-func (r *Request) Context() context.Context { return r.ctx }
-
-// RetriesSpent reports whether a dependency of this request is beyond help.
-// If the request fails, its caller should be told not to retry.
-func (r *Request) RetriesSpent() bool { return r.retriesSpent.Load() }
-
-// DeadlineSpent reports whether the request has run out of time.
-func (r *Request) DeadlineSpent() bool {
-	return r.deadlineSpent.Load() || errors.Is(r.ctx.Err(), context.DeadlineExceeded)
-}
-
-// End is called once the handler has returned. Failed means a server error.
-func (r *Request) End(failed bool) {
-	r.unwatch()
-	r.cancel()
-	r.inbound.depart(r, failed)
+	p.add(requestsFamily, float64(c.Requests))
+	p.add(requestErrorsFamily, float64(c.Errors))
+	p.add(requestsRefusedFamily, float64(c.Expired), "expired")
+	p.add(requestsRefusedFamily, float64(c.RateLimited), "rate")
+	p.add(abandonedFamily, float64(c.Abandoned))
+	p.add(abandonedSecondsFamily, c.AbandonedSeconds)
 }
 
 // tellRequest lets the request that made a failed call know why it failed.
 func (s *scope) tellRequest() {
-	v := &s.verdict
-	if s.outer != nil || !v.spent && !v.late {
-		return
-	}
-	r, ok := s.ctx.Value(requestKey{}).(*Request)
-	if !ok {
-		return
-	}
-	if v.spent {
-		r.retriesSpent.Store(true)
-	}
-	if v.late {
-		r.deadlineSpent.Store(true)
+	if v := &s.verdict; s.outer == nil && (v.spent || v.late) {
+		inbound.Tell(s.ctx, v.spent, v.late)
 	}
 }

@@ -1,6 +1,7 @@
 // Package resiladmin defines the JSON of a registry's admin endpoint. A GET of
 // /resil/guards answers with a [Service]. A POST of a [Change] to the same path
 // answers with a [Result]. Any other status than 200 comes with a [Refusal].
+// It is for clients of the endpoint; a service does not need it.
 package resiladmin
 
 import "time"
@@ -8,9 +9,6 @@ import "time"
 // Header is in every answer, which tells the endpoint from whatever else may
 // answer at its address. Its value is the version of this JSON.
 const Header = "X-Resil-Admin"
-
-// MaxChangeBytes is the size limit of a POST.
-const MaxChangeBytes = 16 << 10
 
 // Service is one instance of a service.
 type Service struct {

@@ -2,7 +2,6 @@ package resilgrpc
 
 import (
 	"context"
-	"errors"
 	"strconv"
 
 	"google.golang.org/grpc"
@@ -11,6 +10,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/resiltop/resiltop/resil"
+	"github.com/resiltop/resiltop/resil/internal/inbound"
 )
 
 // UnaryServer runs handlers within the server's limits. Their context gets the
@@ -21,7 +21,7 @@ import (
 // was beyond help, the trailer tells the caller not to retry.
 func UnaryServer(s *resil.Server) grpc.UnaryServerInterceptor {
 	return func(ctx context.Context, req any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (reply any, err error) {
-		err = serve(ctx, s, func(ctx context.Context) (err error) {
+		err = serve(ctx, s, false, func(ctx context.Context) (err error) {
 			reply, err = handler(ctx, req)
 			return err
 		})
@@ -32,9 +32,9 @@ func UnaryServer(s *resil.Server) grpc.UnaryServerInterceptor {
 // StreamServer is [UnaryServer] for streams, to which Limits.Timeout does not apply.
 func StreamServer(s *resil.Server) grpc.StreamServerInterceptor {
 	return func(service any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
-		return serve(stream.Context(), s, func(ctx context.Context) error {
+		return serve(stream.Context(), s, true, func(ctx context.Context) error {
 			return handler(service, serverStream{stream, ctx})
-		}, resil.Stream())
+		})
 	}
 }
 
@@ -45,17 +45,17 @@ type serverStream struct {
 
 func (s serverStream) Context() context.Context { return s.ctx }
 
-func serve(ctx context.Context, s *resil.Server, handler func(context.Context) error, options ...resil.CallOption) error {
+func serve(ctx context.Context, s *resil.Server, stream bool, handler func(context.Context) error) error {
 	if priorities := metadata.ValueFromIncomingContext(ctx, priorityKey); len(priorities) > 0 {
 		ctx = resil.WithPriority(ctx, resil.ParsePriority(priorities[len(priorities)-1]))
 	}
-	request, err := s.Admit(ctx, options...)
-	if err != nil {
-		return refuse(ctx, err)
+	request, refusal := (*inbound.Server)(s).Admit(resil.WatchDegraded(ctx), stream)
+	if refusal != nil {
+		return refuse(ctx, refusal)
 	}
 	failed := true // unless the handler returns
 	defer func() { request.End(failed) }()
-	err = handler(request.Context())
+	err := handler(request.Context())
 	if _, hasStatus := status.FromError(err); !hasStatus {
 		err = withStatus(err)
 	}
@@ -71,8 +71,8 @@ func serve(ctx context.Context, s *resil.Server, handler func(context.Context) e
 	return err
 }
 
-func refuse(ctx context.Context, err error) error {
-	if refusal, ok := errors.AsType[*resil.RemoteError](err); ok && refusal.Throttled {
+func refuse(ctx context.Context, refusal *inbound.Refusal) error {
+	if !refusal.Expired {
 		tell(ctx, pushbackKey, strconv.FormatInt(refusal.RetryAfter.Milliseconds()+1, 10))
 		return status.Error(codes.ResourceExhausted, "over the rate limit; try again after the time in "+pushbackKey)
 	}

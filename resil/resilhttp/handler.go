@@ -3,14 +3,15 @@ package resilhttp
 import (
 	"bufio"
 	"context"
-	"errors"
 	"math"
 	"net"
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/resiltop/resiltop/resil"
+	"github.com/resiltop/resiltop/resil/internal/inbound"
 )
 
 // Handler runs next within the server's limits. The request's context gets the
@@ -22,8 +23,9 @@ import (
 //
 // With [resil.Stream], only the caller's deadline limits a request.
 func Handler(s *resil.Server, next http.Handler, options ...resil.CallOption) http.Handler {
+	server, stream := (*inbound.Server)(s), slices.Contains(options, resil.Stream())
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		ctx := r.Context()
+		ctx := resil.WatchDegraded(r.Context())
 		if left, ok := parseCount(r.Header.Get(deadlineHeader), time.Millisecond); ok {
 			var cancel context.CancelFunc
 			ctx, cancel = context.WithTimeout(ctx, left)
@@ -32,9 +34,9 @@ func Handler(s *resil.Server, next http.Handler, options ...resil.CallOption) ht
 		if priority := r.Header.Get(priorityHeader); priority != "" {
 			ctx = resil.WithPriority(ctx, resil.ParsePriority(priority))
 		}
-		request, err := s.Admit(ctx, options...)
-		if err != nil {
-			refuse(w, err)
+		request, refusal := server.Admit(ctx, stream)
+		if refusal != nil {
+			refuse(w, refusal)
 			return
 		}
 		writer := &responseWriter{ResponseWriter: w, request: request}
@@ -45,8 +47,8 @@ func Handler(s *resil.Server, next http.Handler, options ...resil.CallOption) ht
 	})
 }
 
-func refuse(w http.ResponseWriter, err error) {
-	if refusal, ok := errors.AsType[*resil.RemoteError](err); ok && refusal.Throttled {
+func refuse(w http.ResponseWriter, refusal *inbound.Refusal) {
+	if !refusal.Expired {
 		seconds := max(math.Ceil(refusal.RetryAfter.Seconds()), 1)
 		w.Header().Set(retryAfterHeader, strconv.FormatInt(int64(seconds), 10))
 		http.Error(w, "over the rate limit; try again after the time in Retry-After", http.StatusTooManyRequests)
@@ -60,7 +62,7 @@ func refuse(w http.ResponseWriter, err error) {
 // responseWriter adds to an error response why the request failed.
 type responseWriter struct {
 	http.ResponseWriter
-	request *resil.Request
+	request *inbound.Request
 	status  int
 }
 

@@ -197,17 +197,10 @@ func TestHandlerCanStreamHijackAndPanic(t *testing.T) {
 	rig.Await(series{"request_errors_total": 1})
 }
 
-func TestLimitsChangeInPlace(t *testing.T) {
-	server, err := resil.NewRegistry("orders").Server(resil.Limits{Rate: 0.001})
-	if err != nil {
-		t.Fatal(err)
-	}
-	h := resilhttp.Handler(server, http.NotFoundHandler())
-	serve(h, "")
-	if err := server.SetLimits(resil.Limits{Rate: -1}); err == nil || serve(h, "").Code != http.StatusTooManyRequests {
-		t.Errorf("a negative rate gave %v, or lifted the limit", err)
-	}
-	if err := server.SetLimits(resil.Limits{}); err != nil || serve(h, "").Code != http.StatusNotFound {
-		t.Errorf("no limit gave %v, or still refuses", err)
+func TestNegativeLimitsAreRefused(t *testing.T) {
+	for _, limits := range []resil.Limits{{Timeout: -1}, {Rate: -1}, {Burst: -1}} {
+		if _, err := resil.NewRegistry("orders").Server(limits); err == nil {
+			t.Errorf("%+v were taken", limits)
+		}
 	}
 }

@@ -57,7 +57,7 @@ func Watch(registry *resil.Registry, path string, options ...Option) (*Watcher, 
 }
 
 // Guard adds a guard to the registry, with the file's policy for it from now on.
-func (w *Watcher) Guard(name string, options ...resil.GuardOption) (*resil.Guard, error) {
+func (w *Watcher) Guard(name string) (*resil.Guard, error) {
 	w.mu.Lock()
 	file := w.file
 	policy, ok := file.Policy(name)
@@ -65,7 +65,7 @@ func (w *Watcher) Guard(name string, options ...resil.GuardOption) (*resil.Guard
 	var err error
 	if !ok {
 		err = fmt.Errorf("%s has no guard %q and no defaults%s", w.path, name, spelling.Hint(name, file.names(), ""))
-	} else if guard, err = w.registry.Guard(name, policy, options...); err == nil {
+	} else if guard, err = w.registry.Guard(name, policy); err == nil {
 		w.guards = append(w.guards, guard)
 	}
 	w.mu.Unlock()

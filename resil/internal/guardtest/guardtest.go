@@ -19,11 +19,11 @@ type Rig struct {
 }
 
 // New makes a rig, or fails the test.
-func New(t testing.TB, p resil.Policy, options ...resil.GuardOption) *Rig {
+func New(t testing.TB, p resil.Policy) *Rig {
 	t.Helper()
 	r := &Rig{Registry: resil.NewRegistry("orders"), t: t}
 	var err error
-	if r.Guard, err = r.Registry.Guard("risk", p, options...); err != nil {
+	if r.Guard, err = r.Registry.Guard("risk", p); err != nil {
 		t.Fatal(err)
 	}
 	return r
