@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"net/http"
 	"time"
+
+	"github.com/resiltop/resiltop/resil/internal/inbound"
 )
 
 // A Store keeps claims and responses. [NewMemory] serves one process, and
@@ -33,7 +35,8 @@ type Config struct {
 	// process renews its claims. The default is 30 seconds.
 	Lease time.Duration
 	// Timeout limits the handler's context, in place of the caller's deadline
-	// and cancellation. The default is 30 seconds.
+	// and cancellation. The default is the Limits.Timeout of the server that
+	// admitted the request, or 30 seconds without one.
 	Timeout time.Duration
 	// MaxRequest is the largest request body, in bytes. The default is 1 MiB.
 	MaxRequest int64
@@ -45,10 +48,14 @@ type Config struct {
 func (c Config) withDefaults() Config {
 	c.Keep = cmp.Or(c.Keep, 24*time.Hour)
 	c.Lease = cmp.Or(c.Lease, 30*time.Second)
-	c.Timeout = cmp.Or(c.Timeout, 30*time.Second)
 	c.MaxRequest = cmp.Or(c.MaxRequest, 1<<20)
 	c.MaxResponse = cmp.Or(c.MaxResponse, 1<<20)
 	return c
+}
+
+// timeoutFor keeps a client from lifting the server's limit by sending a key.
+func (c Config) timeoutFor(r *http.Request) time.Duration {
+	return cmp.Or(c.Timeout, inbound.Timeout(r.Context()), 30*time.Second)
 }
 
 func (c Config) validate() error {

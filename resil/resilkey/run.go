@@ -27,7 +27,7 @@ func (k *Keys) run(w http.ResponseWriter, r *http.Request, next http.Handler, c 
 	detached := context.WithValue(context.WithoutCancel(r.Context()), releaseKey{}, &released)
 	ctx, abort := context.WithCancelCause(detached)
 	defer abort(nil)
-	ctx, cancel := context.WithTimeout(ctx, k.config.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, k.config.timeoutFor(r))
 	defer cancel()
 
 	renewing, stopRenewing := context.WithCancel(detached)
