@@ -41,6 +41,7 @@ func (a *Analyzer) Observe(s *scrape.Snapshot) *Report {
 	graph.traceFaults()
 	services := mergeServers(s.Servers)
 
+	holdBackSizers(graph, services)
 	disturbed := graph.disturbedServices()
 	for _, e := range edges {
 		e.learn(disturbed[e.target])
