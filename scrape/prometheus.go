@@ -8,13 +8,11 @@ import (
 	"maps"
 	"slices"
 	"time"
-
-	"github.com/prometheus/common/model"
 )
 
 const (
 	// chunk is how much of the past one query asks for.
-	chunk = time.Minute
+	chunk = 2 * time.Minute
 	// lateness is how long after its timestamp a scrape may still be stored.
 	lateness = 15 * time.Second
 )
@@ -108,64 +106,6 @@ func (p *prometheusReader) failedFrame(problem string) *frame {
 		f.Sources = append(f.Sources, sourceNews{name, []*reading{lost}})
 	}
 	return f
-}
-
-// load queues every target's scrapes up to a time.
-func (p *prometheusReader) load(ctx context.Context, to time.Time) error {
-	// Ask again from the oldest last scrape, for those that were stored late.
-	from := p.loaded
-	for _, t := range p.targets {
-		from = earlier(from, t.newest)
-	}
-	if limit := p.loaded.Add(-lateness); from.Before(limit) || len(p.targets) == 0 {
-		from = limit
-	}
-	selected, err := p.querier.known(ctx, from, to)
-	if err != nil {
-		return err
-	}
-	// A selector such as caller="orders" does not match up.
-	var everyUp model.Matrix
-	if p.querier.selector != "" {
-		if everyUp, err = p.querier.samples(ctx, "up", from, to); err != nil {
-			return err
-		}
-	}
-	p.queue(selected, everyUp)
-	p.loaded = to
-	return nil
-}
-
-func (p *prometheusReader) queue(selected, everyUp model.Matrix) {
-	for _, s := range selected {
-		if f := families[string(s.Metric[model.MetricNameLabel])]; f != nil && f.dialect.name != "" {
-			p.adopt(s.Metric)
-		}
-	}
-	jobs := map[model.LabelValue]bool{}
-	for _, t := range p.targets {
-		jobs[t.job] = true
-	}
-	for _, s := range selected {
-		// A target that has been down throughout has nothing but its up.
-		if isDown(s) && (p.querier.selector != "" || jobs[s.Metric[model.JobLabel]]) {
-			p.adopt(s.Metric)
-		}
-	}
-	streams := map[string]model.Matrix{}
-	for _, s := range slices.Concat(selected, everyUp) {
-		name := targetName(s.Metric)
-		streams[name] = append(streams[name], s)
-	}
-	for name, t := range p.targets {
-		t.add(name, streams[name])
-	}
-}
-
-func (p *prometheusReader) adopt(labels model.Metric) {
-	if name := targetName(labels); p.targets[name] == nil {
-		p.targets[name] = &target{job: labels[model.JobLabel], instance: string(labels[model.InstanceLabel]), caller: callerFrom(labels)}
-	}
 }
 
 func (p *prometheusReader) close() error {

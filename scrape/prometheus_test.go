@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -18,6 +20,22 @@ import (
 type store struct {
 	// scrape gives the page of each job at a moment: "" when it is down.
 	scrape func(at time.Time) map[string]string
+	// pushed leaves out up.
+	pushed bool
+	// sent counts the samples in the answers other than up, and most those in one.
+	sent, most int
+}
+
+var instancesAsked = regexp.MustCompile(`instance([=!])~("[^"]*")`)
+
+func selects(query string, labels model.Metric) bool {
+	if asked := instancesAsked.FindStringSubmatch(query); asked != nil {
+		pattern, _ := strconv.Unquote(asked[2])
+		if slices.Contains(strings.Split(pattern, "|"), string(labels["instance"])) != (asked[1] == "=") {
+			return false
+		}
+	}
+	return (!strings.HasPrefix(query, "up[") || labels["__name__"] == "up") && (!strings.Contains(query, `pool="main"`) || labels["pool"] == "main")
 }
 
 const scrapeInterval = 15 * time.Second
@@ -26,7 +44,7 @@ func (s *store) serve(w http.ResponseWriter, r *http.Request) {
 	query := r.FormValue("query")
 	length, _ := time.ParseDuration(strings.Trim(query[strings.LastIndex(query, "["):], "[]"))
 	unix, _ := strconv.ParseFloat(r.FormValue("time"), 64)
-	matrix := model.Matrix{}
+	matrix, sent := model.Matrix{}, 0
 	to := time.UnixMilli(int64(unix * 1000))
 	for at := to.Truncate(scrapeInterval); !at.Before(to.Add(-length)); at = at.Add(-scrapeInterval) {
 		for job, page := range s.scrape(at) {
@@ -39,14 +57,18 @@ func (s *store) serve(w http.ResponseWriter, r *http.Request) {
 					label, value, rest, _ = cutLabel(rest)
 					labels[model.LabelName(label)] = model.LabelValue(value)
 				}
-				if strings.HasPrefix(query, "up[") && name != "up" || strings.Contains(query, `pool="main"`) && labels["pool"] != "main" {
+				if !selects(query, labels) || s.pushed && name == "up" {
 					continue
+				}
+				if name != "up" {
+					sent++
 				}
 				value := model.SamplePair{Timestamp: model.TimeFromUnixNano(at.UnixNano()), Value: model.SampleValue(parsed.value)}
 				matrix = append(matrix, &model.SampleStream{Metric: labels, Values: []model.SamplePair{value}})
 			}
 		}
 	}
+	s.sent, s.most = s.sent+sent, max(s.most, sent)
 	result, _ := json.Marshal(matrix)
 	fmt.Fprintf(w, `{"status":"success","data":{"resultType":"matrix","result":%s}}`, result)
 }
@@ -57,7 +79,7 @@ func TestDialectsReadTheSameFromPrometheus(t *testing.T) {
 	for _, page := range []func(int) string{resilience4jPage, envoyPage, growing(hikariPages[0]), growing(oldHAProxyPage)} {
 		direct := only(t, watched(t, page))
 		synctest.Test(t, func(t *testing.T) {
-			s := store{func(at time.Time) map[string]string {
+			s := store{scrape: func(at time.Time) map[string]string {
 				return map[string]string{"shop": page(age(at)), "node": "load 1"}
 			}}
 			snap := once(t, Config{Prometheus: "prom:1", Transport: network{"prom": s.serve}})
@@ -77,7 +99,7 @@ func TestDialectsReadTheSameFromPrometheus(t *testing.T) {
 func TestAPastMomentComesWithItsHistory(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		moment, began := time.Now().Add(-time.Hour), time.Now()
-		s := store{func(at time.Time) map[string]string {
+		s := store{scrape: func(at time.Time) map[string]string {
 			if at.After(moment) {
 				t.Errorf("asked for %v, after the moment", at)
 			}
@@ -100,7 +122,7 @@ func TestTargetsGoDownAndAwayAndPrometheusItselfMay(t *testing.T) {
 	for _, selector := range []string{"", `{pool="main"}`} {
 		synctest.Test(t, func(t *testing.T) {
 			began := time.Now()
-			s := store{func(at time.Time) map[string]string {
+			s := store{scrape: func(at time.Time) map[string]string {
 				page := growing(hikariPages[0])(age(at))
 				if at.After(began) {
 					return map[string]string{"steady": page, "dying": ""}
@@ -129,6 +151,63 @@ func TestTargetsGoDownAndAwayAndPrometheusItselfMay(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAFleetIsAskedForInBatchesAndOnlyAfterAScrape(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const fleet = 3 * batchSize
+		began := time.Now()
+		s := store{scrape: func(at time.Time) map[string]string {
+			pages := map[string]string{}
+			for i := range fleet {
+				// One joins later.
+				if i > 0 || at.After(began) {
+					pages[fmt.Sprint("job", i)] = fmt.Sprintf(`resil_arrivals_total{caller="a",dependency="b"} %d`, 7*age(at))
+				}
+			}
+			return pages
+		}}
+		feed := open(t, Config{Prometheus: "prom:1", History: scrapeInterval, Transport: network{"prom": s.serve}})
+		until(t, feed, func(s *Snapshot) bool { return s.At.Sub(began) == 2*scrapeInterval })
+		s.sent = 0
+		advance(t, feed, 2)
+		if s.sent > 0 || s.most > 3*batchSize {
+			t.Errorf("%d samples came between two scrapes, and %d in one answer", s.sent, s.most)
+		}
+		instances := advance(t, feed, 1).Edges[0].Instances
+		for _, in := range instances {
+			wantValue(t, in.Source+"'s step", in.Step.Arrivals, 7*scrapeInterval.Seconds())
+		}
+		if len(instances) != fleet {
+			t.Errorf("got %d instances", len(instances))
+		}
+	})
+}
+
+func TestPushedSeriesAreFollowedWithoutAnUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		began := time.Now()
+		s := store{pushed: true, scrape: func(at time.Time) map[string]string {
+			return map[string]string{"shop": growing(hikariPages[0])(age(at))}
+		}}
+		feed := open(t, Config{Prometheus: "prom:1", Transport: network{"prom": s.serve}})
+		snap := until(t, feed, func(s *Snapshot) bool { return s.At.Sub(began) == 2*scrapeInterval })
+		wantValue(t, "the last step", only(t, snap).Step.Arrivals, 52*scrapeInterval.Seconds())
+	})
+}
+
+func TestATargetsLabelDoesNotReplaceThePagesOwn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := store{scrape: func(time.Time) map[string]string {
+			return map[string]string{"shop": `
+resilience4j_circuitbreaker_state{name="pod",exported_name="credit",state="open"} 1
+resilience4j_circuitbreaker_state{name="pod",exported_name="stock",state="closed"} 1`}
+		}}
+		edges := once(t, Config{Prometheus: "prom:1", Transport: network{"prom": s.serve}}).Edges
+		if len(edges) != 2 || edges[0].Dependency != "credit" || edges[1].Dependency != "stock" {
+			t.Errorf("got %+v", edges)
+		}
+	})
 }
 
 func TestConfigsThatCannotWorkAreRefused(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/prometheus/common/model"
@@ -19,12 +20,18 @@ type target struct {
 	queue  []*reading // loaded, and not yet in a frame
 	newest time.Time  // of all that were ever queued
 	gap    time.Duration
+	hasUp  bool      // what is pushed to Prometheus has none
 	series int       // in the newest page
 	shown  time.Time // of the last that went into a frame
 }
 
 func targetName(labels model.Metric) string {
-	return string(labels[model.JobLabel]) + "/" + redact(string(labels[model.InstanceLabel]))
+	instance := string(labels[model.InstanceLabel])
+	// This runs for every series, and few instances are URLs.
+	if strings.ContainsAny(instance, "@?") {
+		instance = redact(instance)
+	}
+	return string(labels[model.JobLabel]) + "/" + instance
 }
 
 func isUp(s *model.SampleStream) bool { return s.Metric[model.MetricNameLabel] == "up" }
@@ -33,13 +40,23 @@ func isDown(s *model.SampleStream) bool {
 	return isUp(s) && slices.ContainsFunc(s.Values, func(v model.SamplePair) bool { return v.Value == 0 })
 }
 
+// mayHaveNews is false when its up shows that there has been no new scrape.
+func (t *target) mayHaveNews(up model.Matrix) bool {
+	return !t.hasUp || slices.ContainsFunc(up, func(s *model.SampleStream) bool {
+		return slices.ContainsFunc(s.Values, t.isNew)
+	})
+}
+
+func (t *target) isNew(v model.SamplePair) bool { return v.Timestamp.Time().After(t.newest) }
+
 // add queues the scrapes in these series that are new.
 func (t *target) add(name string, streams model.Matrix) {
 	pages, problems := map[model.Time]*page{}, map[model.Time]string{}
 	for _, s := range streams {
 		f, labels := families[string(s.Metric[model.MetricNameLabel])], labelText(s.Metric)
+		t.hasUp = t.hasUp || isUp(s)
 		for _, v := range s.Values {
-			if !v.Timestamp.Time().After(t.newest) || f == nil && (!isUp(s) || v.Value != 0) {
+			if !t.isNew(v) || f == nil && (!isUp(s) || v.Value != 0) {
 				continue
 			}
 			if pages[v.Timestamp] == nil {

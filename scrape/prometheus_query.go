@@ -64,13 +64,16 @@ func (l limitedAnswers) RoundTrip(req *http.Request) (*http.Response, error) {
 	return resp, err
 }
 
-// known returns the selected samples of known metrics, and of up.
-func (q *querier) known(ctx context.Context, from, to time.Time) (model.Matrix, error) {
-	names := strings.Join(slices.Sorted(maps.Keys(families)), "|")
-	return q.samples(ctx, fmt.Sprintf(`{__name__=~"up|%s",%s}`, names, q.selector), from, to)
+var knownNames = strings.Join(slices.Sorted(maps.Keys(families)), "|")
+
+// known returns the samples of known metrics, and of up, that the selector and
+// more matchers select.
+func (q *querier) known(ctx context.Context, matchers string, from, to time.Time) (map[string]model.Matrix, error) {
+	return q.samples(ctx, fmt.Sprintf(`{__name__=~"up|%s",%s%s}`, knownNames, matchers, q.selector), from, to)
 }
 
-func (q *querier) samples(ctx context.Context, selector string, from, to time.Time) (model.Matrix, error) {
+// samples returns series by the name of their target.
+func (q *querier) samples(ctx context.Context, selector string, from, to time.Time) (map[string]model.Matrix, error) {
 	ctx, cancel := context.WithTimeout(ctx, q.timeout)
 	defer cancel()
 	answer, _, _, err := q.api.Query(ctx, fmt.Sprintf("%s[%dms]", selector, max(to.Sub(from).Milliseconds(), 1)), to)
@@ -78,7 +81,12 @@ func (q *querier) samples(ctx context.Context, selector string, from, to time.Ti
 		return nil, timeoutError{limit: q.timeout}
 	}
 	matrix, _ := answer.(model.Matrix)
-	return matrix, err
+	byTarget := map[string]model.Matrix{}
+	for _, s := range matrix {
+		name := targetName(s.Metric)
+		byTarget[name] = append(byTarget[name], s)
+	}
+	return byTarget, err
 }
 
 func (q *querier) explain(err error) string {
@@ -99,12 +107,16 @@ func (q *querier) explain(err error) string {
 
 var escaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
 
-// labelText writes labels as a page has them.
+// labelText writes labels as the page had them. Where a target has a label of
+// the same name, such as a pod's "name", Prometheus moves the page's own aside.
 func labelText(metric model.Metric) string {
 	var text strings.Builder
 	for name, value := range metric {
-		if name != model.MetricNameLabel && name != "" && nameLength(string(name)) == len(name) {
-			text.WriteString(string(name) + `="` + escaper.Replace(string(value)) + `",`)
+		if name == model.MetricNameLabel || metric[model.ExportedLabelPrefix+name] != "" {
+			continue
+		}
+		if own := strings.TrimPrefix(string(name), model.ExportedLabelPrefix); own != "" && nameLength(own) == len(own) {
+			text.WriteString(own + `="` + escaper.Replace(string(value)) + `",`)
 		}
 	}
 	return text.String()
