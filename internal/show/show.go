@@ -64,7 +64,11 @@ func Count(n int, noun string) string {
 	return Number(float64(n)) + " " + noun
 }
 
+// digits writes "0" only for 0.
 func digits(n float64) string {
+	if n > 0 && n < 0.005 {
+		return "<0.01"
+	}
 	decimals := 2
 	if size := math.Abs(n); size >= 99.95 {
 		decimals = 0
