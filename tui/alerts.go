@@ -45,12 +45,6 @@ func groupFindings(r *tuning.Report, keep func(*tuning.Alert) bool) []finding {
 	return append(grouped, others...)
 }
 
-func (b *board) findings() []finding {
-	return groupFindings(b.report, func(a *tuning.Alert) bool {
-		return b.matches(a.Caller, a.Dependency, a.Source, a.Kind, a.Cause)
-	})
-}
-
 func alertSubject(a *tuning.Alert) line {
 	if a.Dependency == "" {
 		return spaced(1, strong.text(a.Caller), strong.text(a.Source))
@@ -67,10 +61,14 @@ func after(source, message string) string {
 }
 
 func (f finding) prefix() line {
-	if f.symptom {
-		return join(faint.text(" │ "), severityMark(f.alert.Severity), blank(1))
+	mark := severityMark(f.alert.Severity)
+	if f.alert.Easing {
+		mark = mark.in(muted)
 	}
-	return join(blank(1), severityMark(f.alert.Severity), blank(1))
+	if f.symptom {
+		return join(faint.text(" │ "), mark, blank(1))
+	}
+	return join(blank(1), mark, blank(1))
 }
 
 // indent is the prefix of the lines after the first.
@@ -140,7 +138,7 @@ func drawAlertDigest(b *board, a area) []line {
 	if len(b.report.Alerts) == 0 {
 		return a.panel(heading.text("Latest events"), nil, drawLatestEvents(b, inside))
 	}
-	findings, title := b.findings(), heading.text("Alerts")
+	findings, title := b.findings, heading.text("Alerts")
 	if len(findings) == 0 {
 		return a.panel(title, muted.text(show.Count(len(b.report.Alerts), "alert")+" hidden by the filter"), nil)
 	}
@@ -190,7 +188,7 @@ func (*alertsView) keys() []key.Binding { return []key.Binding{keyFilter} }
 func (v *alertsView) press(k tea.KeyPressMsg, _ *board) { v.scroller.press(k) }
 
 func (v *alertsView) draw(b *board, a area) []line {
-	findings, inside := b.findings(), a.inside()
+	findings, inside := b.findings, a.inside()
 	lines, note := v.scroller.draw(len(findings), inside.height, func(i int) []line {
 		drawn := findings[i].full(b.report, inside.width)
 		if i > 0 && !findings[i].symptom {

@@ -21,15 +21,17 @@ type board struct {
 	order  int // in orders
 	// rows are the dependencies that pass the filter, in order.
 	rows []*tuning.Dependency
+	// findings are the alerts that pass it, under their causes.
+	findings []finding
 
 	selected tuning.Edge
 	// picked is set once the user has chosen a row. Until then the selection
-	// goes to the likely cause.
+	// goes to the likely cause, or else to the worst row.
 	picked bool
 }
 
-// order sorts rows by a figure, highest first. Without a figure it keeps the
-// report's order, or sorts by name.
+// order sorts rows by a figure, highest first, and then by name. Without a
+// figure it keeps the report's order.
 type order struct {
 	name string
 	by   func(d *tuning.Dependency) scrape.Value
@@ -37,7 +39,7 @@ type order struct {
 
 var orders = []order{
 	{name: "worst first"},
-	{name: "by name"},
+	{"by name", func(*tuning.Dependency) scrape.Value { return scrape.Value{} }},
 	{"by rate", func(d *tuning.Dependency) scrape.Value { return d.Rate }},
 	{"by errors", func(d *tuning.Dependency) scrape.Value { return d.ErrorShare }},
 	{"by P99", func(d *tuning.Dependency) scrape.Value { return d.P99Seconds }},
@@ -55,11 +57,20 @@ func (b *board) show(m moment) {
 		b.lostOverrides += len(d.LostOverrides)
 	}
 	b.arrange()
-	if !b.picked && len(m.report.Causes) > 0 {
-		if e := m.report.Causes[0].Edge; b.byEdge[e] != nil && b.matchesEdge(e) {
-			b.selected = e
-		}
+	if e := firstSuspect(m.report); !b.picked && b.byEdge[e] != nil && b.matchesEdge(e) {
+		b.selected = e
 	}
+}
+
+// firstSuspect is the zero Edge when all is well.
+func firstSuspect(r *tuning.Report) tuning.Edge {
+	switch {
+	case len(r.Causes) > 0:
+		return r.Causes[0].Edge
+	case len(r.Dependencies) > 0 && r.Dependencies[0].Severity != "":
+		return r.Dependencies[0].Edge
+	}
+	return tuning.Edge{}
 }
 
 // arrange brings the rows up to date with the report, the filter and the order.
@@ -74,9 +85,10 @@ func (b *board) arrange() {
 		slices.SortFunc(b.rows, func(x, y *tuning.Dependency) int {
 			return cmp.Or(cmp.Compare(o.by(y).Or(math.Inf(-1)), o.by(x).Or(math.Inf(-1))), compareNames(x, y))
 		})
-	} else if b.order > 0 {
-		slices.SortFunc(b.rows, compareNames)
 	}
+	b.findings = groupFindings(b.report, func(a *tuning.Alert) bool {
+		return b.matches(a.Caller, a.Dependency, a.Source, a.Kind, a.Cause)
+	})
 	if len(b.rows) > 0 && b.current() == nil {
 		b.selected = b.rows[0].Edge
 	}

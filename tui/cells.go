@@ -2,10 +2,8 @@ package tui
 
 import (
 	"fmt"
-	"math"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/resiltop/resiltop/internal/show"
 	"github.com/resiltop/resiltop/scrape"
@@ -27,72 +25,12 @@ func number(v scrape.Value) line { return figure(v, show.Number, always(plain)) 
 
 func latency(v scrape.Value) line { return figure(v, shortSeconds, always(plain)) }
 
-// p99Cell rounds a lower bound down, so that it stays true.
-func p99Cell(f *tuning.Figures) line {
-	p99 := f.P99Seconds.Or(0)
-	if !f.P99AtLeast || p99 <= 0 {
-		return latency(f.P99Seconds)
+// bounded is figure for a number that may be only a lower bound.
+func bounded(v scrape.Value, atLeast bool, format func(float64) string, ink func(float64) tone) line {
+	if !atLeast {
+		return figure(v, format, ink)
 	}
-	lastDigit := math.Pow(10, math.Floor(math.Log10(p99))-1)
-	return atLeast(true, latency(scrape.Known(math.Floor(p99/lastDigit+1e-9)*lastDigit)))
-}
-
-// atLeast marks a figure as a lower bound.
-func atLeast(bound bool, l line) line {
-	if !bound || l.String() == "-" {
-		return l
-	}
-	return join(l[0].tone.text("≥"), l)
-}
-
-func tight(s string) string { return strings.ReplaceAll(s, " ", "") }
-
-// twoDigits rounds a number under 100, where a third digit is not worth its cell.
-func twoDigits(n float64) float64 {
-	switch {
-	case n >= 10:
-		return math.Round(n)
-	case n >= 0.95:
-		return math.Round(n*10) / 10
-	}
-	return n
-}
-
-// shortPercent never rounds up to 100%.
-func shortPercent(share float64) string {
-	if share < 0.995 {
-		share = twoDigits(share*100) / 100
-	}
-	return show.Percent(share)
-}
-
-func shortSeconds(s float64) string {
-	if s < 1 {
-		return tight(show.Seconds(twoDigits(s*1000) / 1000))
-	}
-	return tight(show.Seconds(twoDigits(s)))
-}
-
-func times(n float64) string {
-	if n >= 9.95 {
-		return fmt.Sprintf("%.0f×", n)
-	}
-	return fmt.Sprintf("%.1f×", n)
-}
-
-func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
-
-// shortAge fits a duration into three cells.
-func shortAge(d time.Duration) string {
-	switch {
-	case d < 100*time.Second:
-		return strconv.Itoa(int(max(d, 0).Seconds())) + "s"
-	case d < 100*time.Minute:
-		return strconv.Itoa(int(d.Minutes())) + "m"
-	case d < 100*time.Hour:
-		return strconv.Itoa(int(d.Hours())) + "h"
-	}
-	return strconv.Itoa(int(d.Hours()/24)) + "d"
+	return figure(v, func(n float64) string { return "≥" + format(roundDown(n)) }, ink)
 }
 
 func errorTone(share float64) tone {
@@ -139,7 +77,7 @@ func edgeName(e tuning.Edge) line {
 	return join(plain.text(e.Caller), muted.text(" → "), strong.text(e.Dependency))
 }
 
-// edgeNameIn gives up the arrow's spaces first, and then cuts the longer name.
+// edgeNameIn gives up the arrow's spaces first, then some of the caller, and then of both names.
 func edgeNameIn(e tuning.Edge, width int) line {
 	if name := edgeName(e); name.width() <= width {
 		return name
@@ -226,7 +164,7 @@ func suggestedCell(s *tuning.Sizing, short bool) line {
 	}
 	cell := number(s.Suggested)
 	if !s.Suggested.IsKnown() {
-		cell = atLeast(true, number(s.Minimum))
+		cell = join(plain.text("≥"), number(s.Minimum))
 	} else if s.Rough {
 		cell = join(plain.text("~"), cell)
 	}

@@ -114,8 +114,8 @@ func (m moment) drawChart(d *tuning.Dependency, which measure, a area) []line {
 	width, height := max(a.width-1, 1), max(a.height-2, 1)
 	c, values := charts[which], m.history.series(d.Edge, which, width)
 	top := roundUp(max(highest(values), c.leastTop))
-	bound := which == p99Seconds && d.P99AtLeast || which == amplification && d.AmplificationAtLeast
-	now := atLeast(bound, figure(measuresOf(&d.Figures)[which], c.format, always(strong)))
+	atLeast := which == p99Seconds && d.P99AtLeast || which == amplification && d.AmplificationAtLeast
+	now := bounded(liveMeasuresOf(&d.Figures)[which], atLeast, c.format, always(strong))
 
 	lines := []line{join(muted.text(c.title+" "), now)}
 	for _, l := range bars(values, top, height, c.ink) {

@@ -77,16 +77,20 @@ func drawPreview(b *board, a area) []line {
 }
 
 func previewNote(d *tuning.Dependency) line {
-	if len(d.LostOverrides) > 0 {
+	switch overrides, s := overridesOf(d), d.Sizing; {
+	case len(d.LostOverrides) > 0:
 		return warning.text("◆ " + describeLost(d.LostOverrides[0]))
-	}
-	if overrides := overridesOf(d); len(overrides) > 0 {
+	case len(overrides) > 1:
+		return tuned.text("◆ " + show.Count(len(overrides), "override") + "; enter lists them")
+	case len(overrides) == 1:
 		return tuned.text("◆ " + overrides[0].describe(d.Instances))
+	case s == nil || !s.Suggested.IsKnown():
+		return nil
+	case s.Baseline:
+		return muted.text("suggested pool before the trouble: " + number(s.Suggested).String())
+	default:
+		return join(muted.text("suggested pool "), suggestedCell(s, false), muted.text(", minimum "), number(s.Minimum))
 	}
-	if d.Sizing != nil && d.Sizing.Suggested.IsKnown() {
-		return join(muted.text("suggested pool "), suggestedCell(d.Sizing, false), muted.text(", minimum "), number(d.Sizing.Minimum))
-	}
-	return nil
 }
 
 // drawSizingAndOutcomes takes the area's height, or what it needs when that is 0.

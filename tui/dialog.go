@@ -3,7 +3,6 @@ package tui
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"charm.land/bubbles/v2/key"
@@ -130,26 +129,6 @@ func (p proposal) reach() string {
 		return fmt.Sprintf("on %d of %d instances", n, len(p.targets))
 	}
 	return "on " + show.Count(len(p.targets), "instance")
-}
-
-// valuesOf lists the different values that the instances have.
-func valuesOf(targets []target, value func(*resiladmin.State) string) string {
-	var values []string
-	for _, to := range targets {
-		if to.state != nil && !slices.Contains(values, value(to.state)) {
-			values = append(values, value(to.state))
-		}
-	}
-	return strings.Join(values, " or ")
-}
-
-func overrideOf(s *resiladmin.State, setting string) *resiladmin.Override {
-	for i := range s.Overrides {
-		if s.Overrides[i].Setting == setting {
-			return &s.Overrides[i]
-		}
-	}
-	return nil
 }
 
 // confirmUndo shows what taking back the latest change does, and asks.

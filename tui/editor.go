@@ -2,7 +2,6 @@ package tui
 
 import (
 	"slices"
-	"strings"
 
 	"charm.land/bubbles/v2/key"
 	tea "charm.land/bubbletea/v2"
@@ -67,12 +66,13 @@ func (e *editor) typeKey(k tea.KeyPressMsg) {
 		e.typing = nil
 	case key.Matches(k, keyAccept):
 		// This checks the value's form. The service judges the policy as a whole.
-		name, value := e.names[e.cursor.at], strings.TrimSpace(e.typing.value())
-		if err := new(resil.Policy).Set(name, value); err != nil {
+		var typed resil.Policy
+		name := e.names[e.cursor.at]
+		if err := typed.Set(name, e.typing.value()); err != nil {
 			e.problem = err.Error()
 			return
 		}
-		e.propose(proposal{setting: name, value: value})
+		e.propose(proposal{setting: name, value: typed.Get(name)})
 	default:
 		e.typing.update(k)
 	}

@@ -13,10 +13,6 @@ import (
 // so the count of open breakers shows at any width.
 func (m *model) drawStatus(width int) line {
 	r := m.board.report
-	breakers := good.text("0 breakers open")
-	if r.OpenBreakers > 0 {
-		breakers = critical.text(show.Count(r.OpenBreakers, "breaker") + " open")
-	}
 	var mode, overrides, clock line
 	switch {
 	case m.held != nil:
@@ -36,7 +32,7 @@ func (m *model) drawStatus(width int) line {
 	if !r.At.IsZero() {
 		clock = muted.text(r.At.Local().Format(time.TimeOnly))
 	}
-	logo, alerts, sources := badge.text(" resiltop "), alertCount(r), sourceCount(r)
+	logo, breakers, alerts, sources := badge.text(" resiltop "), breakerCount(r), alertCount(r), sourceCount(r)
 	draw := func() (left, right line) {
 		return spaced(2, logo, breakers, alerts, sources, overrides), spaced(2, mode, clock)
 	}
@@ -52,9 +48,29 @@ func (m *model) drawStatus(width int) line {
 	return left.between(right, width-1)
 }
 
+// breakerCount gives the all-clear only when every source has been heard.
+func breakerCount(r *tuning.Report) line {
+	switch up := sourcesUp(r); {
+	case r.OpenBreakers > 0:
+		return critical.text(show.Count(r.OpenBreakers, "breaker") + " open")
+	case up == 0:
+		return muted.text("- breakers open")
+	case up < len(r.Sources):
+		return muted.text("0 breakers open")
+	}
+	return good.text("0 breakers open")
+}
+
+func allEasing(r *tuning.Report) bool {
+	return !slices.ContainsFunc(r.Alerts, func(a tuning.Alert) bool { return !a.Easing })
+}
+
 func alertCount(r *tuning.Report) line {
 	if len(r.Alerts) == 0 {
 		return muted.text("0 alerts")
+	}
+	if allEasing(r) {
+		return muted.text(show.Count(len(r.Alerts), "alert") + " easing")
 	}
 	mark := severityMark(r.Alerts[0].Severity)
 	return join(mark, mark[0].tone.text(" "+show.Count(len(r.Alerts), "alert")))
@@ -99,15 +115,14 @@ var bannerTones = map[tuning.Severity]tone{"": good, tuning.Info: accent, tuning
 // drawBanner names the likely cause, or else the worst alert, in at most so many lines.
 func drawBanner(r *tuning.Report, width, most int) []line {
 	severity, text := bannerText(r)
+	if len(r.Causes)+len(r.Alerts) > 0 && allEasing(r) {
+		severity = tuning.Info
+	}
 	t, mark := bannerTones[severity], " "+severityMark(severity).String()+" "
 	if severity == "" {
 		mark = " ✓ "
 	}
-	lines := t.hang(t.text(mark), text, width-1)
-	if most == 1 {
-		lines = []line{t.text(mark + text).cut(width - 1)}
-	}
-	lines = clip(lines, most, width-1)
+	lines := clip(t.hang(t.text(mark), text, width-1), most, width-1)
 	for i, l := range lines {
 		lines[i] = l.fit(width).in(t)
 	}
@@ -120,9 +135,6 @@ func bannerText(r *tuning.Report) (severity tuning.Severity, text string) {
 		severity, text = r.Causes[0].Severity, r.Causes[0].Message
 		if more := len(r.Causes) - 1; more > 0 {
 			text += " (+" + show.Count(more, "more cause") + ")"
-		}
-		if !slices.ContainsFunc(r.Alerts, func(a tuning.Alert) bool { return !a.Easing }) {
-			severity = tuning.Info
 		}
 		return severity, text
 	case len(r.Alerts) > 0:

@@ -20,19 +20,23 @@ type helpView struct {
 var legend = [][2]string{
 	{"✗ ▲ i", "a critical, warning or informative alert"},
 	{"SOURCE", "the age of the figures when every source is down, or how many instances they leave out"},
-	{"BREAKER", "the worst state over the instances, and for how long"},
+	{"INST", "instances, when a row has several"},
+	{"BREAKER", "the worst state over the instances, and for how long; untested is half-open with no traffic"},
 	{"FAILING", "the share of failures in the breaker's own window, where ERR is not known"},
 	{"RATE", "calls offered a second, rejected ones included"},
 	{"ERR", "the share of calls that failed, timed out or were rejected, before any fallback"},
-	{"P99", "slot time, from the buckets of all instances; its recent course is beside it"},
+	{"FALLBACK", "fallbacks run a second; callers may see no error"},
+	{"MEAN P99", "how long a call holds its slot, over all instances; the P99's recent course is beside it"},
 	{"POOL", "the mean share of slots in use, on the fullest instance"},
 	{"SLOTS", "in use/size+queued, summed over the instances"},
+	{"REJECTED", "calls that a full pool refused, a second"},
 	{"SUGG", "the suggested size of one instance's pool; ↑ when it is now under the minimum, in brackets when it dates from before the dependency's trouble"},
 	{"AMP", "attempts per call, retries and hedges included"},
 	{"PATH", "AMP multiplied from the root of the tree"},
 	{"BUDGET", "the most time that a call on this hop can take"},
 	{"- ≥ ~", "not known, a lower bound, an estimate"},
 	{"◆", "an override with its time left, or one lost in a restart; under a chart, a change of settings"},
+	{"R", "under a chart, a restart"},
 }
 
 func (*helpView) name() string { return "Help" }

@@ -77,16 +77,19 @@ func (f *frame) hasRowsOf(r *tuning.Report) bool {
 }
 
 func sampleOf(f *tuning.Figures) sample {
-	var values [numMeasures]scrape.Value
-	// Old figures would draw a steady line where nothing was measured.
-	if !f.StaleSeconds.IsKnown() {
-		values = measuresOf(f)
-	}
 	var s sample
-	for m, v := range values {
+	for m, v := range liveMeasuresOf(f) {
 		s[m] = float32(v.Or(math.NaN()))
 	}
 	return s
+}
+
+// liveMeasuresOf leaves out old figures, which a chart would show as measured just now.
+func liveMeasuresOf(f *tuning.Figures) [numMeasures]scrape.Value {
+	if f.StaleSeconds.IsKnown() {
+		return [numMeasures]scrape.Value{}
+	}
+	return measuresOf(f)
 }
 
 func measuresOf(f *tuning.Figures) [numMeasures]scrape.Value {

@@ -1,7 +1,9 @@
 package tui
 
 import (
+	"cmp"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/resiltop/resiltop/internal/show"
@@ -33,14 +35,11 @@ func overridesOf(d *tuning.Dependency) []override {
 
 // describeOverride says what an override replaced and how long it lasts.
 func describeOverride(s tuning.Setting) string {
-	text := "override"
-	if s.Configured != "" {
-		text += " of " + s.Configured
-	}
+	lasts := "until reset"
 	if left, ok := s.SecondsLeft.Get(); ok {
-		return text + ", " + show.Age(seconds(left)) + " left"
+		lasts = show.Age(seconds(left)) + " left"
 	}
-	return text + ", no expiry"
+	return "configured " + cmp.Or(s.Configured, "none") + ", " + lasts
 }
 
 func (o override) describe(instances int) string {
@@ -52,7 +51,7 @@ func (o override) describe(instances int) string {
 }
 
 func describeLost(s tuning.Setting) string {
-	return "the override " + s.Name + "=" + s.Value + " was lost in a restart"
+	return s.Name + "=" + s.Value + " was lost in a restart"
 }
 
 // overrideColumn shows the time left of the override that ends first.
@@ -63,11 +62,12 @@ var overrideColumn = column{need: important, left: true, cell: func(r *row) line
 	if len(r.overrides) == 0 {
 		return nil
 	}
-	text, soonest := "◆", 0.0
+	soonest := math.Inf(1)
 	for _, o := range r.overrides {
-		if left, ok := o.SecondsLeft.Get(); ok && (text == "◆" || left < soonest) {
-			text, soonest = "◆"+shortAge(seconds(left)), left
-		}
+		soonest = min(soonest, o.SecondsLeft.Or(soonest))
 	}
-	return tuned.text(text)
+	if math.IsInf(soonest, 1) {
+		return tuned.text("◆")
+	}
+	return tuned.text("◆" + shortAge(seconds(soonest)))
 }}

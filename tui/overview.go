@@ -50,11 +50,11 @@ func (v *overview) draw(b *board, a area) []line {
 		alertsHeight = 0
 	}
 	rest := a.height - alertsHeight
-	previewHeight := previewHeight(rest, tableHeight, a)
+	preview := previewHeight(rest, tableHeight, a)
 	return slices.Concat(
 		drawAlertsAndServices(b, a.withHeight(alertsHeight)),
-		v.drawRows(b, a.withHeight(rest-previewHeight)),
-		drawPreview(b, a.withHeight(previewHeight)),
+		v.drawRows(b, a.withHeight(rest-preview)),
+		drawPreview(b, a.withHeight(preview)),
 	)
 }
 

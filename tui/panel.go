@@ -92,3 +92,16 @@ func beside(left []line, width int, right []line) []line {
 	}
 	return lines
 }
+
+// flow puts items side by side, on as many lines as they need.
+func flow(items []line, gap, width int) []line {
+	var lines []line
+	for _, item := range items {
+		if last := len(lines) - 1; last >= 0 && lines[last].width()+gap+item.width() <= width {
+			lines[last] = spaced(gap, lines[last], item)
+		} else {
+			lines = append(lines, join(blank(1), item))
+		}
+	}
+	return lines
+}

@@ -133,7 +133,7 @@ func adviceLines(r *tuning.Report) []string {
 func notesOn(d *tuning.Dependency) []string {
 	var notes []string
 	for _, o := range overridesOf(d) {
-		notes = append(notes, o.describe(d.Instances))
+		notes = append(notes, "override "+o.describe(d.Instances))
 	}
 	if d.Sizing != nil {
 		notes = slices.Concat(notes, d.Sizing.Arithmetic, d.Sizing.Notes)

@@ -29,7 +29,9 @@ type Options struct {
 	Feed scrape.Feed
 	// Client applies changes. Without one the dashboard is read-only.
 	Client *tuning.Client
-	Story  Story
+	// Aliases are the feed's, by which a row may differ from its service's own name.
+	Aliases map[string]string
+	Story   Story
 	Terminal
 }
 
@@ -39,7 +41,7 @@ func Run(ctx context.Context, o Options) error {
 	s := newSession(ctx, o.Terminal)
 	s.model.story = o.Story
 	if o.Client != nil {
-		s.model.tuner = &tuner{client: o.Client, background: s.background, notify: s.model.notify}
+		s.model.tuner = &tuner{client: o.Client, aliases: o.Aliases, background: s.background, notify: s.model.notify}
 	}
 	s.start(func(ctx context.Context) error { return s.watch(ctx, o.Feed, o.Story) })
 	return s.run()

@@ -26,7 +26,7 @@ func (m *model) draw() []line {
 
 func (m *model) drawTop() []line {
 	a := m.screen
-	top, bannerHeight := []line{m.drawStatus(a.width)}, 1
+	top := []line{m.drawStatus(a.width)}
 	if a.height >= 16 {
 		var filter line
 		if m.board.filter != "" {
@@ -34,10 +34,8 @@ func (m *model) drawTop() []line {
 		}
 		top = append(top, m.drawTabs(a.width-filter.width()).between(filter, a.width))
 	}
-	if a.height >= 20 && a.width < 140 {
-		bannerHeight = 2
-	}
-	return append(top, drawBanner(m.board.report, a.width, bannerHeight)...)
+	// What hides and amplifies a fault comes last in the banner, so it gets the lines that it needs.
+	return append(top, drawBanner(m.board.report, a.width, min(max(a.height/8, 1), 3))...)
 }
 
 func (m *model) drawBottom() []line {
@@ -61,26 +59,23 @@ func (m *model) drawFooter(width int) line {
 	case m.notice != nil:
 		return m.notice
 	}
-	always := drawKeys([]key.Binding{keyHelp, keyQuit}, width)
-	return drawKeys(m.footerKeys(), width-always.width()-2).between(always, width)
+	corner := drawKeys([]key.Binding{keyHelp, keyQuit}, width)
+	return drawKeys(m.footerKeys(), width-corner.width()-2).between(corner, width)
 }
 
 // footerKeys are those of the moment, most useful first.
 func (m *model) footerKeys() []key.Binding {
-	var scenes, tune, play []key.Binding
+	var scenes, play, apply, edit []key.Binding
+	pause := []key.Binding{keyPause}
 	if m.story != nil {
 		scenes = []key.Binding{bind(fmt.Sprintf("1-%d", len(sceneKeys(m.story))), "scene")}
 	}
-	if m.tuner != nil && m.selection() != nil {
-		tune = tuneKeys
-	}
 	if m.player != nil {
-		play = slices.Concat([]key.Binding{keyPause}, playerKeys[:5])
+		play, pause = []key.Binding{keyPause, keyRewind, keyForward, keyNextAlert, keyFaster, keySlower}, nil
+	}
+	if m.tuner != nil && m.selection() != nil {
+		apply, edit = []key.Binding{keyApply}, []key.Binding{keyEdit, keyUndo}
 	}
 	own := m.view().keys()
-	keys := slices.Concat(scenes, play, own[:1], []key.Binding{keyNextView}, tune[:min(len(tune), 1)], own[1:], tune[min(len(tune), 1):])
-	if m.player == nil {
-		keys = append(keys, keyPause)
-	}
-	return keys
+	return slices.Concat(scenes, play, own[:1], []key.Binding{keyNextView}, apply, own[1:], edit, pause)
 }

@@ -40,9 +40,47 @@ func TestSymptomsAreGroupedUnderTheirCause(t *testing.T) {
 func TestTheBannerCalmsOnlyWhenEveryAlertIsEasing(t *testing.T) {
 	r := incident()
 	r.Causes[0].Easing, r.Alerts[0].Easing, r.Alerts[2].Easing = true, true, true
-	s := newScreen(t, 80, 24, r).shows("✗ credit is slow")
+	s := newScreen(t, 80, 24, r).shows("✗ 3 alerts", "✗ credit is slow")
 	r.Alerts[1].Easing = true
-	s.shows("i credit is slow")
+	s.shows("3 alerts easing", "i credit is slow")
+}
+
+func TestTheBannerKeepsWhatHidesAndAmplifiesAFault(t *testing.T) {
+	r := incident()
+	r.Causes[0].Message = "payment-provider-europe is failing (94.7% of attempts fail, for 12 s); 3 callers upstream are affected; " +
+		"a fallback in checkout-service hides it; retries multiply the load about 27x"
+	for _, size := range [][2]int{{80, 24}, {120, 35}, {160, 50}} {
+		newScreen(t, size[0], size[1], r).shows(r.Causes[0].Message)
+	}
+}
+
+func TestNoBreakerIsCalledClosedWhileNoSourceAnswers(t *testing.T) {
+	r := reportOf(healthy("orders", "risk"))
+	s := newScreen(t, 80, 24).shows("- breakers open")
+	s.send(r)
+	s.shows("0 breakers open")
+	r.Sources[0].Up = false
+	s.shows("- breakers open")
+}
+
+func TestTheSparklineGivesWayBeforeANameIsCut(t *testing.T) {
+	d := healthy("gateway", "recommendations")
+	d.Bulkhead.InUse, d.Bulkhead.Size = known(100), known(100)
+	newScreen(t, 80, 24, reportOf(d)).shows("gateway → recommendations closed", "141ms ■■", "100/100 106")
+}
+
+func TestASizeFromBeforeTheTroubleSaysSo(t *testing.T) {
+	d := healthy("orders", "risk")
+	d.Sizing.Baseline = true
+	newScreen(t, 80, 24, reportOf(d)).shows("(106)", "suggested pool before the trouble: 106")
+}
+
+func TestWithoutACauseTheWorstRowIsSelected(t *testing.T) {
+	a, b := healthy("a", "x"), healthy("b", "x")
+	s := newScreen(t, 80, 24, reportOf(a, b)).shows("▌ a → x")
+	b.Severity = tuning.Warning
+	s.send(reportOf(b, a))
+	s.shows("▌▲ b → x")
 }
 
 func TestTreeShowsDepthPathAndBudget(t *testing.T) {
@@ -95,6 +133,7 @@ func TestWhatIsNotKnownIsNotShownAsANumber(t *testing.T) {
 	bound.AmplificationAtLeast, bound.P99AtLeast, bound.P99Seconds = true, true, known(10.9)
 	s := newScreen(t, 90, 24, reportOf(blank, unlimited, bound))
 	s.shows("a → blank - - - - - - - a → free", "141ms ▃ 7/unlimited", "a → bound", "≥10s", "≥1.0×")
+	s.keys("end").shows("P99 ≥10 s")
 }
 
 func TestOneOpenBreakerInTwelveShows(t *testing.T) {
@@ -115,7 +154,7 @@ func TestOldFiguresShowTheirAgeAndLeaveAGapInCharts(t *testing.T) {
 	d := healthy("orders", "risk")
 	d.StaleSeconds = known(12)
 	for _, width := range []int{40, 80} {
-		newScreen(t, width, 24, reportOf(d)).shows("12s old").hides("█")
+		newScreen(t, width, 24, reportOf(d)).shows("12s old").hides("█").hides("Rate 500/s")
 	}
 }
 
@@ -144,7 +183,7 @@ func TestOverridesAndChartMarks(t *testing.T) {
 		}
 		s.send(r)
 	}
-	s.shows("◆ 1 override", "◆9m", "bulkhead.size=60 (override of 8, 9 min left)", "-9s──◆─R── ")
+	s.shows("◆ 1 override", "◆9m", "bulkhead.size=60 (configured 8, 9 min left)", "-9s──◆─R── ")
 }
 
 func TestAnOverrideLostInARestartIsPointedOut(t *testing.T) {

@@ -40,19 +40,6 @@ func drawSizing(d *tuning.Dependency, width int) []line {
 	return lines
 }
 
-// flow puts items side by side, on as many lines as they need.
-func flow(items []line, gap, width int) []line {
-	var lines []line
-	for _, item := range items {
-		if last := len(lines) - 1; last >= 0 && lines[last].width()+gap+item.width() <= width {
-			lines[last] = spaced(gap, lines[last], item)
-		} else {
-			lines = append(lines, join(blank(1), item))
-		}
-	}
-	return lines
-}
-
 // currentSize is the pool size of one instance, or the range where they differ.
 func currentSize(d *tuning.Dependency) line {
 	var sizes []float64
@@ -113,10 +100,13 @@ func drawOutcomes(d *tuning.Dependency, width int) []line {
 	} else if total == 0 {
 		lines = append(lines, muted.text(" No call has ended lately."))
 	}
-	facts := []line{
-		join(muted.text("in flight "), number(d.InFlight)),
-		join(muted.text("oldest "), latency(d.OldestCallSeconds)),
-		join(muted.text("mean "), latency(d.MeanSeconds)),
+	return append(lines, flow(callFacts(d), 3, width)...)
+}
+
+func callFacts(d *tuning.Dependency) []line {
+	facts := []line{join(muted.text("mean "), latency(d.MeanSeconds)), join(muted.text("in flight "), number(d.InFlight))}
+	if d.OldestCallSeconds.Or(0) > 0 {
+		facts = append(facts, join(muted.text("oldest "), latency(d.OldestCallSeconds)))
 	}
 	if b := d.Bulkhead; b != nil && b.QueueSize.Or(0) > 0 {
 		facts = append(facts, join(muted.text("queue "), number(b.Queued), muted.text("/"), number(b.QueueSize)))
@@ -124,7 +114,7 @@ func drawOutcomes(d *tuning.Dependency, width int) []line {
 	if b := d.Breaker; b != nil && b.FailureShare.IsKnown() {
 		facts = append(facts, join(muted.text("failed in the breaker's window "), figure(b.FailureShare, show.Percent, always(plain))))
 	}
-	return append(lines, flow(facts, 3, width)...)
+	return facts
 }
 
 // drawSettings lists the settings in force, overrides first. A value that only

@@ -10,7 +10,7 @@ import (
 )
 
 // Story is a demonstration that runs beside the dashboard. Its methods must be
-// safe for concurrent use, and return at once.
+// safe for concurrent use, and the screen waits for all but Observe.
 type Story interface {
 	// Scenes names the scenes. The digit keys pick the first nine.
 	Scenes() []string

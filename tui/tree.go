@@ -62,8 +62,8 @@ func (v *treeView) draw(b *board, a area) []line {
 	if len(hops) == 0 {
 		return a.panel(heading.text(v.name()), nil, b.noMatch(a.inside().width))
 	}
-	previewHeight := previewHeight(a.height, len(hops)+1+a.borders(), a)
-	table := a.withHeight(a.height - previewHeight)
+	preview := previewHeight(a.height, len(hops)+1+a.borders(), a)
+	table := a.withHeight(a.height - preview)
 	first, end := v.cursor.window(len(hops), table.inside().height-1)
 	var rows []row
 	for i, guide := range treeGuides(hops, first, end) {
@@ -71,7 +71,7 @@ func (v *treeView) draw(b *board, a area) []line {
 	}
 	lines := drawEdges(b, &v.cursor, treeColumns, rows, table.inside().width)
 	note := spaced(2, v.cursor.position(len(hops)), muted.text("PATH: attempts per call at the root"))
-	return append(table.panel(heading.text(v.name()), note, lines), drawPreview(b, a.withHeight(previewHeight))...)
+	return append(table.panel(heading.text(v.name()), note, lines), drawPreview(b, a.withHeight(preview))...)
 }
 
 func hopRow(b *board, h *tuning.Hop, guide string) row {

@@ -1,15 +1,13 @@
 package tui
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/resiltop/resiltop/internal/show"
 	"github.com/resiltop/resiltop/littlelaw"
@@ -17,19 +15,8 @@ import (
 	"github.com/resiltop/resiltop/tuning"
 )
 
-const (
-	// adminRequests is how many instances are asked at once.
-	adminRequests = 32
-	// undoDepth is how many changes can be taken back.
-	undoDepth = 32
-)
-
-// target is one instance of the edge being tuned, and how its last request went.
-type target struct {
-	source, url string
-	state       *resiladmin.State
-	err         error
-}
+// undoDepth is how many changes can be taken back.
+const undoDepth = 32
 
 // proposal is a change that waits for a yes.
 type proposal struct {
@@ -53,7 +40,8 @@ type change struct {
 // tuner changes settings through the services' admin endpoints. Requests run
 // in the background, so the screen never waits for one.
 type tuner struct {
-	client *tuning.Client
+	client  *tuning.Client
+	aliases map[string]string
 	// background runs work off the screen's goroutine, and what it returns on it.
 	background func(work func(context.Context) (then func()))
 	notify     func(t tone, text string)
@@ -101,7 +89,7 @@ func (t *tuner) read(r *tuning.Report, d *tuning.Dependency, next func([]target)
 	t.dialog = wait
 	t.background(func(ctx context.Context) func() {
 		targets := askAll(targets, func(to *target) (err error) {
-			to.state, err = t.client.State(ctx, to.url, d.Dependency)
+			to.state, err = t.state(ctx, to.url, d.Edge)
 			return err
 		})
 		return func() {
@@ -116,32 +104,19 @@ func (t *tuner) read(r *tuning.Report, d *tuning.Dependency, next func([]target)
 	})
 }
 
-// targetsOf gives only addresses that the report's own sources were read from.
-func targetsOf(r *tuning.Report, d *tuning.Dependency) []target {
-	urls := map[string]string{}
-	for _, s := range r.Sources {
-		urls[s.Source] = s.URL
+// state makes sure that the endpoint's guard is the row's: one page may hold
+// the metrics of several callers.
+func (t *tuner) state(ctx context.Context, url string, e tuning.Edge) (*resiladmin.State, error) {
+	state, err := t.client.State(ctx, url, e.Dependency)
+	if err == nil && cmp.Or(t.aliases[state.Caller], state.Caller) != e.Caller {
+		return nil, fmt.Errorf("the admin endpoint there is that of %s, not of %s", state.Caller, e.Caller)
 	}
-	var targets []target
-	for i := range d.PerInstance {
-		in := &d.PerInstance[i]
-		to := target{source: in.Source, url: urls[in.Source]}
-		switch {
-		case len(in.Settings) == 0:
-			to.err = errors.New("only guards of the resil library can be tuned; change this one in its own configuration")
-		case to.url == "":
-			to.err = errors.New("resiltop does not read this service itself; give its metrics URL as a source")
-		case in.StaleSeconds.IsKnown():
-			to.err = errors.New("the source is down")
-		}
-		targets = append(targets, to)
-	}
-	return targets
+	return state, err
 }
 
 func (t *tuner) apply(p proposal) {
 	c := change{p, rand.Text()}
-	request := resiladmin.Change{Caller: p.edge.Caller, Dependency: p.edge.Dependency, ID: c.id}
+	request := resiladmin.Change{Dependency: p.edge.Dependency, ID: c.id}
 	if p.reset {
 		request.Reset = []string{p.setting}
 	} else {
@@ -152,7 +127,7 @@ func (t *tuner) apply(p proposal) {
 	t.background(func(ctx context.Context) func() {
 		sent := askAll(answered(p.targets), func(to *target) error {
 			request := request
-			request.Version = to.state.Version
+			request.Caller, request.Version = to.state.Caller, to.state.Version
 			_, err := t.client.Apply(ctx, to.url, request)
 			return err
 		})
@@ -163,19 +138,18 @@ func (t *tuner) apply(p proposal) {
 				t.made = append(t.made[max(len(t.made)-undoDepth+1, 0):], c)
 			}
 			unread := slices.DeleteFunc(slices.Clone(p.targets), func(to target) bool { return to.err == nil })
-			t.conclude("Changed", c, slices.Concat(sent, unread), ". Press u to undo.")
+			t.conclude("Changed", c, slices.Concat(sent, unread), " Press u to undo.")
 		}
 	})
 }
 
 func (t *tuner) undo(c change) {
 	t.made = slices.DeleteFunc(t.made, func(made change) bool { return made.id == c.id })
-	request := resiladmin.Change{Caller: c.edge.Caller, Dependency: c.edge.Dependency, Undo: c.id}
 	t.dialog = nil
 	t.notify(muted, "Undoing…")
 	t.background(func(ctx context.Context) func() {
 		sent := askAll(c.targets, func(to *target) error {
-			_, err := t.client.Apply(ctx, to.url, request)
+			_, err := t.client.Apply(ctx, to.url, resiladmin.Change{Caller: to.state.Caller, Dependency: c.edge.Dependency, Undo: c.id})
 			return err
 		})
 		return func() {
@@ -183,7 +157,7 @@ func (t *tuner) undo(c change) {
 			if c.targets = retryable(sent, func(to target) bool { return to.err != nil && !refused(to.err) }); len(c.targets) > 0 {
 				t.made = append(t.made, c)
 			}
-			t.conclude("Restored", c, sent, ".")
+			t.conclude("Restored", c, sent, "")
 		}
 	})
 }
@@ -192,58 +166,13 @@ func (t *tuner) undo(c change) {
 func (t *tuner) conclude(did string, c change, sent []target, hint string) {
 	done, what := len(answered(sent)), c.setting+" of "+c.edge.String()
 	if done == len(sent) {
-		t.notify(good, "✓ "+did+" "+what+hint)
+		t.notify(good, "✓ "+did+" "+what+"."+hint)
 		return
 	}
 	t.notify(plain, "")
-	title := fmt.Sprintf("%s %s on %d of %s", did, what, done, show.Count(len(sent), "instance"))
+	title := fmt.Sprintf("%s %s on only %d of %d instances", did, what, done, len(sent))
+	if done == 0 {
+		title = "No instance confirms the change to " + what
+	}
 	t.dialog = &message{title: title, paragraphs: problems(sent)}
-}
-
-// askAll makes a request to each target that has no error yet, and returns copies with the errors.
-func askAll(targets []target, ask func(*target) error) []target {
-	targets = slices.Clone(targets)
-	var requests errgroup.Group
-	requests.SetLimit(adminRequests)
-	for i := range targets {
-		if to := &targets[i]; to.err == nil {
-			requests.Go(func() error {
-				to.err = ask(to)
-				return nil
-			})
-		}
-	}
-	_ = requests.Wait()
-	return targets
-}
-
-func answered(targets []target) []target {
-	return retryable(targets, func(to target) bool { return to.err == nil })
-}
-
-// retryable gives the targets to keep, ready for another request.
-func retryable(targets []target, keep func(target) bool) []target {
-	var kept []target
-	for _, to := range targets {
-		if keep(to) {
-			to.err = nil
-			kept = append(kept, to)
-		}
-	}
-	return kept
-}
-
-func refused(err error) bool {
-	_, ok := errors.AsType[*resiladmin.Refusal](err)
-	return ok
-}
-
-func problems(targets []target) []string {
-	var found []string
-	for _, to := range targets {
-		if to.err != nil {
-			found = append(found, to.source+": "+to.err.Error())
-		}
-	}
-	return found
 }

@@ -104,10 +104,25 @@ func TestEditWithATimeLimitThenReset(t *testing.T) {
 	if got := one.guard.Policy().Timeout.String(); got != "800ms" {
 		t.Fatalf("the timeout is %s", got)
 	}
-	s.keys("e").shows("▌timeout 800ms ◆ override of 1.5s,", "min left").keys("r").shows("from 800ms to 1.5s").keys("y")
+	s.keys("e").shows("▌timeout 800ms ◆ configured 1.5s,", "min left").keys("r").shows("from 800ms to 1.5s").keys("y")
 	if got := one.guard.Policy().Timeout.String(); got != "1.5s" {
 		t.Fatalf("after the reset the timeout is %s", got)
 	}
+}
+
+func TestAnAliasedServiceIsTunedAndAnotherCallersGuardIsNot(t *testing.T) {
+	one := newService(t, testToken)
+	r := reportOn(one)
+	r.Dependencies[0].Caller = "shop"
+	s := tuningScreen(t, r)
+	s.keys("a").shows("Cannot tune shop -> risk", "of orders, not of shop").keys("y", "esc")
+	one.hasSize(t, 60)
+
+	s.tuner.aliases = map[string]string{"orders": "shop"}
+	s.keys("a", "y")
+	one.hasSize(t, 106)
+	s.keys("u", "y")
+	one.hasSize(t, 60)
 }
 
 func TestAnotherOperatorsChangeIsNotOverwritten(t *testing.T) {
@@ -117,7 +132,7 @@ func TestAnotherOperatorsChangeIsNotOverwritten(t *testing.T) {
 	if _, err := s.tuner.client.Apply(t.Context(), two.url, theirs); err != nil {
 		t.Fatal(err)
 	}
-	s.keys("y").shows("on 1 of 2 instances", two.url)
+	s.keys("y").shows("on only 1 of 2 instances", two.url)
 	s.keys("esc", "u", "y")
 	one.hasSize(t, 60)
 	two.hasSize(t, 7)
@@ -127,7 +142,7 @@ func TestAChangeWhoseAnswerWasLostCanBeUndone(t *testing.T) {
 	one := newService(t, testToken)
 	s := tuningScreen(t, reportOn(one)).keys("a")
 	one.loseAnswers.Store(true)
-	s.keys("y").shows("may have been made")
+	s.keys("y").shows("No instance confirms", "may have been made")
 	one.hasSize(t, 106)
 	one.loseAnswers.Store(false)
 	s.keys("esc", "u", "y")

@@ -9,6 +9,7 @@ import (
 
 	"github.com/resiltop/resiltop/internal/cli"
 	"github.com/resiltop/resiltop/tui"
+	"github.com/resiltop/resiltop/tuning"
 )
 
 func dashboardCommand() *cobra.Command {
@@ -30,7 +31,7 @@ Without a terminal, one snapshot is printed instead.`,
   resiltop localhost:9101 http://localhost:9102/metrics
   resiltop --record incident.rec localhost:9101`,
 		Args: cobra.ArbitraryArgs,
-		RunE: func(cmd *cobra.Command, args []string) error {
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if !sources.given(args) {
 				return errors.New("name a source, as in: resiltop localhost:9101\nTo see it work, run: resiltop demo\nFor more, run: resiltop --help")
 			}
@@ -40,17 +41,17 @@ Without a terminal, one snapshot is printed instead.`,
 			if !cli.IsTerminal(cmd.OutOrStdout()) {
 				return printSnapshot(cmd, &sources, args)
 			}
-			client, err := admin.client(&sources)
-			if err != nil {
+			o := tui.Options{Aliases: sources.config.Aliases, Terminal: look.terminal(cmd)}
+			if os.Getenv(tuning.TokenVariable) != "" {
+				if o.Client, err = admin.client(&sources); err != nil {
+					return err
+				}
+			}
+			if o.Feed, err = sources.open(args); err != nil {
 				return err
 			}
-			feed, err := sources.open(args)
-			if err != nil {
-				return err
-			}
-			err = tui.Run(cmd.Context(), tui.Options{Feed: feed, Client: client, Terminal: look.terminal(cmd)})
 			// Closing ends the recording, and may fail.
-			return errors.Join(err, feed.Close())
+			return errors.Join(tui.Run(cmd.Context(), o), o.Feed.Close())
 		},
 	}
 	sources.add(cmd)

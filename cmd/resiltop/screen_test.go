@@ -114,9 +114,9 @@ func TestScreenOutlivesALostSourceAndSaysWhyOthersShowNothing(t *testing.T) {
 	t.Cleanup(hung.Close)
 	s := startTerminal(t, terminalOptions{width: 120, height: 30}, "--interval=200ms", orders.URL, hung.URL, serveText(t, "<html></html>"))
 	s.shows("orders → risk closed")
-	orders.Close()
+	orders.mux.Store(http.NewServeMux()) // closing it would free its port for another test
 	s.shows("0/3 sources up", "s old closed")
-	s.press("\x1b[Z").shows("[Sources]", "refused", "HTML", "never read").press("q").endsWell()
+	s.press("\x1b[Z").shows("[Sources]", "404", "HTML", "never read").press("q").endsWell()
 
 	startTerminal(t, standardSize, serveText(t, "go_goroutines 7\n")).shows("─ Sources", "metric").press("q").endsWell()
 }
@@ -182,9 +182,11 @@ func TestScreenTunesWithATokenAndIsReadOnlyWithout(t *testing.T) {
 	orders := serveOrders(t, map[string]resil.Policy{"risk": closedPolicy})
 	startTerminal(t, standardSize, orders.URL).shows("read-only", "orders → risk").press("e").shows("set RESILTOP_TOKEN")
 
-	s := startTerminal(t, terminalOptions{width: 80, height: 24, env: []string{"RESILTOP_TOKEN=" + screenToken}}, "--interval=200ms", orders.URL)
-	s.shows("orders → risk").press("e").shows("Settings of").press("\r800ms\rt").shows("from 1.5s to 800ms").press("y")
-	s.shows("1 override", "timeout=800ms (override of 1.5s, 9 min left)", "◆─")
+	// A wide chart keeps its marks in view for long.
+	withToken := terminalOptions{width: 200, height: 24, env: []string{"RESILTOP_TOKEN=" + screenToken}}
+	s := startTerminal(t, withToken, "--interval=300ms", "--timeout=30s", "--alias=orders=shop", orders.URL)
+	s.shows("shop → risk").press("e").shows("Settings of").press("\r800ms\rt").shows("from 1.5s to 800ms").press("y")
+	s.shows("1 override", "timeout=800ms (configured 1.5s, 9 min left)", "◆─")
 	if got := orders.guards["risk"].Policy().Timeout.String(); got != "800ms" {
 		t.Errorf("the service's timeout is %s", got)
 	}
@@ -193,14 +195,14 @@ func TestScreenTunesWithATokenAndIsReadOnlyWithout(t *testing.T) {
 		t.Errorf("after undo the timeout is %s, or the token was on the screen", got)
 	}
 
-	s.press("e").shows("Settings of").press("\r900ms\ry").shows("timeout=900ms (override of 1.5s, no expiry)")
+	s.press("e").shows("Settings of").press("\r900ms\ry").shows("timeout=900ms (configured 1.5s, until reset)")
 	orders.restart(t)
 	s.shows("1 override lost", "timeout=900ms was lost in a restart", "R─")
 }
 
 func TestScreenOfTheDemoTakesADigitForAScene(t *testing.T) {
 	t.Parallel()
-	s := startTerminal(t, standardSize, "demo").shows("risk → credit closed", "1 All is well", "1-6 scene")
+	s := startTerminal(t, standardSize, "demo").shows("risk → credit", "1-6 scene")
 	s.press("5").shows("5 recommendations is dead").press("q").endsWell()
 }
 
@@ -222,13 +224,6 @@ func TestScreenRecordsAndReplays(t *testing.T) {
 	s.press("p]").shows("ended", "1 breaker open", "1 alert", "orders → risk forced")
 	s.press("[").shows("paused", "0 breakers open", "0:00 /").press("a").shows("This is a recording").press("q").endsWell()
 
-	for _, c := range [][]string{{"alert    orders -> risk: "}, {"# ", "--summary"}} {
-		var out strings.Builder
-		root := rootCommand()
-		root.SetOut(&out)
-		root.SetArgs(append([]string{"replay", recording}, c[1:]...))
-		if err := root.ExecuteContext(t.Context()); err != nil || !strings.Contains(out.String(), c[0]) || !strings.Contains(out.String(), "forced") {
-			t.Errorf("replay %v printed %q, %v", c[1:], &out, err)
-		}
-	}
+	expectCommand(t, "replay "+recording, 0, "alert    orders -> risk: ", "forced")
+	expectCommand(t, "replay --summary "+recording, 0, "# ", "forced")
 }

@@ -19,17 +19,9 @@ func (f *adminFlags) add(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.allowHTTP, "allow-http", false, "send the admin token over plain HTTP beyond loopback")
 }
 
-// client returns nil when there is no token.
-func (f *adminFlags) client(sources *sourceFlags) (*tuning.Client, error) {
-	if os.Getenv(tuning.TokenVariable) == "" {
-		return nil, nil
-	}
-	return f.newClient(sources)
-}
-
-// newClient takes only the TLS settings from the sources' HTTP settings: their
+// client takes only the TLS settings from the sources' HTTP settings: their
 // credentials are for the metrics.
-func (f *adminFlags) newClient(sources *sourceFlags) (*tuning.Client, error) {
+func (f *adminFlags) client(sources *sourceFlags) (*tuning.Client, error) {
 	tls, err := sources.tlsConfig()
 	if err != nil {
 		return nil, err

@@ -1,0 +1,114 @@
+package tui
+
+import (
+	"github.com/resiltop/resiltop/internal/show"
+	"github.com/resiltop/resiltop/tuning"
+)
+
+// row is one line of a table: an edge, a hop of the tree, or an instance.
+type row struct {
+	*tuning.Figures
+	name      func(width int) line
+	edge      tuning.Edge
+	instances int
+	// down counts the instances left out of the figures, as their sources are down.
+	down          int
+	sizing        *tuning.Sizing
+	undersized    bool
+	overrides     []override
+	lostOverrides int
+	hop           *tuning.Hop
+	history       history
+}
+
+func edgeRow(d *tuning.Dependency, h history) row {
+	return row{
+		Figures: &d.Figures, edge: d.Edge, instances: d.Instances, down: d.StaleInstances, history: h,
+		name:   func(width int) line { return edgeNameIn(d.Edge, width) },
+		sizing: d.Sizing, undersized: undersized(d.PerInstance...), overrides: overridesOf(d), lostOverrides: len(d.LostOverrides),
+	}
+}
+
+// need says how late a column gives way on a narrow screen.
+type need int
+
+const (
+	extra    need = iota // shown only when the graphics have room to grow
+	optional             // gives way before a name is cut, as does any column of nothing but dashes
+	useful
+	wanted
+	important
+	essential
+)
+
+// column has either a cell, and is as wide as its widest one, or a graphic,
+// which grows from least to most cells. One with nothing in it is left out.
+type column struct {
+	title       string
+	need        need
+	left        bool
+	least, most int
+	cell        func(r *row) line
+	graphic     func(r *row, width int) line
+}
+
+var (
+	ageColumn = column{title: "SOURCE", need: essential, cell: func(r *row) line { return staleCell(r.Figures, r.down) }}
+
+	instancesColumn = column{title: "INST", need: extra, cell: func(r *row) line {
+		if r.instances < 2 {
+			return nil
+		}
+		return plain.text(show.Number(float64(r.instances)))
+	}}
+
+	breakerColumn = column{title: "BREAKER", need: essential, left: true, least: 10, cell: func(r *row) line { return breakerCell(r.Breaker, r.instances) }}
+
+	// A saved page has no rates, but may have the share in the breaker's own window.
+	failingColumn = column{title: "FAILING", need: useful, cell: func(r *row) line {
+		if r.ErrorShare.IsKnown() || r.Breaker == nil || !r.Breaker.FailureShare.IsKnown() {
+			return nil
+		}
+		return figure(r.Breaker.FailureShare, show.Percent, errorTone)
+	}}
+
+	rateColumn = column{title: "RATE", need: wanted, cell: func(r *row) line { return number(r.Rate) }}
+
+	errorsColumn = column{title: "ERR", need: important, least: 4, cell: func(r *row) line { return figure(r.ErrorShare, shortPercent, errorTone) }}
+
+	fallbackColumn = column{title: "FALLBACK", need: extra, cell: func(r *row) line { return figure(r.FallbackRate, show.Rate, warnIfAny) }}
+
+	meanColumn = column{title: "MEAN", need: extra, least: 5, cell: func(r *row) line { return latency(r.MeanSeconds) }}
+
+	p99Column = column{title: "P99", need: important, least: 5, cell: func(r *row) line {
+		return bounded(r.P99Seconds, r.P99AtLeast, shortSeconds, always(plain))
+	}}
+
+	sparkColumn = column{need: optional, left: true, least: 4, most: 24, graphic: func(r *row, width int) line {
+		return sparkline(r.history.series(r.edge, p99Seconds, width))
+	}}
+
+	barColumn = column{title: "POOL", need: useful, left: true, least: 4, most: 16, graphic: func(r *row, width int) line { return poolBar(r.Bulkhead, width) }}
+
+	slotsColumn = column{title: "SLOTS", need: wanted, least: 6, cell: func(r *row) line { return slotsCell(r.Figures) }}
+
+	rejectedColumn = column{title: "REJECTED", need: extra, cell: func(r *row) line {
+		if r.Bulkhead == nil {
+			return dash
+		}
+		return figure(r.Bulkhead.RejectRate, show.Rate, warnIfAny)
+	}}
+
+	suggestedColumn = column{title: "SUGG", need: wanted, cell: func(r *row) line { return suggestedCell(r.sizing, r.undersized) }}
+
+	amplificationColumn = column{title: "AMP", need: wanted, least: 4, cell: func(r *row) line {
+		return bounded(r.Amplification, r.AmplificationAtLeast, times, amplificationTone)
+	}}
+)
+
+func warnIfAny(rate float64) tone {
+	if rate > 0 {
+		return warning
+	}
+	return muted
+}

@@ -1,0 +1,70 @@
+package tui
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/resiltop/resiltop/internal/show"
+)
+
+// roundDown keeps two digits of a lower bound, so that it stays true.
+func roundDown(n float64) float64 {
+	if n <= 0 {
+		return n
+	}
+	lastDigit := math.Pow(10, math.Floor(math.Log10(n))-1)
+	return math.Floor(n/lastDigit+1e-9) * lastDigit
+}
+
+func tight(s string) string { return strings.ReplaceAll(s, " ", "") }
+
+// twoDigits rounds a number under 100, where a third digit is not worth its cell.
+func twoDigits(n float64) float64 {
+	switch {
+	case n >= 10:
+		return math.Round(n)
+	case n >= 0.95:
+		return math.Round(n*10) / 10
+	}
+	return n
+}
+
+// shortPercent never rounds up to 100%.
+func shortPercent(share float64) string {
+	if share < 0.995 {
+		share = twoDigits(share*100) / 100
+	}
+	return show.Percent(share)
+}
+
+func shortSeconds(s float64) string {
+	if s < 1 {
+		return tight(show.Seconds(twoDigits(s*1000) / 1000))
+	}
+	return tight(show.Seconds(twoDigits(s)))
+}
+
+func times(n float64) string {
+	if n >= 9.95 {
+		return fmt.Sprintf("%.0f×", n)
+	}
+	return fmt.Sprintf("%.1f×", n)
+}
+
+func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
+
+// shortAge fits a duration into three cells.
+func shortAge(d time.Duration) string {
+	switch {
+	case d < 100*time.Second:
+		return strconv.Itoa(int(max(d, 0).Seconds())) + "s"
+	case d < 100*time.Minute:
+		return strconv.Itoa(int(d.Minutes())) + "m"
+	case d < 100*time.Hour:
+		return strconv.Itoa(int(d.Hours())) + "h"
+	}
+	return strconv.Itoa(int(d.Hours()/24)) + "d"
+}
