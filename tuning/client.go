@@ -126,11 +126,6 @@ func (c *Client) Apply(ctx context.Context, source string, change resiladmin.Cha
 	return exchange[resiladmin.Result](ctx, c, http.MethodPost, source, "", body)
 }
 
-// Undo takes back a change. What it replaced comes back, with the time that it had left.
-func (c *Client) Undo(ctx context.Context, source string, made *resiladmin.Result) (*resiladmin.Result, error) {
-	return c.Apply(ctx, source, resiladmin.Change{Caller: made.After.Caller, Dependency: made.After.Dependency, Undo: made.ID})
-}
-
 // AdminURL finds the admin endpoint beside a metrics URL or host:port. A URL
 // that ends in /resil/ is taken as it is. Credentials in it are dropped.
 func AdminURL(source string) (*url.URL, error) {

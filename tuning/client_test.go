@@ -120,7 +120,7 @@ func TestClientChangesAndUndoesOverTLS(t *testing.T) {
 	if refusal, ok := errors.AsType[*resiladmin.Refusal](err); !ok || refusal.Reason != resiladmin.Stale {
 		t.Errorf("an old version gave %v", err)
 	}
-	if _, err := client.Undo(t.Context(), server.URL, made); err != nil || guard.Policy().Bulkhead.Size != 40 {
+	if _, err := client.Apply(t.Context(), server.URL, resiladmin.Change{Dependency: name, Undo: made.ID}); err != nil || guard.Policy().Bulkhead.Size != 40 {
 		t.Errorf("undo left %s, %v", guard.Policy(), err)
 	}
 }

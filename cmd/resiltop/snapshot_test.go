@@ -17,7 +17,7 @@ func runResiltop(t *testing.T, args ...string) (status int, stdout, stderr strin
 	t.Helper()
 	var out, errOut strings.Builder
 	root := rootCommand()
-	root.SetArgs(args)
+	root.SetArgs(append([]string{}, args...)) // nil would mean the test's own
 	root.SetOut(&out)
 	root.SetErr(&errOut)
 	return cli.Run(t.Context(), root), out.String(), errOut.String()
@@ -49,7 +49,7 @@ func TestOnlyCheckExitsWithOneOnAnAlert(t *testing.T) {
 		{[]string{"snapshot", open, dead}, 0},
 		{[]string{open}, 0}, // the dashboard, without a terminal
 	} {
-		status, stdout, stderr := runResiltop(t, append(c.args, "--window=200ms", "--interval=100ms")...)
+		status, stdout, stderr := runResiltop(t, append(c.args, "--window=200ms", "--interval=100ms", "--timeout=30s")...)
 		if status != c.status || !strings.Contains(stdout, "orders -> risk") {
 			t.Errorf("%v exited %d, want %d and a row:\n%s%s", c.args, status, c.status, stdout, stderr)
 		}
@@ -58,7 +58,7 @@ func TestOnlyCheckExitsWithOneOnAnAlert(t *testing.T) {
 
 func TestSnapshotJSONGivesNullForWhatIsUnknown(t *testing.T) {
 	t.Parallel()
-	_, stdout, stderr := runResiltop(t, "snapshot", "--json", "--window=200ms", "--interval=100ms", serveGuard(t, resil.Policy{}))
+	_, stdout, stderr := runResiltop(t, "snapshot", "--json", "--window=200ms", "--interval=100ms", "--timeout=30s", serveGuard(t, resil.Policy{}))
 	var got struct {
 		Dependencies []map[string]json.RawMessage
 		Alerts       json.RawMessage
@@ -86,7 +86,7 @@ func TestAnUnreadableSourceNamesItsCause(t *testing.T) {
 	for source, cause := range map[string]string{
 		testprog.FreeAddress(t): "refused", server.URL + "/gone": "404", server.URL + "/html": "HTML", server.URL + "/other": "resil",
 	} {
-		status, stdout, stderr := runResiltop(t, "snapshot", "--window=200ms", "--interval=100ms", source)
+		status, stdout, stderr := runResiltop(t, "snapshot", "--window=200ms", "--interval=100ms", "--timeout=30s", source)
 		if status != 2 || stdout != "" || !strings.Contains(strings.TrimPrefix(stderr, "resiltop"), cause) {
 			t.Errorf("%s exited %d, want 2 and %q:\n%s%s", source, status, cause, stdout, stderr)
 		}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -12,11 +13,12 @@ import (
 
 	"github.com/resiltop/resiltop/internal/cli"
 	"github.com/resiltop/resiltop/resil/resiladmin"
+	"github.com/resiltop/resiltop/scrape"
 	"github.com/resiltop/resiltop/tuning"
 )
 
 type tuneFlags struct {
-	adminFlags
+	admin                     adminFlags
 	sources                   sourceFlags
 	dependency, undo, version string
 	ttl                       time.Duration
@@ -29,22 +31,23 @@ func tuneCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "tune SOURCE... [DEPENDENCY [SETTING=VALUE...]]",
 		Short: "Change a running service's settings, or show what has been changed",
-		Long: `Changes a guard's settings through the admin endpoint, which it finds at /resil/
-beside each metrics URL or host:port. Without a change, it shows what differs
-from the configured policy. The token comes from ` + tuning.TokenVariable + `.
-DEPENDENCY is a guard's NAME, or CALLER/NAME.
+		Long: `Change a guard's settings through the admin endpoint, at /resil/ beside each
+metrics URL or host:port. Without a change, show what differs from the
+configured policy. The token comes from ` + tuning.TokenVariable + `. DEPENDENCY is a
+guard's NAME, or CALLER/NAME.
 
-It exits 1 if any instance refused or was not reached, and 2 if none answered.`,
-		Example: `  resiltop tune --ttl 10m 127.0.0.1:9101 risk bulkhead.size=60
-  resiltop tune 127.0.0.1:9101 risk breaker.force=open     # =auto releases it
-  resiltop tune 127.0.0.1:9101 risk degrade=on retry=off
-  resiltop tune 127.0.0.1:9101                             # what differs
-  resiltop tune --export 127.0.0.1:9101                    # the same, as YAML
-  resiltop tune --reset 127.0.0.1:9101 127.0.0.1:9102 risk`,
+The exit status is 1 if any instance refused or was not reached, and 2 if none
+answered. The examples run on: resiltop demo --serve --port 9101`,
+		Example: `  resiltop tune --ttl 10m localhost:9102 risk bulkhead.size=60
+  resiltop tune localhost:9102 risk breaker.force=open     # =auto releases it
+  resiltop tune localhost:9103 credit degrade=on retry=off
+  resiltop tune localhost:9102 localhost:9103              # what differs
+  resiltop tune --export localhost:9102                    # the same, as YAML
+  resiltop tune --reset localhost:9102 risk`,
 		RunE:              flags.run,
 		ValidArgsFunction: completeSetting,
 	}
-	flags.add(cmd)
+	flags.admin.add(cmd)
 	set := cmd.Flags()
 	set.DurationVar(&flags.ttl, "ttl", 0, "have the service take the change back after this long")
 	set.BoolVar(&flags.reset, "reset", false, "go back to the configured policy")
@@ -78,7 +81,7 @@ func (f *tuneFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	client, err := f.newClient(&f.sources)
+	client, err := f.admin.client(&f.sources)
 	if err != nil {
 		return err
 	}
@@ -105,6 +108,39 @@ func (f *tuneFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	return tuneStatus(answers)
+}
+
+const dnsPrefix = "dns+"
+
+// locate starts an answer for each admin endpoint, once however often it is named.
+func (f *tuneFlags) locate(ctx context.Context, sources []string) ([]answer, error) {
+	var answers []answer
+	if len(f.sources.config.Lists) > 0 || slices.ContainsFunc(sources, func(s string) bool { return strings.HasPrefix(s, dnsPrefix) }) {
+		// One short read of the metrics gives the instances behind lists and names.
+		var statuses []scrape.SourceStatus
+		f.sources.config.Window = 100 * time.Millisecond
+		if err := f.sources.observe(ctx, sources, func(s *scrape.Snapshot) { statuses = s.Sources }); err != nil {
+			return nil, err
+		}
+		sources = nil
+		for _, status := range statuses {
+			if status.URL != "" {
+				sources = append(sources, status.URL)
+			} else {
+				answers = append(answers, answer{Source: status.Source, Error: cmp.Or(status.Problem, "it is no running service")})
+			}
+		}
+	}
+	for _, source := range sources {
+		admin, err := tuning.AdminURL(source)
+		if err != nil {
+			return nil, err
+		}
+		if !slices.ContainsFunc(answers, func(a answer) bool { return a.Source == admin.String() }) {
+			answers = append(answers, answer{Source: admin.String()})
+		}
+	}
+	return answers, nil
 }
 
 func ask(ctx context.Context, client *tuning.Client, source string, change resiladmin.Change) answer {

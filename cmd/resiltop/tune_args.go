@@ -1,21 +1,17 @@
 package main
 
 import (
-	"cmp"
-	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/resiltop/resiltop/resil"
 	"github.com/resiltop/resiltop/resil/resiladmin"
-	"github.com/resiltop/resiltop/scrape"
 	"github.com/resiltop/resiltop/tuning"
 )
 
@@ -49,7 +45,7 @@ func (f *tuneFlags) parse(args []string) (sources []string, change resiladmin.Ch
 	}
 	for _, name := range names {
 		if _, err := tuning.AdminURL(strings.TrimPrefix(name, dnsPrefix)); err != nil || !sourcePattern.MatchString(name) {
-			return nil, change, fmt.Errorf("argument %d is not a metrics URL or host:port; the form is: tune 127.0.0.1:9101 risk bulkhead.size=60", slices.Index(args, name)+1)
+			return nil, change, fmt.Errorf("argument %d is not a metrics URL or host:port; the form is: tune localhost:9102 risk bulkhead.size=60", slices.Index(args, name)+1)
 		}
 	}
 	return names, change, f.check(names, change)
@@ -66,44 +62,11 @@ func completeSetting(_ *cobra.Command, args []string, _ string) ([]string, cobra
 	return names, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
 }
 
-const dnsPrefix = "dns+"
-
-// locate starts an answer for each admin endpoint, once however often it is named.
-func (f *tuneFlags) locate(ctx context.Context, sources []string) ([]answer, error) {
-	var answers []answer
-	if len(f.sources.config.Lists) > 0 || slices.ContainsFunc(sources, func(s string) bool { return strings.HasPrefix(s, dnsPrefix) }) {
-		// One short read of the metrics gives the instances behind lists and names.
-		var statuses []scrape.SourceStatus
-		f.sources.config.Window = 100 * time.Millisecond
-		if err := f.sources.observe(ctx, sources, func(s *scrape.Snapshot) { statuses = s.Sources }); err != nil {
-			return nil, err
-		}
-		sources = nil
-		for _, status := range statuses {
-			if status.URL != "" {
-				sources = append(sources, status.URL)
-			} else {
-				answers = append(answers, answer{Source: status.Source, Error: cmp.Or(status.Problem, "it is no running service")})
-			}
-		}
-	}
-	for _, source := range sources {
-		admin, err := tuning.AdminURL(source)
-		if err != nil {
-			return nil, err
-		}
-		if !slices.ContainsFunc(answers, func(a answer) bool { return a.Source == admin.String() }) {
-			answers = append(answers, answer{Source: admin.String()})
-		}
-	}
-	return answers, nil
-}
-
 func (f *tuneFlags) check(sources []string, change resiladmin.Change) error {
 	actions := countActions(change)
 	switch {
 	case !f.sources.given(sources):
-		return errors.New("name a service's metrics URL or host:port, as in: tune 127.0.0.1:9101 risk bulkhead.size=60")
+		return errors.New("name a service's metrics URL or host:port, as in: tune localhost:9102 risk bulkhead.size=60")
 	case actions > 1:
 		return errors.New("do one thing at a time: set values, --unset, --reset or --undo")
 	case actions == 1 && change.Dependency == "":

@@ -5,10 +5,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"regexp"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -65,9 +62,11 @@ func printChange(w io.Writer, source string, change *resiladmin.Result) {
 		printLine(w, "  the settings in force stay the same")
 	}
 	for _, old := range change.Before.Overrides {
-		same := func(o resiladmin.Override) bool { return o.Setting == old.Setting && o.At.Equal(old.At) }
-		if !slices.ContainsFunc(after.Overrides, same) {
-			printLine(w, "  replaced %s=%s, set by %s", old.Setting, old.Value, cmp.Or(old.Operator, "someone unnamed"))
+		switch i := slices.IndexFunc(after.Overrides, func(o resiladmin.Override) bool { return o.Setting == old.Setting }); {
+		case i < 0:
+			printLine(w, "  removed %s=%s, set by %s", old.Setting, old.Value, operatorOf(old))
+		case !after.Overrides[i].At.Equal(old.At):
+			printLine(w, "  replaced %s=%s, set by %s", old.Setting, old.Value, operatorOf(old))
 		}
 	}
 	printOverrides(w, after)
@@ -119,53 +118,7 @@ func describeOverride(o resiladmin.Override) string {
 		left := time.Duration(*o.SecondsLeft * float64(time.Second)).Round(time.Second)
 		lasts = fmt.Sprintf("back to %s in %s", o.Then, show.Age(left))
 	}
-	return fmt.Sprintf("configured %s; %s; by %s", cmp.Or(o.Configured, "none"), lasts, cmp.Or(o.Operator, "someone unnamed"))
+	return fmt.Sprintf("configured %s; %s; by %s", cmp.Or(o.Configured, "none"), lasts, operatorOf(o))
 }
 
-// exportOverrides writes the instances' overrides as one policy file.
-func exportOverrides(w io.Writer, answers []answer) error {
-	caller := ""
-	overrides := map[string][]resiladmin.Override{}
-	for _, a := range answers {
-		for _, guard := range a.Guards {
-			if caller = cmp.Or(caller, guard.Caller); caller != guard.Caller {
-				return fmt.Errorf("a policy file is for one service; export %s and %s apart", caller, guard.Caller)
-			}
-			for _, o := range guard.Overrides {
-				seen := overrides[guard.Dependency]
-				i := slices.IndexFunc(seen, func(s resiladmin.Override) bool { return s.Setting == o.Setting })
-				if i < 0 {
-					overrides[guard.Dependency] = append(seen, o)
-				} else if seen[i].Value != o.Value {
-					return fmt.Errorf("the instances differ on %s of %s (%s and %s); export the one that is right", o.Setting, guard.Dependency, seen[i].Value, o.Value)
-				}
-			}
-		}
-	}
-	if len(overrides) == 0 {
-		if caller != "" {
-			printLine(w, "# %s has no overrides", caller)
-		}
-		return nil
-	}
-	printLine(w, "caller: %s", yamlWord(caller))
-	printLine(w, "guards:")
-	for _, dependency := range slices.Sorted(maps.Keys(overrides)) {
-		printLine(w, "  %s:", yamlWord(dependency))
-		// Sorted, "retry: off" comes before the retry settings that were put on top of it.
-		slices.SortFunc(overrides[dependency], func(a, b resiladmin.Override) int { return strings.Compare(a.Setting, b.Setting) })
-		for _, o := range overrides[dependency] {
-			printLine(w, "    %s: %s  # %s", yamlWord(o.Setting), yamlWord(o.Value), describeOverride(o))
-		}
-	}
-	return nil
-}
-
-var plainWord = regexp.MustCompile(`^\w[\w.-]*$`)
-
-func yamlWord(text string) string {
-	if plainWord.MatchString(text) && !strings.EqualFold(text, "null") {
-		return text
-	}
-	return strconv.Quote(text)
-}
+func operatorOf(o resiladmin.Override) string { return cmp.Or(o.Operator, "someone unnamed") }

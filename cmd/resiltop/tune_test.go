@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/resiltop/resiltop/internal/cli"
+	"github.com/resiltop/resiltop/fixtures"
 	"github.com/resiltop/resiltop/resil"
 	"github.com/resiltop/resiltop/resil/resilyaml"
 	"github.com/resiltop/resiltop/tuning"
@@ -43,13 +43,8 @@ func startTunable(t *testing.T, token string) (string, *resil.Guard) {
 // streams, and returns its standard output.
 func expectCommand(t *testing.T, line string, status int, texts ...string) string {
 	t.Helper()
-	var out, errs strings.Builder
-	root := rootCommand()
-	root.SetArgs(strings.Fields(line))
-	root.SetOut(&out)
-	root.SetErr(&errs)
-	got := cli.Run(t.Context(), root)
-	all := out.String() + errs.String()
+	got, stdout, stderr := runResiltop(t, strings.Fields(line)...)
+	all := stdout + stderr
 	if got != status || strings.Contains(all, tuneToken) || strings.Contains(all, "\x1b") {
 		t.Errorf("%s: status %d, want %d, and neither the token nor an escape in:\n%s", line, got, status, all)
 	}
@@ -58,7 +53,7 @@ func expectCommand(t *testing.T, line string, status int, texts ...string) strin
 			t.Errorf("%s: no %q in:\n%s", line, text, all)
 		}
 	}
-	return out.String()
+	return stdout
 }
 
 func savedAs(t *testing.T, name, text string) string {
@@ -87,7 +82,7 @@ func TestTuneSetsShowsExportsAndResets(t *testing.T) {
 		t.Errorf("exported %s\nin force %s", policy, guard.Policy())
 	}
 
-	expectCommand(t, "tune --unset degrade,breaker "+address+" risk", 0, "degrade true -> false", "breaker.force open -> auto")
+	expectCommand(t, "tune --unset degrade,breaker "+address+" risk", 0, "degrade true -> false", "breaker.force open -> auto", "removed degrade=true")
 	expectCommand(t, "tune --reset "+address+" risk", 0, "runs as configured")
 	if guard.Policy() != configured {
 		t.Errorf("after a reset: %s", guard.Policy())
@@ -99,8 +94,9 @@ func TestTuneReportsEachInstanceAndUndoesOnlyItsOwnChange(t *testing.T) {
 	second, secondGuard := startTunable(t, tuneToken)
 	locked, lockedGuard := startTunable(t, "another")
 	expectCommand(t, "tune "+second+" risk bulkhead.size=45", 0)
+	expectCommand(t, "tune --export "+first+" "+second, 2, "one has no overrides", "has bulkhead.size=45")
 	out := expectCommand(t, "tune "+first+" http://"+first+"/metrics "+locked+" risk bulkhead.size=60", 1, "refused: wrong token", "Applied on 1 of 2")
-	expectCommand(t, "tune --export "+first+" "+second, 2, "instances differ on bulkhead.size")
+	expectCommand(t, "tune --export "+first+" "+second, 2, "instances differ on risk: one has bulkhead.size=60", "has bulkhead.size=45")
 	undo := regexp.MustCompile(`--undo \w+`).FindString(out)
 	expectCommand(t, "tune "+undo+" "+first+" "+second+" risk", 1, "bulkhead.size 60 -> 40", "no such change")
 	for guard, want := range map[*resil.Guard]int{firstGuard: 40, secondGuard: 45, lockedGuard: 40} {
@@ -109,6 +105,7 @@ func TestTuneReportsEachInstanceAndUndoesOnlyItsOwnChange(t *testing.T) {
 		}
 	}
 	expectCommand(t, "tune --sources "+savedAs(t, "list", first+"\n"+second+"\n")+" risk bulkhead.size=70", 0, "Applied on 2 of 2")
+	expectCommand(t, "tune --export "+first+" "+second, 0, "risk:\n    bulkhead.size: 70  #")
 }
 
 func TestTuneComparesVersions(t *testing.T) {
@@ -159,6 +156,42 @@ func TestTuneTakesADependencyAsSizePrintsIt(t *testing.T) {
 	if size := guard.Policy().Bulkhead.Size; size != 60 {
 		t.Errorf("the pool has %d slots, want 60", size)
 	}
+}
+
+func TestTheExamplesOfTuneRunOnTheDemoShop(t *testing.T) {
+	t.Setenv(tuning.TokenVariable, tuneToken)
+	shop, err := fixtures.Start(fixtures.Config{Token: tuneToken})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer shop.Close()
+	addresses := strings.NewReplacer("localhost:9102", shop.Orders.MetricsURL(), "localhost:9103", shop.Risk.MetricsURL())
+	for example := range strings.Lines(tuneCommand().Example) {
+		example, _, _ = strings.Cut(addresses.Replace(example), "#")
+		if strings.Contains(example, "localhost") {
+			t.Fatalf("%s names no service of the shop", example)
+		}
+		expectCommand(t, strings.TrimPrefix(example, "  resiltop"), 0)
+	}
+}
+
+func FuzzTuneArguments(f *testing.F) {
+	f.Add("localhost:9102 risk bulkhead.size=60")
+	f.Add("http://me:pw@orders/metrics?a=b dns+orders:80 orders/db:5432 retry=off =")
+	f.Fuzz(func(t *testing.T, line string) {
+		args := strings.Split(line, " ")
+		sources, change, err := new(tuneFlags).parse(args)
+		if err != nil {
+			return
+		}
+		used := len(sources) + len(change.Set)
+		if change.Dependency != "" {
+			used++
+		}
+		if used != len(args) {
+			t.Errorf("%q gave the sources %q and %+v", args, sources, change)
+		}
+	})
 }
 
 func TestTheShellCompletesSettingsAndRules(t *testing.T) {
