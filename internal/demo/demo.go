@@ -9,6 +9,7 @@ import (
 
 	"github.com/resiltop/resiltop/fixtures"
 	"github.com/resiltop/resiltop/load"
+	"github.com/resiltop/resiltop/resil/resiladmin"
 	"github.com/resiltop/resiltop/scrape"
 	"github.com/resiltop/resiltop/tuning"
 )
@@ -66,6 +67,15 @@ func Start(shopConfig fixtures.Config, feedConfig scrape.Config, traffic Traffic
 		d.loadDone <- err
 	}()
 	return d, nil
+}
+
+func (d *Demo) resetGuards(r *tuning.Report) (err error) {
+	for _, row := range r.Dependencies {
+		reset := resiladmin.Change{Dependency: row.Dependency, ResetAll: true}
+		_, failed := d.Client.Apply(context.Background(), row.PerInstance[0].Source, reset)
+		err = errors.Join(err, failed)
+	}
+	return err
 }
 
 // Close stops everything, and waits for it.

@@ -1,14 +1,12 @@
 package demo
 
 import (
-	"context"
 	"errors"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/resiltop/resiltop/internal/show"
-	"github.com/resiltop/resiltop/resil/resiladmin"
 	"github.com/resiltop/resiltop/tuning"
 )
 
@@ -27,10 +25,11 @@ type phase int
 const (
 	recovering phase = iota // healed, and waiting for the last scene's alerts to clear
 	playing
-	tuned // the suggested size has been applied
+	tuned // the pool has been resized
 )
 
-// Story moves the shop from scene to scene as the reports come. It is safe for concurrent use.
+// Story moves the shop from scene to scene as the reports come, and takes its
+// time from them. It is safe for concurrent use.
 type Story struct {
 	demo *Demo
 	pace Pace
@@ -38,15 +37,15 @@ type Story struct {
 	mu     sync.Mutex
 	scene  int
 	phase  phase
-	since  time.Time // of the phase
-	picked bool      // the user chose this scene, so it stays
+	lasted time.Duration // of the phase
+	picked bool          // the user chose this scene, so it stays
 	last   *tuning.Report
 	err    error
 }
 
 // NewStory returns a story at its first scene.
 func NewStory(d *Demo, pace Pace) *Story {
-	return &Story{demo: d, pace: pace, phase: playing, since: time.Now(), last: new(tuning.Report)}
+	return &Story{demo: d, pace: pace, phase: playing, last: new(tuning.Report)}
 }
 
 // Scenes names the scenes.
@@ -56,23 +55,36 @@ func (s *Story) Scenes() []string { return SceneNames() }
 func (s *Story) Current() (scene int, caption string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	caption = scenes[s.scene].Caption
+	return s.scene, s.caption()
+}
+
+func (s *Story) caption() string {
+	scene := scenes[s.scene]
 	switch {
 	case s.err != nil:
-		return s.scene, "The demo broke: " + s.err.Error()
+		return "The demo broke: " + s.err.Error()
 	case s.phase == recovering:
-		caption = "The shop is mended, and recovers for this scene."
-	case s.phase == tuned:
-		caption = "The pool grew with calls in flight, and no restart."
-	case scenes[s.scene].tunable:
-		return s.scene, caption + " Press a to apply the size."
+		return "Next: " + scene.Name + ", once the shop has recovered." + s.usersErrors()
+	case !scene.tunable:
+		return scene.Caption + s.usersErrors()
+	case !s.resized():
+		return scene.Caption + " Press a to apply the size."
 	}
+	pool := s.smallPool().Bulkhead
+	caption := "The pool now has " + show.Number(pool.Size.Or(0)) + " slots, with no restart."
+	if rate, ok := pool.RejectRate.Get(); ok {
+		caption += " Rejected: " + show.Rate(rate)
+	}
+	return caption
+}
+
+func (s *Story) usersErrors() string {
 	for _, service := range s.last.Services {
 		if share, ok := service.ErrorShare.Get(); ok && service.Name == s.demo.Shop.Gateway.Name() {
-			caption += " Users' errors: " + show.Percent(share)
+			return " Users' errors: " + show.Percent(share)
 		}
 	}
-	return s.scene, caption
+	return ""
 }
 
 // Play goes to a scene and stays there. The first scene starts the story again.
@@ -85,16 +97,29 @@ func (s *Story) Play(scene int) {
 
 // Observe moves the story on when the report says that it is time.
 func (s *Story) Observe(r *tuning.Report) {
+	var err error
+	if s.isRecovering() {
+		// What the user has tuned would keep its alerts up, and spoil the scene.
+		err = s.demo.resetGuards(r)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.err = errors.Join(s.err, err)
+	if !s.last.At.IsZero() {
+		s.lasted += r.At.Sub(s.last.At)
+	}
 	s.last = r
+	waitsForSize := s.phase == playing && scenes[s.scene].tunable
 	switch {
-	case s.phase == recovering && (len(r.Alerts) == 0 || time.Since(s.since) > longestRecovery):
-		s.enter(playing)
-		s.err = errors.Join(s.err, s.dropOverrides(), scenes[s.scene].Stage(s.demo.Shop))
-	case s.phase == playing && scenes[s.scene].tunable && s.resized():
+	case s.phase == recovering:
+		if len(r.Alerts) == 0 || s.lasted > longestRecovery {
+			s.enter(playing)
+			s.err = errors.Join(s.err, scenes[s.scene].Stage(s.demo.Shop))
+		}
+	case waitsForSize && s.resized():
 		s.enter(tuned)
-	case s.phase != recovering && !s.picked && s.over():
+	case s.picked:
+	case waitsForSize && s.lasted >= s.pace.Tuning, !waitsForSize && s.lasted >= s.pace.Scene:
 		s.recoverFor((s.scene + 1) % len(scenes))
 	}
 }
@@ -106,14 +131,13 @@ func (s *Story) Err() error {
 	return s.err
 }
 
-func (s *Story) enter(p phase) { s.phase, s.since = p, time.Now() }
-
-func (s *Story) over() bool {
-	if s.phase == playing && scenes[s.scene].tunable {
-		return time.Since(s.since) >= s.pace.Tuning
-	}
-	return time.Since(s.since) >= s.pace.Scene
+func (s *Story) isRecovering() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.phase == recovering
 }
+
+func (s *Story) enter(p phase) { s.phase, s.lasted = p, 0 }
 
 func (s *Story) recoverFor(scene int) {
 	s.scene = scene
@@ -134,22 +158,11 @@ func (s *Story) smallPool() *tuning.Dependency {
 
 func (s *Story) resized() bool {
 	row := s.smallPool()
-	return row != nil && s.last.At.After(s.since) && slices.ContainsFunc(row.PerInstance[0].Settings, func(setting tuning.Setting) bool {
+	// The report that began the phase was read before the guards were reset.
+	if row == nil || row.Bulkhead == nil || s.phase == playing && s.lasted == 0 {
+		return false
+	}
+	return slices.ContainsFunc(row.PerInstance[0].Settings, func(setting tuning.Setting) bool {
 		return setting.Overridden && setting.Name == "bulkhead.size"
 	})
-}
-
-// dropOverrides takes back what the user has tuned, which would spoil the scene.
-func (s *Story) dropOverrides() (err error) {
-	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
-	defer cancel()
-	for _, row := range s.last.Dependencies {
-		for _, in := range row.PerInstance {
-			if slices.ContainsFunc(in.Settings, func(setting tuning.Setting) bool { return setting.Overridden }) {
-				_, failed := s.demo.Client.Apply(ctx, in.Source, resiladmin.Change{Dependency: row.Dependency, ResetAll: true})
-				err = errors.Join(err, failed)
-			}
-		}
-	}
-	return err
 }

@@ -38,7 +38,7 @@ func Tell(ctx context.Context, d *Demo, w io.Writer) error {
 			}
 		case phase == recovering && story.phase == playing:
 			announce(w, scene)
-		case story.phase == playing && scenes[scene].tunable && time.Since(story.since) >= sceneTime:
+		case story.phase == playing && scenes[scene].tunable && story.lasted >= sceneTime:
 			if err := errors.Join(tui.WriteReport(w, report), story.applySuggestion(ctx, w)); err != nil {
 				return err
 			}
