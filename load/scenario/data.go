@@ -16,6 +16,7 @@ import (
 const (
 	maxData = 32 << 20
 	maxRows = 1_000_000
+	maxLine = 1 << 20
 )
 
 // ReadData reads a CSV file whose first row names the columns. It passes over
@@ -29,6 +30,9 @@ func ReadData(path string) (*load.Data, error) {
 		return nil, fmt.Errorf("%s is over the limit of %d rows", path, maxRows)
 	}
 	lines := bytes.Split(text, []byte("\n"))
+	if i := slices.IndexFunc(lines, func(line []byte) bool { return len(line) > maxLine }); i >= 0 {
+		return nil, fmt.Errorf("%s:%d: the line is over the limit of %d MiB", path, i+1, maxLine>>20)
+	}
 	records := csv.NewReader(bytes.NewReader(text))
 	records.Comma = separator(text)
 	records.FieldsPerRecord, records.TrimLeadingSpace = -1, records.Comma != '\t'

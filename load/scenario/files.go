@@ -2,13 +2,13 @@ package scenario
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"io"
 	"os"
 	"unicode/utf8"
 
 	"github.com/resiltop/resiltop/internal/textfile"
+	"github.com/resiltop/resiltop/load"
 )
 
 const (
@@ -16,7 +16,10 @@ const (
 	maxBodies = 256 << 20 // of all requests together
 )
 
-var errManyBodies = errors.New("the bodies together are over the limit of 256 MiB")
+var (
+	errManyBodies  = fmt.Errorf("the bodies together are over the limit of %d MiB", maxBodies>>20)
+	errManyHeaders = fmt.Errorf("a request is over the limit of %d headers", load.MaxHeaders)
+)
 
 // ReadBody reads a file that is to be sent byte for byte.
 func ReadBody(path string) (string, error) {
@@ -32,13 +35,12 @@ func ReadBody(path string) (string, error) {
 	return string(body), err
 }
 
-// readText returns UTF-8 whose lines end in \n.
+// readText refuses another encoding, whose bytes would go out as they are.
 func readText(path string, limit int64) ([]byte, error) {
 	text, err := textfile.Read(path, limit)
 	if err != nil {
 		return nil, err
 	}
-	text = bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
 	number := 0
 	for line := range bytes.Lines(text) {
 		if number++; !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {

@@ -172,7 +172,7 @@ func (r *reader) headers(in map[scalar]scalar) (out []load.Header) {
 	inFileOrder := func(a, b scalar) int { return cmp.Or(a.line-b.line, strings.Compare(a.text, b.text)) }
 	names := slices.SortedFunc(maps.Keys(in), inFileOrder)
 	if len(names) > load.MaxHeaders {
-		r.fail(names[load.MaxHeaders], "a request is over the limit of %d headers", load.MaxHeaders)
+		r.check(names[load.MaxHeaders], errManyHeaders)
 		return nil
 	}
 	for _, name := range names {

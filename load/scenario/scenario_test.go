@@ -125,21 +125,21 @@ func TestBadScenarioNamesTheLineAndTheCause(t *testing.T) {
 		start + "  - url: /a":                            "a.yaml:3: url is only a path",
 		start + "  - url: localhost":                     "a.yaml:3: URL \"localhost\": it must begin with http://",
 		start + "---\n" + start:                          "more than one YAML document",
-		start + "---\n# none\n---\nthresholds: [max<1s]": "a.yaml:3: there is more than one YAML document",
-		start + "...\n" + start:                          "a.yaml:3: there is more than one YAML document",
-		"---\n---\n" + start:                             "a.yaml:2: there is more than one YAML document",
+		start + "---\n# none\n---\nthresholds: [max<1s]": "a.yaml:6: there is more than one YAML document",
+		start + "...\n" + start:                          "a.yaml:4: there is more than one YAML document",
+		"---\n---\n" + start:                             "a.yaml:3: there is more than one YAML document",
 		start + "headers:\n  Origin: null":               "a.yaml:4: header Origin has no value",
 		start + "headers:\n  Colour: #fff":               "a.yaml:4: header Colour has no value",
 		start + "headers:\n  A: a\n  A: b":               "a.yaml:5: mapping key \"A\" already defined",
 		start + "headers:\n  A: !!str 5":                 "a.yaml:4: tags are not supported",
-		start + "headers:\n\tA: b":                       "a.yaml:4: there is a tab",
+		start + "headers:\n\tA: b":                       "a.yaml:4: found character 'tab'",
 		start + "# caf\xe9":                              "a.yaml:3: the text is not UTF-8",
 		strings.Repeat("#", maxScenario+1):               "over the limit",
 		start + "  - &a {url: /}\n  - {<<: [*a, *a]}":    "a.yaml:4: << is not supported",
 		start + "timeout:\u00a05s":                       "a.yaml:3: there is a no-break space",
-		strings.Repeat("- ", 5000) + "a":                 "a.yaml:1: the nesting is deeper",
-		"a: " + strings.Repeat("[", 5000):                "a.yaml:1: the nesting is deeper",
-		"a: " + strings.Repeat("[", 30_000):              "a.yaml:1: ",
+		strings.Repeat("- ", 5000) + "a":                 "a.yaml:1: ",
+		"a: " + strings.Repeat("[", 30_000):              "a.yaml:1: the scenario is over the limit",
+		start + "  - url: http://localhost/\n   name: b": "a.yaml:4: ",
 	} {
 		inDirectory(t, "a.yaml", text)
 		s, err := Read("a.yaml")
@@ -183,6 +183,8 @@ func TestBadDataNamesTheLineAndTheCause(t *testing.T) {
 		"a,a\n1,2\n":      `a.csv:1: two columns are named "a"`,
 		"a,b\n1,\"2\n3\n": "a.csv:2: extraneous or missing",
 		"a\n1\na\n":       "a.csv:3: the row repeats the column names",
+
+		"a\n" + strings.Repeat(",", maxLine+1): "a.csv:2: the line is over the limit",
 	} {
 		inDirectory(t, "a.csv", text)
 		if _, err := ReadData("a.csv"); err == nil || !strings.Contains(err.Error(), want) {
@@ -221,6 +223,8 @@ func TestBadTargetsNameTheLineAndTheCause(t *testing.T) {
 		start + "@missing\n":           "t:2: open missing",
 		`{"method":"GET"}`:             "t:1: each line must hold one target",
 		`{"url":"u","body":"?"}`:       "t:1: a JSON target is",
+
+		start + strings.Repeat("A: b\n", 300): "t:202: a request is over the limit of 200 headers",
 	} {
 		inDirectory(t, "t", text)
 		if _, err := ReadTargets("t"); err == nil || !strings.Contains(err.Error(), want) {

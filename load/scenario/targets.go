@@ -71,6 +71,9 @@ func (t *targets) readLine(line, where string) error {
 	if err != nil {
 		return errors.New("the line is none of 'METHOD URL', 'Name: value' and '@file'")
 	}
+	if len(last.Header) == load.MaxHeaders {
+		return errManyHeaders
+	}
 	last.Header = append(last.Header, load.Header{Name: header.Name, Value: load.Literal(header.Value), Where: where})
 	return nil
 }

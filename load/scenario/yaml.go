@@ -1,7 +1,6 @@
 package scenario
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -16,9 +15,9 @@ import (
 
 const (
 	maxScenario = 1 << 20
-	maxTokens   = 20_000
-	maxDepth    = 20
-	maxAliases  = 100
+	// The parser has no limits, and its cost grows with the square of the depth.
+	maxTokens  = 10_000
+	maxAliases = 100
 )
 
 // scalar is a value as it was typed, with its line. Read as a number, a
@@ -60,18 +59,14 @@ func decode(path string) (*document, error) {
 		return nil, err
 	}
 	text = tabbedBlank.ReplaceAll(text, nil)
-	tokens := lexer.Tokenize(string(text))
-	if at, problem := checkShape(tokens); at != nil {
+	if at, problem := firstRefusal(lexer.Tokenize(string(text))); at != nil {
 		return nil, fmt.Errorf("%s:%d: %s", path, at.Position.Line, problem)
-	}
-	if at := secondDocument(tokens); at != nil {
-		return nil, fmt.Errorf("%s:%d: there is more than one YAML document; remove the %s", path, at.Position.Line, at.Value)
 	}
 	doc := &document{}
 	err = yaml.UnmarshalWithOptions(text, doc, yaml.DisallowUnknownField())
 	// The library's full message quotes the lines around, which may hold a secret.
 	if yamlErr, ok := errors.AsType[yaml.Error](err); ok && yamlErr.GetToken() != nil {
-		return nil, fmt.Errorf("%s:%d: %s", path, yamlErr.GetToken().Position.Line, yamlErr.GetMessage())
+		return nil, fmt.Errorf("%s:%d: %s", path, yamlErr.GetToken().Position.Line, strings.ReplaceAll(yamlErr.GetMessage(), "\t", "tab"))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
@@ -79,49 +74,25 @@ func decode(path string) (*document, error) {
 	return doc, nil
 }
 
-// secondDocument finds the mark that ends the first document, if anything
-// follows it. The parser would drop what comes after an empty one without a word.
-func secondDocument(tokens token.Tokens) (mark *token.Token) {
-	begun, directiveLine := false, 0
-	for _, t := range tokens {
-		switch {
-		case t.Type == token.DirectiveType:
-			directiveLine = t.Position.Line
-		case t.Type == token.CommentType || t.Position.Line == directiveLine:
-		case t.Type == token.DocumentEndType, t.Type == token.DocumentHeaderType && begun:
-			mark = cmp.Or(mark, t)
-		case mark != nil:
-			return mark
-		default:
-			begun = true
-		}
-	}
-	return nil
-}
-
-// checkShape spares the parser what would take it minutes, or what it would
-// misread or explain badly.
-func checkShape(tokens token.Tokens) (at *token.Token, problem string) {
+// firstRefusal finds what the library would be slow to read, or would misread
+// without a word.
+func firstRefusal(tokens token.Tokens) (at *token.Token, problem string) {
 	if len(tokens) > maxTokens {
 		return tokens[maxTokens], fmt.Sprintf("the scenario is over the limit of %d keys, values and signs; put a long list of URLs in a target file", maxTokens)
 	}
-	var open, inRow, aliases int
+	var begun, ended bool
+	var aliases int
 	for _, t := range tokens {
-		if inRow++; t.Indicator != token.BlockStructureIndicator {
-			inRow = 0
-		}
 		switch t.Type {
-		case token.SequenceStartType, token.MappingStartType:
-			open++
-		case token.SequenceEndType, token.MappingEndType:
-			open--
+		case token.DocumentHeaderType, token.DocumentEndType:
+			begun, ended = true, begun
+		case token.MappingValueType:
+			if begun = true; ended {
+				return t, "there is more than one YAML document; remove the --- or ... above"
+			}
 		case token.StringType:
 			if strings.Contains(t.Value, ":\u00a0") || strings.HasPrefix(t.Value, "\u00a0") {
 				return t, "there is a no-break space, as in text copied from a web page; type a plain one"
-			}
-		case token.InvalidType:
-			if strings.Contains(t.Error, "\t") {
-				return t, "there is a tab; YAML is indented with spaces"
 			}
 		case token.TagType:
 			return t, "tags are not supported; put quotes round text that begins with !"
@@ -131,9 +102,6 @@ func checkShape(tokens token.Tokens) (at *token.Token, problem string) {
 			if aliases++; aliases > maxAliases {
 				return t, fmt.Sprintf("the scenario is over the limit of %d aliases", maxAliases)
 			}
-		}
-		if max(open, inRow) > maxDepth {
-			return t, "the nesting is deeper than any scenario needs"
 		}
 	}
 	return nil, ""
