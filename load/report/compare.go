@@ -42,7 +42,7 @@ func Compare(baseline, run *Summary) *Comparison {
 	c.add("P90", "", latencyMetric(0.9))
 	c.add("P99", "", latencyMetric(0.99))
 	c.add("Max", "", metrics["max"])
-	c.add("Service time P99", "", metric{unit: seconds, measure: func(s *Summary, _ *load.Tally) figure { return exact(s.ServiceTime.P99) }})
+	c.add("Service time P99", "", metric{unit: seconds, measure: func(s *Summary, _ *load.Tally) figure { return s.serviceTime(0.99) }})
 	c.add("Alerts", "", metrics["alerts"])
 	c.add("Amplification", "", metrics["amplification"])
 	c.add("Saturation", "", metrics["saturation"])

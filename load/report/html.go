@@ -92,14 +92,16 @@ func (s *Summary) cards() []card {
 	if s.Mode == "open_loop" {
 		asked = "of " + value(s.AskedRate, show.Rate) + " asked"
 	}
+	percentile := func(name string, q float64) card {
+		return card{name, s.latency(&s.run.Result.Tally, q).show(show.Seconds), "service time " + s.serviceTime(q).show(show.Seconds)}
+	}
 	cards := []card{
 		{"Delivered", value(s.DeliveredRate, show.Rate), asked},
 		{"Failed requests", value(s.ErrorShare, show.Percent), count(s.run.Result.Failed()) + " of " + count(s.Scheduled)},
-		{"P50", value(s.Latency.P50, show.Seconds), "service time " + value(s.ServiceTime.P50, show.Seconds)},
-		{"P99", value(s.Latency.P99, show.Seconds), "service time " + value(s.ServiceTime.P99, show.Seconds)},
+		percentile("P50", 0.5), percentile("P99", 0.99),
 	}
 	if s.Server != nil {
-		cards = append(cards, card{"Alerts", value(s.Server.alertCount().Value, show.Number), "on the server's side"})
+		cards = append(cards, card{"Alerts", s.Server.alertCount().show(show.Number), "on the server's side"})
 	}
 	return cards
 }

@@ -20,6 +20,10 @@ type figure struct {
 
 func exact(v scrape.Value) figure { return figure{Value: v} }
 
+func (f figure) show(write func(float64) string) string {
+	return bound(f.Value, f.atLeast != "", write)
+}
+
 // metric is something that a threshold can be set on.
 type metric struct {
 	subject Subject
@@ -63,6 +67,16 @@ func (s *Summary) latency(t *load.Tally, q float64) figure {
 	f, timeout := exact(quantile(t.Latency, q)), s.run.Result.Setup.Timeout
 	if t.Errors[load.Timeout]+t.Unsent() > 0 && t.Latency.Quantile(q) >= timeout.Truncate(time.Microsecond) {
 		f.atLeast = "requests were given up at the timeout of " + timeout.String()
+	}
+	return f
+}
+
+// serviceTime is a lower bound when it falls among the timeouts.
+func (s *Summary) serviceTime(q float64) figure {
+	r := s.run.Result
+	f := exact(quantile(r.ServiceTime, q))
+	if float64(r.Errors[load.Timeout]) > (1-q)*float64(r.ServiceTime.Count()) {
+		f.atLeast = "requests timed out"
 	}
 	return f
 }

@@ -20,9 +20,10 @@ func clientCharts(timeline, baseline []load.Point) []*chart {
 	sent := rate(func(p load.Point) int64 { return p.Sent })
 	charts := []*chart{
 		{Title: "Latency", Caption: "from when each request was due, in the second that it ended", write: show.Seconds, logarithmic: true, Series: []*series{
-			over(timeline, "P50", "c0", latency(func(p load.Point) time.Duration { return p.P50 })),
-			over(timeline, "P99", "c1", p99),
+			// At a low rate P99 is the max, and is drawn over it.
 			over(timeline, "max", "c2 thin", latency(func(p load.Point) time.Duration { return p.Max })),
+			over(timeline, "P99", "c1", p99),
+			over(timeline, "P50", "c0", latency(func(p load.Point) time.Duration { return p.P50 })),
 		}},
 		{Title: "Requests", Caption: "a second", write: show.Rate, least: 1, Series: []*series{
 			over(timeline, "asked", "muted wide", rate(func(p load.Point) int64 { return p.Scheduled })),

@@ -18,10 +18,16 @@ type reading struct {
 	Down    string         `json:"down,omitempty"`
 	Samples []sample       `json:"samples"`
 	Alerts  []tuning.Alert `json:"alerts,omitempty"`
-	Cause   string         `json:"cause,omitempty"`
-	// CauseKey stays the same while the figures in Cause change.
-	CauseKey string  `json:"cause_key,omitempty"`
-	Events   []Event `json:"events,omitempty"` // since the last reading
+	// The likeliest cause, and any others.
+	keyedCause
+	OtherCauses []keyedCause `json:"other_causes,omitempty"`
+	Events      []Event      `json:"events,omitempty"` // since the last reading
+}
+
+type keyedCause struct {
+	Message string `json:"cause,omitempty"`
+	// Key stays the same while the figures in Message change.
+	Key string `json:"cause_key,omitempty"`
 }
 
 // sample is one edge in a reading.
@@ -59,9 +65,12 @@ func readingOf(snapshot *scrape.Snapshot, seen *tuning.Report) *reading {
 			r.Down = source.Source
 		}
 	}
-	if len(seen.Causes) > 0 {
-		cause := seen.Causes[0]
-		r.Cause, r.CauseKey = cause.Message, cause.Kind+" "+cause.Subject
+	var causes []keyedCause
+	for _, cause := range seen.Causes[:min(len(seen.Causes), maxCauses)] {
+		causes = append(causes, keyedCause{cause.Message, cause.Kind + " " + cause.Subject})
+	}
+	if len(causes) > 0 {
+		r.keyedCause, r.OtherCauses = causes[0], causes[1:]
 	}
 	instances := map[tuning.Edge][]scrape.Instance{}
 	for _, e := range snapshot.Edges {

@@ -128,7 +128,7 @@ func TestForeignTextStaysText(t *testing.T) {
 	run := s.run
 	run.Result.Setup.Names[0], run.Result.Details = hostile, map[load.Failure]string{load.TLS: hostile}
 	run.Server = newServer(0)
-	run.Server.add(&reading{At: time.Second, Cause: hostile, Events: []Event{{1, hostile, hostile, hostile}}, Samples: []sample{{
+	run.Server.add(&reading{At: time.Second, keyedCause: keyedCause{Message: hostile}, Events: []Event{{1, hostile, hostile, hostile}}, Samples: []sample{{
 		Edge: tuning.Edge{Caller: hostile, Dependency: hostile}, Breaker: scrape.Opened, Saturation: scrape.Known(1), Hidden: 1, Advice: []string{hostile},
 	}}})
 	var text, page strings.Builder

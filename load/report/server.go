@@ -86,7 +86,10 @@ func (s *Server) add(r *reading) {
 		return
 	}
 	s.read = s.read || r.Up
-	s.addCause(r)
+	s.addCause(r.keyedCause, r.At)
+	for _, cause := range r.OtherCauses {
+		s.addCause(cause, r.At)
+	}
 	for _, alert := range r.Alerts {
 		s.addAlert(alert, r.At)
 	}
@@ -101,10 +104,10 @@ func (s *Server) addAlert(alert tuning.Alert, at time.Duration) {
 	}
 }
 
-func (s *Server) addCause(r *reading) {
-	named := slices.ContainsFunc(s.Causes, func(c Cause) bool { return c.key == r.CauseKey })
-	if r.Cause != "" && !named && len(s.Causes) < maxCauses {
-		s.Causes = append(s.Causes, Cause{r.At.Seconds(), r.Cause, r.CauseKey})
+func (s *Server) addCause(cause keyedCause, at time.Duration) {
+	named := slices.ContainsFunc(s.Causes, func(c Cause) bool { return c.key == cause.Key })
+	if cause.Message != "" && !named && len(s.Causes) < maxCauses {
+		s.Causes = append(s.Causes, Cause{at.Seconds(), cause.Message, cause.Key})
 	}
 }
 

@@ -100,6 +100,22 @@ func TestFallbacksAreCountedAfterTheWarmup(t *testing.T) {
 	}
 }
 
+func TestChartsShowNothingWhileASourceIsDown(t *testing.T) {
+	s := newServer(0)
+	up := []sample{{Edge: risk, Breaker: scrape.Closed, Saturation: scrape.Known(0.5)}}
+	for i, samples := range [][]sample{up, nil, up} {
+		s.add(&reading{At: time.Duration(i+1) * time.Second, Samples: samples})
+	}
+	const span = 4 * time.Second
+	if path := drawn(s.charts(), span)[0].Series[0].Path; strings.Count(path, "M") != 2 {
+		t.Errorf("the line is %s", path)
+	}
+	want := []stateSpan{{scrape.Closed, 0, 50}, {"", 50, 25}, {scrape.Closed, 75, 25}}
+	if got := s.strips(span)[0].Spans; !slices.Equal(got, want) {
+		t.Errorf("the breaker's strip is %v", got)
+	}
+}
+
 func TestTripBetweenTwoReadingsIsAHiddenBreakerUnlessInTheWarmup(t *testing.T) {
 	samples := []sample{{Breaker: scrape.Closed, Hidden: 7}, {Breaker: scrape.Closed}}
 	if got := serverWith(0, samples...).hiddenBreakers(); len(got) != 1 || !strings.Contains(got[0], "7 calls") {
@@ -122,14 +138,18 @@ func TestPoolAdviceIsOnTheTimelineOnce(t *testing.T) {
 
 func TestEachIncidentOfARunHasItsCause(t *testing.T) {
 	s := newServer(0)
-	for i, r := range []reading{
-		{Cause: "the pool is too small (20%)", CauseKey: "undersized orders -> risk"},
-		{Cause: "the pool is too small (21%)", CauseKey: "undersized orders -> risk"},
-		{},
-		{Cause: "risk is slow", CauseKey: "slow risk"},
+	pool := func(message string) tuning.Cause {
+		return tuning.Cause{Kind: "undersized", Subject: "orders -> risk", Message: message}
+	}
+	for i, causes := range [][]tuning.Cause{
+		{pool("the pool is too small (20%)")},
+		{pool("the pool is too small (21%)")},
+		nil,
+		{pool("the pool is too small (22%)"), {Kind: "slow", Subject: "risk", Message: "risk is slow"}},
 	} {
+		r := readingOf(&scrape.Snapshot{}, &tuning.Report{Causes: causes})
 		r.At = time.Duration(i+1) * time.Second
-		s.add(&r)
+		s.add(r)
 	}
 	want := "Likely cause, as of 1 s: the pool is too small (20%)\nLikely cause, as of 4 s: risk is slow"
 	if got := strings.Join(s.findings(), "\n"); got != want {
