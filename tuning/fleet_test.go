@@ -55,7 +55,6 @@ type simService struct {
 	simBehaviour
 	links     []simLink
 	instances []*simInstance // none for an outside provider
-	limits    resil.Limits
 }
 
 type simLink struct {
@@ -72,6 +71,8 @@ type simInstance struct {
 	server  *resil.Server
 	guards  map[string]*resil.Guard
 	down    bool
+	// lag is added to each call that it makes, as by a bad network.
+	lag time.Duration
 }
 
 func simulate(t *testing.T, seed uint64, run func(*simFleet)) {
@@ -103,7 +104,7 @@ func (f *simFleet) restart(name string, i int) {
 	s, registry := f.services[name], resil.NewRegistry(name)
 	in := &simInstance{metrics: registry.Handler(), guards: map[string]*resil.Guard{}}
 	var err error
-	if in.server, err = registry.Server(s.limits); err != nil {
+	if in.server, err = registry.Server(resil.Limits{}); err != nil {
 		f.t.Fatal(err)
 	}
 	for _, link := range s.links {
@@ -176,47 +177,60 @@ func (f *simFleet) request(ctx context.Context, service string, depth int) error
 
 var errServer = errors.New("500")
 
-func (f *simFleet) serve(ctx context.Context, name string, depth int) (err error) {
+// serve passes a request through the real middleware of one of the service's instances.
+func (f *simFleet) serve(ctx context.Context, name string, depth int) error {
 	f.mu.Lock()
 	s := f.services[name]
-	work := time.Duration(float64(s.median) * math.Exp(s.spread*f.random.NormFloat64()))
+	job := simJob{links: s.links, deaf: s.deaf, depth: depth}
+	job.work = time.Duration(float64(s.median) * math.Exp(s.spread*f.random.NormFloat64()))
 	if f.random.Float64() < s.tail {
-		work += s.tailTime
+		job.work += s.tailTime
 	}
-	fails, deaf := f.random.Float64() < s.fails, s.deaf
-	var in *simInstance
-	if len(s.instances) > 0 {
-		in = s.instances[f.random.IntN(len(s.instances))]
-		fails = fails || in.down
+	job.fails = f.random.Float64() < s.fails
+	if len(s.instances) == 0 {
+		f.mu.Unlock()
+		return f.do(ctx, job)
 	}
+	in := s.instances[f.random.IntN(len(s.instances))]
+	job.fails, job.lag, job.guards = job.fails || in.down, in.lag, in.guards
 	f.mu.Unlock()
 
-	if in != nil {
-		request, refusal := in.server.Admit(ctx)
-		if refusal != nil {
-			return refusal
+	answer := httptest.NewRecorder()
+	resilhttp.Handler(in.server, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if f.do(r.Context(), job) != nil {
+			w.WriteHeader(http.StatusInternalServerError)
 		}
-		ctx = request.Context()
-		defer func() {
-			if err != nil {
-				err = &resil.RemoteError{Err: errServer, RetriesSpent: request.RetriesSpent(), DeadlineSpent: request.DeadlineSpent()}
-			}
-			request.End(err != nil)
-		}()
+	})).ServeHTTP(answer, new(http.Request).WithContext(ctx))
+	if answer.Code == http.StatusOK {
+		return nil
 	}
-	if deaf {
+	says := func(header string) bool { return answer.Header().Get(header) != "" }
+	return &resil.RemoteError{Err: errServer, RetriesSpent: says("X-Retries-Spent"), DeadlineSpent: says("X-Deadline-Spent")}
+}
+
+// simJob is what one request has to do.
+type simJob struct {
+	work, lag   time.Duration
+	fails, deaf bool
+	links       []simLink
+	guards      map[string]*resil.Guard
+	depth       int
+}
+
+func (f *simFleet) do(ctx context.Context, job simJob) error {
+	if job.deaf {
 		ctx = f.ctx
 	}
-	if err := simSleep(ctx, work); err != nil {
+	if err := simSleep(ctx, job.work); err != nil {
 		return err
 	}
-	if fails {
+	if job.fails {
 		return errServer
 	}
 	const deepest = 6 // ends the calls round a cycle
-	for _, link := range s.links {
-		if depth < deepest && (link.share == 0 || f.draw() < link.share) {
-			if err := f.call(ctx, in.guards[link.to], link, depth+1); err != nil {
+	for _, link := range job.links {
+		if job.depth < deepest && (link.share == 0 || f.draw() < link.share) {
+			if err := f.call(ctx, job, link); err != nil {
 				return err
 			}
 		}
@@ -224,8 +238,14 @@ func (f *simFleet) serve(ctx context.Context, name string, depth int) (err error
 	return nil
 }
 
-func (f *simFleet) call(ctx context.Context, guard *resil.Guard, link simLink, depth int) (err error) {
-	request := func(ctx context.Context) (bool, error) { return true, f.request(ctx, link.to, depth) }
+func (f *simFleet) call(ctx context.Context, job simJob, link simLink) (err error) {
+	guard := job.guards[link.to]
+	request := func(ctx context.Context) (bool, error) {
+		if job.lag > 0 && simSleep(ctx, job.lag) != nil {
+			return false, ctx.Err()
+		}
+		return true, f.request(ctx, link.to, job.depth+1)
+	}
 	if link.fallback != nil {
 		_, err = resil.DoOr(ctx, guard, request, link.fallback, resil.Idempotent())
 	} else {
