@@ -66,17 +66,9 @@ func (f *File) names() []string {
 	return names
 }
 
-// Error is a fault at one line of a file.
-type Error struct {
-	Path    string
-	Line    int
-	Message string
-}
-
-func (e *Error) Error() string { return fmt.Sprintf("%s:%d: %s", e.Path, e.Line, e.Message) }
-
+// errorAt is a fault at one line. Parse puts the path in front.
 func errorAt(line int, format string, args ...any) error {
-	return &Error{Line: line, Message: fmt.Sprintf(format, args...)}
+	return fmt.Errorf("%d: %s", line, fmt.Sprintf(format, args...))
 }
 
 // Option changes how a file is read or watched.
@@ -132,10 +124,7 @@ func Parse(path string, data []byte, options ...Option) (*File, error) {
 	}
 	file, err := parse(data, gather(options))
 	if err != nil {
-		if located, ok := errors.AsType[*Error](err); ok {
-			located.Path = path
-		}
-		return nil, err
+		return nil, fmt.Errorf("%s:%w", path, err)
 	}
 	file.Path = path
 	return file, nil

@@ -1,8 +1,8 @@
 package resilyaml_test
 
 import (
-	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -105,6 +105,7 @@ func TestABadFileNamesItsLineAndKey(t *testing.T) {
 		{risk + "\ttimeout: 1s\n", 4, "not valid YAML"},
 		{risk + "    timeout:\u00a01s\n", 4, "no-break space"},
 		{"resilience4j.retry.configs.default:\n\u00a0\u00a0maxAttempts: 9\n", 2, "no-break space"},
+		{"resilience4j: {}\nspring.config.activate.on-profile: !prod\nb: 1\n", 2, "put the value in quotes"},
 		{risk, 3, "want settings"},
 		{risk + "    timeout: 1s\n---\nguards: {}\n", 6, "a second document"},
 		{"gaurds:\n  risk: {}\n", 1, `did you mean "guards"?`},
@@ -127,7 +128,7 @@ func TestLimits(t *testing.T) {
 	wantError(t, strings.Repeat("- ", 5000), 1, "nested deeper")
 	wantError(t, strings.Repeat("a: 1\n", 6000), 5001, "5000 keys")
 	wantError(t, strings.Repeat("k", 501)+": 1", 1, "500 bytes")
-	wantError(t, strings.Repeat("---\na: 1\n", 200), 201, "100 documents")
+	wantError(t, strings.Repeat("---\n1\n", 40_000), 15_001, "5000 keys")
 	aliases := "a0: &a0 [x, x]\n"
 	for i := range 40 {
 		aliases += fmt.Sprintf("a%d: &a%[1]d [*a%d, *a%[2]d]\n", i+1, i)
@@ -140,10 +141,11 @@ func FuzzParse(f *testing.F) {
 	f.Add(reference)
 	f.Add(inheritance)
 	f.Add(profiles)
+	located := regexp.MustCompile(`^p\.yaml:\d+: `)
 	f.Fuzz(func(t *testing.T, text string) {
 		file, err := resilyaml.Parse("p.yaml", []byte(text))
 		if err != nil {
-			if _, located := errors.AsType[*resilyaml.Error](err); !located && len(text) <= resilyaml.MaxBytes {
+			if !located.MatchString(err.Error()) && len(text) <= resilyaml.MaxBytes {
 				t.Errorf("an error without a line: %v", err)
 			}
 			return

@@ -1,14 +1,8 @@
 package resilyaml
 
 import (
-	"cmp"
-	"fmt"
 	"os"
-	"regexp"
-	"slices"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/resiltop/resiltop/resil/internal/spelling"
 )
@@ -53,7 +47,7 @@ var environmentName = strings.NewReplacer(".", "_", "-", "")
 
 // expand fills ${NAME:default} from the environment, the file or the default.
 func (p properties) expand(property node) (string, error) {
-	const most = 20 // ends a placeholder that refers to itself
+	const most, longest = 20, 16 << 10 // these end a placeholder that refers to itself
 	text := property.text
 	for range most {
 		start, end := outerPlaceholder(text)
@@ -67,9 +61,11 @@ func (p properties) expand(property node) (string, error) {
 		} else if !ok {
 			value = fallback
 		}
-		text = text[:start] + value + text[end+1:]
+		if text = text[:start] + value + text[end+1:]; len(text) > longest {
+			break
+		}
 	}
-	return "", errorAt(property.line, "%s: over %d placeholders; does one refer to itself?", property.key, most)
+	return "", errorAt(property.line, "%s: over the limit of %d placeholders, or of %d KiB with them filled in; does one refer to itself?", property.key, most, longest>>10)
 }
 
 // outerPlaceholder finds the first "${" and the brace that closes it.
@@ -97,111 +93,4 @@ func (p properties) lookUp(name string) (string, bool) {
 	}
 	property, ok := p.find(name)
 	return property.text, ok
-}
-
-// activeProperties joins the documents that apply under the profiles. It also
-// returns a note for each document with Resilience4j settings that does not.
-func activeProperties(documents []node, profiles []string) (_ properties, notes []string, err error) {
-	var active []node
-	if len(profiles) == 0 {
-		profiles = defaultProfiles(documents)
-	}
-	for _, document := range documents {
-		own := index(document.leaves())
-		condition, conditional := own.condition()
-		applies := !conditional
-		if conditional {
-			if applies, err = own.holds(condition, profiles); err != nil {
-				return properties{}, nil, err
-			}
-		}
-		if applies {
-			active = append(active, own.all...)
-		} else if hasResilience4j(document) {
-			notes = append(notes, fmt.Sprintf("line %d: the document is skipped, since its %s does not hold under the profiles %s",
-				condition.line, condition.key, strings.Join(profiles, ", ")))
-		}
-	}
-	return index(active), notes, nil
-}
-
-func defaultProfiles(documents []node) []string {
-	var unconditional []node
-	for _, document := range documents {
-		own := index(document.leaves())
-		if _, conditional := own.condition(); !conditional {
-			unconditional = append(unconditional, own.all...)
-		}
-	}
-	always := index(unconditional)
-	active, _ := always.find("spring.profiles.active")
-	if value := os.Getenv("SPRING_PROFILES_ACTIVE"); value != "" {
-		active = node{text: value}
-	}
-	// Build tools fill some of these in, so one that has no value is no fault.
-	if profiles, err := always.words(active); err == nil && len(profiles) > 0 {
-		return profiles
-	}
-	return []string{"default"}
-}
-
-const onPlatform = "spring.config.activate.on-cloud-platform"
-
-// condition returns the property that limits when a document applies.
-func (p properties) condition() (node, bool) {
-	for _, key := range []string{onPlatform, "spring.config.activate.on-profile", "spring.profiles"} {
-		if property, ok := p.find(key); ok && property.kind != empty {
-			return property, true
-		}
-	}
-	return node{}, false
-}
-
-// holds evaluates a list of expressions such as "prod & !eu" or "dev | test".
-func (p properties) holds(condition node, profiles []string) (bool, error) {
-	if spelling.Fold(condition.key) == spelling.Fold(onPlatform) {
-		return false, nil
-	}
-	expressions, err := p.words(condition)
-	if err != nil {
-		return false, err
-	}
-	joined := strings.Join(expressions, "|")
-	if strings.ContainsAny(joined, "()") {
-		return false, errorAt(condition.line, "%s: parentheses are not supported; list the alternatives with commas", condition.key)
-	}
-	fails := func(term string) bool {
-		name, negated := strings.CutPrefix(strings.TrimSpace(term), "!")
-		return slices.Contains(profiles, strings.TrimSpace(name)) == negated
-	}
-	for alternative := range strings.SplitSeq(joined, "|") {
-		if !slices.ContainsFunc(strings.Split(alternative, "&"), fails) {
-			return true, nil
-		}
-	}
-	return false, nil
-}
-
-var (
-	simpleDuration = regexp.MustCompile(`^(\d+)(ns|us|ms|s|m|h|d|)$`)
-	isoDuration    = regexp.MustCompile(`^p(?:(\d+)d)?(?:t((?:\d+h)?(?:\d+m)?(?:\d+(?:\.\d+)?s)?))?$`)
-)
-
-// springDuration reads 500 (milliseconds), 10s, 1d and PT10S.
-func springDuration(text string) (time.Duration, bool) {
-	text = strings.ToLower(text)
-	var days, rest string
-	if m := simpleDuration.FindStringSubmatch(text); m != nil && m[2] == "d" {
-		days = m[1]
-	} else if m != nil {
-		rest = m[1] + cmp.Or(m[2], "ms")
-	} else if m := isoDuration.FindStringSubmatch(text); m != nil {
-		days, rest = m[1], m[2]
-	}
-	count, err := strconv.ParseUint(cmp.Or(days, "0"), 10, 16)
-	if err != nil || days+rest == "" {
-		return 0, false
-	}
-	d, err := time.ParseDuration(fmt.Sprintf("%dh%s", count*24, rest))
-	return d, err == nil
 }

@@ -170,6 +170,10 @@ func (r *springReader) collectValue(part *springPart, b *block, path []string, p
 		return nil
 	}
 	b.values[key] = property
+	// A ring buffer had to be full before the breaker could open.
+	if _, given := b.values["minimumNumberOfCalls"]; known[i] == "ringBufferSizeInClosedState" && !given {
+		b.values["minimumNumberOfCalls"] = property
+	}
 	return nil
 }
 
@@ -184,54 +188,4 @@ func (r *springReader) unknown(property node, typed string, known, harmless []st
 	}
 	r.note("line %d: %.200s is not applied: %.60q is unknown", property.line, property.key, typed)
 	return nil
-}
-
-// inherited returns a name's values in one part with all that they inherit,
-// or nil when the part has nothing for that name.
-func (r *springReader) inherited(part *springPart, name string) (map[string]node, error) {
-	var values map[string]node
-	var visited []blockKey
-	for key := (blockKey{part, false, name}); ; {
-		visited = append(visited, key)
-		next := blockKey{part, true, "default"}
-		if named := (blockKey{part, true, name}); part == springBreaker && !key.isConfig && r.blocks[named] != nil {
-			next = named // only breakers look for a config of their own name
-		}
-		if b := r.blocks[key]; b != nil {
-			nearer := values
-			values = maps.Clone(b.values)
-			maps.Copy(values, nearer)
-			if base, ok := b.values["baseConfig"]; ok {
-				var err error
-				if next, err = r.base(part, base, visited); err != nil {
-					return nil, err
-				}
-			}
-		}
-		if slices.Contains(visited, next) {
-			return values, nil
-		}
-		key = next
-	}
-}
-
-func (r *springReader) base(part *springPart, property node, visited []blockKey) (blockKey, error) {
-	name, err := r.properties.expand(property)
-	key := blockKey{part, true, name}
-	switch {
-	case err != nil:
-		return key, err
-	case slices.Contains(visited, key) && name != "default" || len(visited) > maxDepth:
-		return key, errorAt(property.line, "%s: %q inherits from itself, or through more than %d configs", property.key, name, maxDepth)
-	case r.blocks[key] != nil:
-		return key, nil
-	}
-	var configs []string
-	for other := range r.blocks {
-		if other.part == part && other.isConfig {
-			configs = append(configs, other.name)
-		}
-	}
-	slices.Sort(configs)
-	return key, errorAt(property.line, "%s: %s has no config %.60q%s", property.key, part.name, name, spelling.Hint(name, configs, ""))
 }

@@ -163,8 +163,8 @@ func translateRetry(t *translation, p *resil.Policy) {
 		r.MaxBackoff = t.duration("exponentialMaxWaitDuration", "retry.max_backoff", r.MaxBackoff)
 		r.Backoff = min(r.Backoff, r.MaxBackoff)
 	}
-	if (exponential || !r.NoJitter) && !t.has("waitDuration") {
-		t.note("%s: Resilience4j ignores enableExponentialBackoff and enableRandomizedWait unless waitDuration is set; resil applies them", t.entry.Name)
+	if exponential && !t.setWith("waitDuration", "enableExponentialBackoff") || !r.NoJitter && !t.setWith("waitDuration", "enableRandomizedWait") {
+		t.note("%s: Resilience4j ignores enableExponentialBackoff and enableRandomizedWait unless waitDuration is set beside them; resil applies them", t.entry.Name)
 	}
 	t.note("retries keep to resil's default budget, and repeat only calls that are declared idempotent")
 	t.entry.RetryOn, t.entry.NeverRetryOn = t.list("retryExceptions"), t.list("ignoreExceptions")

@@ -66,7 +66,8 @@ func TestSpringParts(t *testing.T) {
 		{"timelimiter", "timeoutDuration: '${RESILYAML_UNSET:${RESILYAML_UNSET_TOO:3s}}'", "timeout=3s"},
 		{"circuitbreaker", "registerHealthIndicator: true", breaker + "breaker.window=100 breaker.min_calls=100"},
 		{"circuitbreaker", "slidingWindowSize: 10", breaker + "breaker.window=10 breaker.min_calls=10"},
-		{"circuitbreaker", "ringBufferSizeInClosedState: 10", breaker + "breaker.window=10 breaker.min_calls=10"},
+		{"circuitbreaker", "ringBufferSizeInClosedState: 200", breaker + "breaker.window=200 breaker.min_calls=200"},
+		{"circuitbreaker", "minimumNumberOfCalls: 5, ringBufferSizeInClosedState: 10", breaker + "breaker.window=10 breaker.min_calls=5"},
 		{"circuitbreaker", "slidingWindowSize: 10, slidingWindowType: time-based", breaker + "breaker.window_time=10s breaker.min_calls=100"},
 		{"circuitbreaker", "slowCallDurationThreshold: 2s, initialState: FORCED_OPEN",
 			breaker + "breaker.window=100 breaker.min_calls=100 breaker.slow_call=2s breaker.slow_rate=1 breaker.force=open"},
@@ -125,6 +126,43 @@ func TestSpringInheritance(t *testing.T) {
 	wantPolicy(t, parse(t, inheritance), "based", "bulkhead.size=70 bulkhead.queue=70 bulkhead.wait=1s")
 }
 
+func TestOnlyABreakersNamedConfigLeavesOutTheDefaultOne(t *testing.T) {
+	file := parse(t, `resilience4j:
+  circuitbreaker:
+    configs:
+      default: {minimumNumberOfCalls: 5}
+      shared: {slidingWindowSize: 200}
+      based: {slidingWindowSize: 200, baseConfig: default}
+    instances:
+      a: {baseConfig: shared}
+      b: {baseConfig: based}
+      shared: {}
+  bulkhead:
+    configs:
+      default: {maxConcurrentCalls: 7}
+      shared: {}
+    instances.a.baseConfig: shared
+`)
+	const rest = "bulkhead.size=7 breaker.failure_rate=0.5 breaker.open_for=1m breaker.probes=10 breaker.window=200 "
+	wantPolicy(t, file, "a", rest+"breaker.min_calls=100")
+	wantPolicy(t, file, "b", rest+"breaker.min_calls=5")
+	wantPolicy(t, file, "shared", rest+"breaker.min_calls=100")
+}
+
+func TestBackoffThatResilience4jIgnoresIsPointedOut(t *testing.T) {
+	file := parse(t, `resilience4j.retry:
+  configs:
+    default: {waitDuration: 1s}
+    growing: {enableExponentialBackoff: true}
+  instances:
+    above: {enableRandomizedWait: true}
+    beside: {enableRandomizedWait: true, waitDuration: 2s}
+    below: {baseConfig: growing, waitDuration: 2s}
+`)
+	wantNote(t, file, "Resilience4j ignores")
+	wantNote(t, file, "above: Resilience4j ignores")
+}
+
 const profiles = `spring.profiles.active: dev
 resilience4j.timelimiter.instances.a.timeoutDuration: 1s
 ---
@@ -172,20 +210,22 @@ func TestSpringNamesWhatDoesNotCarryOver(t *testing.T) {
 func TestABadSpringFileNamesItsLineAndKey(t *testing.T) {
 	const a = "resilience4j.circuitbreaker:\n  instances:\n    a:\n      "
 	for text, want := range map[string]string{
-		a + "slidingWindowSze: 10":                     `did you mean "slidingWindowSize"?`,
-		a + "waitDurationInOpenState: 10 seconds":      "waitDurationInOpenState: want a duration",
-		a + "waitDurationInOpenState: 0":               "above 0",
-		a + "failureRateThreshold: 150":                "up to 100",
-		a + "slidingWindowSize: 0":                     "from 1 up",
-		a + "slidingWindowSize: 2000000":               "breaker.window",
-		a + "slidingWindowSize: [1]":                   "one value",
-		a + "slidingWindowType: TIMED":                 "COUNT_BASED, TIME_BASED",
-		a + "slidingWindowSize: ${RESILYAML_UNSET}":    "${RESILYAML_UNSET} has no value",
-		a + "slidingWindowSize: ${x}\nx: ${x}":         "refer to itself",
-		a + "baseConfig: shard\n  configs: {shared: }": `did you mean "shared"?`,
-		a + "baseConfig: b\n  configs: {c: {}}":        `has no config "b"`,
-		"\n\nresilience4j:\n  circuitbraker: {a: 1}":   `did you mean "circuitbreaker"?`,
-		"\n\nresilience4j.retry:\n  instance: {a: {}}": `did you mean "instances"?`,
+		a + "slidingWindowSze: 10":                                       `did you mean "slidingWindowSize"?`,
+		a + "waitDurationInOpenState: 10 seconds":                        "waitDurationInOpenState: want a duration",
+		a + "waitDurationInOpenState: 0":                                 "above 0",
+		a + "failureRateThreshold: 150":                                  "up to 100",
+		a + "failureRateThreshold: 0.5":                                  "a percentage from 1",
+		a + "slidingWindowSize: ${x}\nx: " + strings.Repeat("1", 20<<10): "16 KiB",
+		a + "slidingWindowSize: 0":                                       "from 1 up",
+		a + "slidingWindowSize: 2000000":                                 "breaker.window",
+		a + "slidingWindowSize: [1]":                                     "one value",
+		a + "slidingWindowType: TIMED":                                   "COUNT_BASED, TIME_BASED",
+		a + "slidingWindowSize: ${RESILYAML_UNSET}":                      "${RESILYAML_UNSET} has no value",
+		a + "slidingWindowSize: ${x}\nx: ${x}":                           "refer to itself",
+		a + "baseConfig: shard\n  configs: {shared: }":                   `did you mean "shared"?`,
+		a + "baseConfig: b\n  configs: {c: {}}":                          `has no config "b"`,
+		"\n\nresilience4j:\n  circuitbraker: {a: 1}":                     `did you mean "circuitbreaker"?`,
+		"\n\nresilience4j.retry:\n  instance: {a: {}}":                   `did you mean "instances"?`,
 	} {
 		wantError(t, text, 4, want)
 	}

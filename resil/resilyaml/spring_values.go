@@ -2,7 +2,9 @@ package resilyaml
 
 import (
 	"cmp"
+	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,7 +18,7 @@ import (
 type translation struct {
 	*springReader
 	entry  *Entry
-	values map[string]node
+	values map[string]inheritedValue
 	lines  map[string]int // by our setting's name
 	err    error
 }
@@ -26,6 +28,12 @@ func (t *translation) has(key string) bool {
 	return ok
 }
 
+// setWith reports whether a key is set in the same entry as another, or in one
+// that inherits from it.
+func (t *translation) setWith(key, other string) bool {
+	return t.has(key) && t.values[key].distance <= t.values[other].distance
+}
+
 // value parses a key, which becomes one of our settings, or returns fallback.
 func value[T any](t *translation, key, setting string, fallback T, want string, parse func(string) (T, bool)) T {
 	property, ok := t.values[key]
@@ -33,7 +41,7 @@ func value[T any](t *translation, key, setting string, fallback T, want string, 
 		return fallback
 	}
 	t.lines[setting] = property.line
-	text, err := t.properties.expand(property)
+	text, err := t.properties.expand(property.node)
 	if err == nil && text != "" {
 		if parsed, ok := parse(text); ok {
 			return parsed
@@ -74,9 +82,9 @@ func (t *translation) number(key, setting string, fallback float64) float64 {
 
 // percent returns a share from 0 to 1.
 func (t *translation) percent(key, setting string, fallback float64) float64 {
-	return value(t, key, setting, fallback, "a percentage above 0 and up to 100", func(text string) (float64, bool) {
+	return value(t, key, setting, fallback, "a percentage from 1 up to 100", func(text string) (float64, bool) {
 		n, err := strconv.ParseFloat(text, 64)
-		return n, err == nil && n > 0 && n <= 100
+		return n, err == nil && n >= 1 && n <= 100
 	}) / 100
 }
 
@@ -96,7 +104,31 @@ func (t *translation) choice(key string, constants ...string) string {
 }
 
 func (t *translation) list(key string) []string {
-	words, err := t.properties.words(t.values[key])
+	words, err := t.properties.words(t.values[key].node)
 	t.err = cmp.Or(t.err, err)
 	return words
+}
+
+var (
+	simpleDuration = regexp.MustCompile(`^(\d+)(ns|us|ms|s|m|h|d|)$`)
+	isoDuration    = regexp.MustCompile(`^p(?:(\d+)d)?(?:t((?:\d+h)?(?:\d+m)?(?:\d+(?:\.\d+)?s)?))?$`)
+)
+
+// springDuration reads 500 (milliseconds), 10s, 1d and PT10S.
+func springDuration(text string) (time.Duration, bool) {
+	text = strings.ToLower(text)
+	var days, rest string
+	if m := simpleDuration.FindStringSubmatch(text); m != nil && m[2] == "d" {
+		days = m[1]
+	} else if m != nil {
+		rest = m[1] + cmp.Or(m[2], "ms")
+	} else if m := isoDuration.FindStringSubmatch(text); m != nil {
+		days, rest = m[1], m[2]
+	}
+	count, err := strconv.ParseUint(cmp.Or(days, "0"), 10, 16)
+	if err != nil || days+rest == "" {
+		return 0, false
+	}
+	d, err := time.ParseDuration(fmt.Sprintf("%dh%s", count*24, rest))
+	return d, err == nil
 }
