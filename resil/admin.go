@@ -182,6 +182,8 @@ func describeChange(c resiladmin.Change) string {
 	return text
 }
 
+const exampleChange = `{"dependency": "risk", "set": {"bulkhead.size": "60"}, "ttl_seconds": 600}`
+
 func readChange(w http.ResponseWriter, r *http.Request) (resiladmin.Change, *resiladmin.Refusal) {
 	var change resiladmin.Change
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxChangeBytes))
@@ -191,8 +193,12 @@ func readChange(w http.ResponseWriter, r *http.Request) (resiladmin.Change, *res
 	decoder := json.NewDecoder(bytes.NewReader(body))
 	// Ignoring a misspelt "ttl_seconds" would make a change last for ever.
 	decoder.DisallowUnknownFields()
-	if err := cmp.Or(err, decoder.Decode(&change)); err != nil {
-		return change, refuse(resiladmin.Malformed, "reading the change as JSON: %.200v", err)
+	err = cmp.Or(err, decoder.Decode(&change))
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		err = fmt.Errorf("%s cannot take this %s", cmp.Or(wrong.Field, "a change"), wrong.Value)
+	}
+	if err != nil {
+		return change, refuse(resiladmin.Malformed, "reading the change as JSON: %.200v; it should look like %s", err, exampleChange)
 	}
 	if !json.Valid(body) {
 		return change, refuse(resiladmin.Malformed, "there is more after the change; send one JSON object")

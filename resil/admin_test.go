@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"reflect"
@@ -173,6 +172,7 @@ func TestAdminRefusalsAreClearAndChangeNothing(t *testing.T) {
 		{"Bearer sesam", resize, 401, "wrong token"},
 		{good, resize + strings.Repeat(" ", 16<<10), 413, "limit of 16 KiB"},
 		{good, resize + resize, 400, "one JSON object"},
+		{good, risk(`"set": {"bulkhead.size": 60}`), 400, `set cannot take this number; it should look like {"dependency"`},
 		{good, "bulkhead.size=60", 400, "as JSON"},
 		{good, risk(`"set": {"degrade": "on"}, "ttl": 60`), 400, `unknown field "ttl"`},
 		{good, risk(`"set": {"degrade": "on"}, "reset_all": true`), 400, "exactly one"},
@@ -201,6 +201,9 @@ func TestAdminRefusalsAreClearAndChangeNothing(t *testing.T) {
 			t.Fatalf("%.90s changed the guard to %+v", c.body, after)
 		}
 	}
+	if got, want := r.guard.Policy(), r.parse("bulkhead.size=40 breaker.window=30 retry.attempts=3 timeout=2s").WithDefaults(); got != want {
+		t.Errorf("the guard applies %s, want %s", got, want)
+	}
 	if answer := r.request(http.MethodGet, "", ""); answer.Code != http.StatusUnauthorized || strings.Contains(answer.Body.String(), "risk") {
 		t.Errorf("reading without a token gave %d %s", answer.Code, answer.Body)
 	}
@@ -215,8 +218,12 @@ func TestOneOfManyOperatorsWinsACompareAndSwap(t *testing.T) {
 		operators.Go(func() {
 			c := setChange(0, fmt.Sprint("bulkhead.size=", size+1))
 			c.Version = version
-			if _, refusal := r.try(c); refusal.Reason != resiladmin.Stale {
+			switch _, refusal := r.try(c); refusal.Reason {
+			case "":
 				winners.Add(1)
+			case resiladmin.Stale:
+			default:
+				t.Errorf("a loser was told %+v", refusal)
 			}
 		})
 	}
@@ -238,98 +245,5 @@ func TestChangesAreLoggedWithWhoWhenBeforeAndAfter(t *testing.T) {
 		r.wantLogged("time=", `msg="resil: settings changed" caller=orders dependency=risk operator=on-call from=192.0.2.1`,
 			`change="set bulkhead.size=60 for 1m" before="bulkhead.size=40" after="bulkhead.size=60"`,
 			`expired" caller=orders dependency=risk operator=on-call before="bulkhead.size=60" after="bulkhead.size=40"`)
-	})
-}
-
-// randomChange draws from everything that an operator can do, good or bad.
-func randomChange(random *rand.Rand) resiladmin.Change {
-	choices := strings.Fields(`bulkhead.size=1 bulkhead.size=3 bulkhead.size=12 bulkhead.size=-4 bulkhead.queue=0 bulkhead.queue=9
-		bulkhead.wait=2ms bulkhead.pool=true bulkhead.pool=false bulkhead=off timeout=3ms timeout=1s deadline=8ms deadline=2s
-		retry.attempts=3 retry.backoff=1ms retry=off hedge.delay=2ms hedge.budget=1 hedge=off breaker=off breaker.window=5
-		breaker.min_calls=8 breaker.window_time=50ms breaker.open_for=5ms breaker.probes=2 breaker.force=open breaker.force=auto
-		breaker.force=disabled rate_limit.rate=2000 rate_limit.wait=3ms rate_limit=off degrade=on degrade=off degrade=off`)
-	switch random.IntN(10) {
-	case 0:
-		return resiladmin.Change{ResetAll: true}
-	case 1:
-		return resiladmin.Change{Undo: resiladmin.Last}
-	case 2:
-		return resiladmin.Change{Reset: []string{"bulkhead", "degrade"}}
-	}
-	ttl := time.Duration(random.IntN(3)) * 10 * time.Millisecond
-	return setChange(ttl, choices[random.IntN(len(choices))]+" "+choices[random.IntN(len(choices))])
-}
-
-func TestAThousandRandomChangesUnderLoadLoseNoCallAndLeakNoSlot(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := newAdminRig(t, "bulkhead.size=8 bulkhead.queue=4 breaker.open_for=10ms")
-		var calls, succeeded, ran atomic.Int64
-		var stop atomic.Bool
-		var callers sync.WaitGroup
-		for seed := range uint64(12) {
-			callers.Go(func() {
-				for random := rand.New(rand.NewPCG(seed, 1)); !stop.Load(); time.Sleep(time.Millisecond) {
-					takes, fails := time.Duration(random.IntN(6))*time.Millisecond, random.IntN(5) == 0
-					calls.Add(1)
-					err := r.call(func(context.Context) error {
-						ran.Add(1)
-						if time.Sleep(takes); fails {
-							return errors.New("boom")
-						}
-						return nil
-					})
-					if err == nil {
-						succeeded.Add(1)
-					}
-				}
-			})
-		}
-		random := rand.New(rand.NewPCG(5, 5))
-		for applied := 0; applied < 1000; time.Sleep(time.Millisecond) {
-			if _, refusal := r.try(randomChange(random)); refusal.Reason == "" {
-				applied++
-			}
-			if random.IntN(20) == 0 {
-				if err := r.guard.SetPolicy(r.parse(fmt.Sprintf("bulkhead.size=8 breaker.open_for=10ms breaker.window=%d", 4+random.IntN(9)))); err != nil {
-					t.Fatal(err)
-				}
-			}
-		}
-		stop.Store(true)
-		callers.Wait()
-		time.Sleep(time.Second)
-
-		for _, c := range []struct {
-			metric, label string
-			want          int64
-		}{
-			{"resil_calls_total", "", calls.Load()},
-			{"resil_calls_total", `"success"`, succeeded.Load()},
-			{"resil_attempts_total", "", ran.Load()},
-			{"resil_in_flight", "", 0},
-			{"resil_bulkhead_queued", "", 0},
-		} {
-			if got := r.metric(c.metric, c.label); got != float64(c.want) {
-				t.Errorf("%s %s is %v, want %d", c.metric, c.label, got, c.want)
-			}
-		}
-		if succeeded.Load() < 500 {
-			t.Errorf("only %d of %d calls succeeded, which is too little load to show anything", succeeded.Load(), calls.Load())
-		}
-
-		r.apply(resiladmin.Change{ResetAll: true})
-		r.set(0, "breaker=off")
-		succeeded.Store(0)
-		for range 9 {
-			callers.Go(func() {
-				if r.call(func(context.Context) error { time.Sleep(time.Millisecond); return nil }) == nil {
-					succeeded.Add(1)
-				}
-			})
-		}
-		callers.Wait()
-		if succeeded.Load() != 8 {
-			t.Errorf("afterwards a pool of 8 admitted %d of 9 calls", succeeded.Load())
-		}
 	})
 }

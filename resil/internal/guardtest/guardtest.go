@@ -29,6 +29,11 @@ func New(t testing.TB, p resil.Policy) *Rig {
 	return r
 }
 
+// Of makes a rig of a guard that exists.
+func Of(t testing.TB, registry *resil.Registry, g *resil.Guard) *Rig {
+	return &Rig{Guard: g, Registry: registry, t: t}
+}
+
 // Series holds values under short names, such as "calls_total{success}". The
 // labels caller and dependency are left out, and a histogram gives its _count
 // and _sum.
