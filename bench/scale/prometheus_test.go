@@ -37,10 +37,9 @@ func startPrometheus(b *testing.B, urls []string) (address string) {
 // is left out. One iteration is one refresh, of 5 s.
 func BenchmarkPrometheus(b *testing.B) {
 	cfg := scrape.Config{Prometheus: startPrometheus(b, startFleet(b, *targets))}
-	// It takes 5 s to start on its targets, and a rate takes two scrapes.
-	time.Sleep(6*time.Second + 2*scrapeInterval)
+	// It takes 5 s to start on its targets.
+	time.Sleep(6*time.Second + scrapeInterval)
 
-	began := time.Now()
 	feed, err := scrape.Open(cfg)
 	if err != nil {
 		b.Fatal(err)
@@ -54,10 +53,10 @@ func BenchmarkPrometheus(b *testing.B) {
 		}
 		return analyzer.Observe(snap)
 	}
-	for refresh().At.Before(began) {
-	}
-	start := time.Since(began)
-	for caughtUp := time.Now(); refresh().At.Before(caughtUp); {
+	// It reads its history, and then what was scraped meanwhile.
+	for range 3 {
+		for now := time.Now(); refresh().At.Before(now); {
+		}
 	}
 	before, _ := usage()
 	var lag time.Duration
@@ -69,7 +68,6 @@ func BenchmarkPrometheus(b *testing.B) {
 		}
 	}
 	after, peak := usage()
-	b.ReportMetric(start.Seconds(), "s-to-start")
 	b.ReportMetric(lag.Seconds(), "s-worst-lag")
 	b.ReportMetric((after-before).Seconds()/b.Elapsed().Seconds(), "cores")
 	b.ReportMetric(peak, "peak-RSS-MB")
