@@ -39,9 +39,8 @@ type Counts struct {
 	RetriesAtLeast bool
 	// FailedAttempts counted against the dependency, timeouts included.
 	FailedAttempts, TimedOutAttempts Value
-	// Retries not made: the budget was empty, the deadline was too near, the
-	// dependency had already retried, or the call was not idempotent.
-	RetriesOverBudget, RetriesTooLate, RetriesLeftBelow, RetriesUnsafe Value
+	// Retries not made: the budget was empty, or the call was not idempotent.
+	RetriesOverBudget, RetriesUnsafe Value
 
 	FallbackSuccesses, FallbackFailures Value
 	// FallbackLoops are calls that a fallback made to its own failed dependency.
@@ -64,9 +63,9 @@ type Counts struct {
 
 // totals lists the plain counts, so that arithmetic on them is written once.
 func (c *Counts) totals() []*Value {
-	all := append(make([]*Value, 0, 31),
+	all := append(make([]*Value, 0, 29),
 		&c.Arrivals, &c.FirstAttempts, &c.Retries, &c.Hedges, &c.FailedAttempts,
-		&c.RetriesOverBudget, &c.RetriesTooLate, &c.RetriesLeftBelow, &c.RetriesUnsafe,
+		&c.RetriesOverBudget, &c.RetriesUnsafe,
 		&c.FallbackSuccesses, &c.FallbackFailures, &c.FallbackLoops,
 		&c.Shed, &c.Waits, &c.Overruns, &c.Inherited, &c.Opens, &c.Closes, &c.HalfOpens,
 		&c.BusySeconds, &c.TimedOutAttempts)

@@ -3,8 +3,6 @@ package scrape
 import (
 	"cmp"
 	"math"
-
-	"github.com/resiltop/resiltop/resil"
 )
 
 var envoyDialect = dialect{
@@ -54,9 +52,9 @@ func envoyEdge(g *group, r *reading) edgeReading {
 // membersBreaker is open when no member is left in.
 func membersBreaker(members, out Value) *Breaker {
 	if out.Or(0) > 0 && out.Or(0) >= members.Or(0) {
-		return &Breaker{State: resil.StateOpen}
+		return &Breaker{State: Opened}
 	}
-	return &Breaker{State: resil.StateClosed}
+	return &Breaker{State: Closed}
 }
 
 // Envoy cannot turn a limit off, so Istio and others set it to 2^32-1 or the like.

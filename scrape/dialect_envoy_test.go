@@ -6,8 +6,6 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
-
-	"github.com/resiltop/resiltop/resil"
 )
 
 func envoyPage(second int) string {
@@ -40,7 +38,7 @@ envoy_server_uptime{} +1/s
 func TestEnvoy(t *testing.T) {
 	snap := watched(t, envoyPage)
 	in := only(t, snap)
-	if snap.Edges[0].Caller != "host:1" || in.Breaker.State != resil.StateClosed || in.Members != Known(4) || in.MembersOut != Known(1) {
+	if snap.Edges[0].Caller != "host:1" || in.Breaker.State != Closed || in.Members != Known(4) || in.MembersOut != Known(1) {
 		t.Errorf("got %+v", snap.Edges[0])
 	}
 	wantValue(t, "the rate", rate(in), 100)
@@ -52,7 +50,7 @@ func TestEnvoy(t *testing.T) {
 	wantText(t, fmt.Sprint(snap.Sources[0].Notes), "track_remaining")
 
 	allOut := strings.Replace(envoyPage(1), `ejections_active{envoy_cluster_name="stock"} 1`, `ejections_active{envoy_cluster_name="stock"} 4`, 1)
-	if b := only(t, saved(t, allOut)).Breaker; b.State != resil.StateOpen {
+	if b := only(t, saved(t, allOut)).Breaker; b.State != Opened {
 		t.Errorf("with every host ejected: %+v", b)
 	}
 }

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"math"
 	"slices"
-
-	"github.com/resiltop/resiltop/resil"
 )
 
 var haproxyDialect = dialect{
@@ -104,7 +102,7 @@ func settleHAProxy(step *Counts, raw map[string]Value, now, before *edgeReading)
 	step.FirstAttempts = raw["attempts"].minus(step.Retries)
 }
 
-func (e *edgeReading) isOpen() bool { return e.Breaker != nil && e.Breaker.State == resil.StateOpen }
+func (e *edgeReading) isOpen() bool { return e.Breaker != nil && e.Breaker.State == Opened }
 
 func (e *edgeReading) queued() float64 {
 	if e.Bulkhead == nil {

@@ -2,8 +2,6 @@ package scrape
 
 import (
 	"testing"
-
-	"github.com/resiltop/resiltop/resil"
 )
 
 const oldHAProxyPage = `
@@ -23,7 +21,7 @@ haproxy_server_limit_sessions{proxy="app",server="spare"} 5`
 func TestHAProxyCountsOnlyTheSlotsOfServersThatAreUp(t *testing.T) {
 	in := only(t, saved(t, oldHAProxyPage))
 	wantPool(t, in, Bulkhead{Size: Known(5), InUse: Known(5), Queued: Known(3)})
-	if in.Members != Known(2) || in.MembersOut != Known(1) || in.Breaker.State != resil.StateClosed {
+	if in.Members != Known(2) || in.MembersOut != Known(1) || in.Breaker.State != Closed {
 		t.Errorf("got %+v", in)
 	}
 }

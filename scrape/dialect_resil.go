@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/resiltop/resiltop/internal/show"
-	"github.com/resiltop/resiltop/resil"
 )
 
 var resilDialect = dialect{
@@ -65,7 +64,7 @@ func resilEdge(g *group) edgeReading {
 		e.RecentErrors[o] = g.get("recent_errors").sumOf("outcome", o.String())
 	}
 	// Of several instances on one page, the worst is shown.
-	for _, state := range []resil.BreakerState{resil.StateClosed, resil.StateDisabled, resil.StateHalfOpen, resil.StateOpen, resil.StateForcedOpen} {
+	for _, state := range []BreakerState{Closed, Disabled, HalfOpen, Opened, ForcedOpen} {
 		if g.get("breaker_state").sumOf("state", string(state)).Or(0) > 0 {
 			e.Breaker = &Breaker{
 				State:            state,
@@ -110,8 +109,6 @@ func resilTotals(g *group) Counts {
 		FailedAttempts:    g.sum("attempt_failures_total"),
 		TimedOutAttempts:  g.get("timeouts_total").sumOf("phase", "attempt", "deadline", "connect", "write", "first_byte", "idle"),
 		RetriesOverBudget: refused.sumOf("reason", "budget"),
-		RetriesTooLate:    refused.sumOf("reason", "deadline"),
-		RetriesLeftBelow:  refused.sumOf("reason", "below"),
 		RetriesUnsafe:     refused.sumOf("reason", "unsafe").Plus(g.sum("cluster_refused_total")),
 		FallbackSuccesses: fallbacks.sumOf("outcome", "success"),
 		FallbackFailures:  fallbacks.sumOf("outcome", "failure"),
@@ -120,9 +117,9 @@ func resilTotals(g *group) Counts {
 		Waits:             g.sum("bulkhead_waits_total"),
 		Overruns:          g.sum("overruns_total"),
 		Inherited:         g.sum("inherited_deadlines_total"),
-		Opens:             transitions.sumOf("to", string(resil.StateOpen), string(resil.StateForcedOpen)),
-		Closes:            transitions.sumOf("to", string(resil.StateClosed)),
-		HalfOpens:         transitions.sumOf("to", string(resil.StateHalfOpen)),
+		Opens:             transitions.sumOf("to", string(Opened), string(ForcedOpen)),
+		Closes:            transitions.sumOf("to", string(Closed)),
+		HalfOpens:         transitions.sumOf("to", string(HalfOpen)),
 		BusySeconds:       g.sum("busy_seconds_total"),
 		Demand:            g.histogram("demand_slots", 1),
 		SlotTime:          g.histogram("call_duration_seconds", seconds),

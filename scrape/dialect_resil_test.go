@@ -39,7 +39,7 @@ func TestTheLibrarysPageGivesWhatItsCallersSaw(t *testing.T) {
 		}
 		snap := advance(t, feed, 1)
 		in := only(t, snap)
-		if e := snap.Edges[0]; e.Caller != "orders" || e.Target != "risk" || *in.Policy != guard.Policy() || in.Breaker.State != resil.StateClosed {
+		if e := snap.Edges[0]; e.Caller != "orders" || e.Target != "risk" || *in.Policy != guard.Policy() || in.Breaker.State != Closed {
 			t.Errorf("got %+v", e)
 		}
 		wantPool(t, in, Bulkhead{Size: Known(8), InUse: Known(0), Queued: Known(0), QueueSize: Known(3)})

@@ -3,8 +3,6 @@ package scrape
 import (
 	"fmt"
 	"strings"
-
-	"github.com/resiltop/resiltop/resil"
 )
 
 var resilience4jDialect = dialect{
@@ -58,14 +56,14 @@ func readResilience4j(g *group, r *reading) {
 	}
 }
 
-var resilience4jStates = map[string]resil.BreakerState{
-	"closed": resil.StateClosed, "open": resil.StateOpen, "half_open": resil.StateHalfOpen, "forced_open": resil.StateForcedOpen, "disabled": resil.StateDisabled, "metrics_only": resil.StateDisabled,
+var resilience4jStates = map[string]BreakerState{
+	"closed": Closed, "open": Opened, "half_open": HalfOpen, "forced_open": ForcedOpen, "disabled": Disabled, "metrics_only": Disabled,
 	// Old versions give the state's number as the value.
-	"0": resil.StateClosed, "1": resil.StateOpen, "2": resil.StateHalfOpen, "3": resil.StateDisabled, "4": resil.StateForcedOpen, "5": resil.StateDisabled,
+	"0": Closed, "1": Opened, "2": HalfOpen, "3": Disabled, "4": ForcedOpen, "5": Disabled,
 }
 
 func resilience4jBreaker(g *group) *Breaker {
-	var named, numbered resil.BreakerState
+	var named, numbered BreakerState
 	for _, s := range g.get("circuitbreaker_states", "circuitbreaker_state") {
 		if state := strings.ToLower(s.label("state")); state == "" {
 			numbered = resilience4jStates[fmt.Sprint(s.value)]

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-
-	"github.com/resiltop/resiltop/resil"
 )
 
 func resilience4jPage(second int) string {
@@ -37,7 +35,7 @@ http_server_requests_seconds_count{application="shop",status="503",uri="/actuato
 func TestResilience4j(t *testing.T) {
 	snap := watched(t, resilience4jPage)
 	in := only(t, snap)
-	if e := snap.Edges[0]; e.Caller != "shop" || e.Dependency != "stock" || *in.Breaker != (Breaker{State: resil.StateOpen, FailureShare: Known(0.625)}) {
+	if e := snap.Edges[0]; e.Caller != "shop" || e.Dependency != "stock" || *in.Breaker != (Breaker{State: Opened, FailureShare: Known(0.625)}) {
 		t.Errorf("got %s -> %s, %+v", e.Caller, e.Dependency, in.Breaker)
 	}
 	wantValue(t, "the rate", rate(in), 100)
@@ -60,7 +58,7 @@ resilience4j_circuitbreaker_failure_rate{name="a",} -1.0
 resilience4j_circuitbreaker_calls_seconds_count{name="a",kind="successful",} +1/s
 resilience4j_circuitbreaker_calls_total{name="a",kind="not_permitted",} +7/s
 resilience4j_retry_calls{name="a",kind="successful_with_retry",} +1/s`)))
-	if *in.Breaker != (Breaker{State: resil.StateHalfOpen}) {
+	if *in.Breaker != (Breaker{State: HalfOpen}) {
 		t.Errorf("got %+v", in.Breaker)
 	}
 	wantRates(t, in, map[Outcome]float64{Success: 1, Failure: 0, Ignored: 0, RejectedOpen: 7})

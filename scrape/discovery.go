@@ -142,7 +142,7 @@ func (d *discovery) resolve(ctx context.Context) {
 func (d *discovery) lookUp(ctx context.Context, host string) answer[netip.Addr] {
 	ctx, cancel := context.WithTimeout(ctx, d.cfg.Timeout)
 	defer cancel()
-	found, err := d.cfg.Resolver.LookupNetIP(ctx, "ip", host)
+	found, err := d.cfg.resolver.LookupNetIP(ctx, "ip", host)
 	if err != nil {
 		return answer[netip.Addr]{d.addresses[host].items, err}
 	}

@@ -33,6 +33,7 @@ func TestListsReadTheSameHoweverTheyWereSaved(t *testing.T) {
 		{`[{"targets": ["a:1", "b:2"], "labels": {"job": "订单"}}]`, "订单 http://a:1, 订单 http://b:2, "},
 		{"\ufeff[\r\n\t{\r\n\t\t\"targets\": [\"a:1\"]\r\n\t}\r\n]\r\n", "a:1 http://a:1, "},
 		{"# fleet\r\n---\r\n- targets:\r\n  - a:1\r\n  labels: {__scheme__: https, __metrics_path__: /p, __param_x: 1}\r\n", "a:1 https://a:1/p?x=1, "},
+		{"- targets: [a:1]\n  labels: {__metrics_path__: 2/p}\n---\n- targets: [b:2]", "a:1 http://a:1/2/p, b:2 http://b:2, "},
 		{"[]", ""},
 	} {
 		sources, err := readList(save(t, "list", c.list))
@@ -48,14 +49,16 @@ func TestListsReadTheSameHoweverTheyWereSaved(t *testing.T) {
 
 func TestABadListIsRefusedWithItsLine(t *testing.T) {
 	for list, want := range map[string]string{
-		"a:1\n\norders\n":                            `line 3: "orders" is not a source`,
-		"a:1 b:2":                                    "line 1: want one source a line",
-		"- targets: [a:1]\n- target: [b:2]\n":        "line 2: field target not found; want",
+		"a:1\n\norders\n":                     `line 3: "orders" is not a source`,
+		"- targets: [a:9,101]":                "a comma in a port",
+		"a:91010":                             "1 to 65535",
+		"a:1 b:2":                             "line 1: want one source a line",
+		"- targets: [a:1]\n- target: [b:2]\n": "line 2: field target not found; want",
 		"- targets: " + strings.Repeat("[", 200_000): "max depth",
 		strings.Repeat("#", maxListBytes+1):          "limit of 4 MiB",
 		strings.Repeat("a:1\n", maxSources+1):        "limit of 10,000 sources",
 	} {
-		_, err := Open(Config{Lists: []string{save(t, "list", list)}})
+		_, err := readList(save(t, "list", list))
 		wantText(t, fmt.Sprint(err), want)
 	}
 }
@@ -126,7 +129,7 @@ func TestEveryAddressOfANameIsASource(t *testing.T) {
 	var hosts atomic.Pointer[[]byte]
 	hosts.Store(&[]byte{2, 1})
 	cfg := patient("dns+orders.test:" + first.Port())
-	cfg.Resolver, cfg.Timeout = loopbackResolver(t, &hosts), 2*time.Second
+	cfg.resolver, cfg.Timeout = loopbackResolver(t, &hosts), 2*time.Second
 	feed := open(t, cfg)
 
 	// Nothing listens on the second address, so it shows whether each is dialled.

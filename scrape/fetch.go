@@ -1,14 +1,11 @@
 package scrape
 
 import (
-	"compress/gzip"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"io"
-	"net"
 	"net/http"
 	"net/http/httptrace"
 	"net/netip"
@@ -16,8 +13,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
-
-	"github.com/prometheus/common/config"
 )
 
 // usualPaths are tried in turn on a source that names no path.
@@ -28,41 +23,12 @@ type fetcher struct {
 	source
 	client  *http.Client
 	timeout time.Duration
-	gzip    bool
 	found   string // the usual path that answered
 }
 
 func newFetcher(s source, cfg Config) (*fetcher, error) {
 	client, err := newClient(s, cfg)
-	return &fetcher{source: s, client: client, timeout: cfg.Timeout, gzip: cfg.Transport == nil}, err
-}
-
-func newClient(s source, cfg Config) (*http.Client, error) {
-	client := &http.Client{Transport: cfg.Transport, CheckRedirect: stayOnHost}
-	if client.Transport != nil {
-		return client, nil
-	}
-	// The URL keeps its name, for the Host header and the certificate.
-	dial := func(ctx context.Context, network, address string) (net.Conn, error) {
-		if host, _, _ := net.SplitHostPort(address); s.address != "" && host == s.url.Hostname() {
-			address = s.address
-		}
-		return (&net.Dialer{Timeout: cfg.Timeout}).DialContext(ctx, network, address)
-	}
-	var err error
-	client.Transport, err = config.NewRoundTripperFromConfig(*cfg.HTTP, "resiltop", config.WithDialContextFunc(dial))
-	if err != nil {
-		return nil, fmt.Errorf("applying the HTTP settings: %w", err)
-	}
-	return client, nil
-}
-
-// stayOnHost keeps credentials from going anywhere that the user did not name.
-func stayOnHost(req *http.Request, via []*http.Request) error {
-	if first := via[0].URL; req.URL.Host != first.Host || req.URL.Scheme != first.Scheme || len(via) > 3 {
-		return http.ErrUseLastResponse
-	}
-	return nil
+	return &fetcher{source: s, client: client, timeout: cfg.Timeout}, err
 }
 
 func (f *fetcher) read(ctx context.Context) *reading {
@@ -123,9 +89,6 @@ func (f *fetcher) get(ctx context.Context, path string) (*reading, error) {
 	}
 	req.Header.Set("Accept", "text/plain;version=0.0.4,*/*;q=0.1")
 	req.Header.Set("User-Agent", "resiltop")
-	if f.gzip {
-		req.Header.Set("Accept-Encoding", "gzip")
-	}
 	resp, err := f.client.Do(req)
 	if err != nil {
 		if ctx.Err() != nil {
@@ -135,7 +98,10 @@ func (f *fetcher) get(ctx context.Context, path string) (*reading, error) {
 	}
 	defer resp.Body.Close()
 	at := wallClock()
-	r, err := f.readBody(resp)
+	if resp.StatusCode != http.StatusOK {
+		return nil, statusError{resp.StatusCode, resp.Header.Get("Location")}
+	}
+	r, err := readPage(resp.Body, f.caller)
 	if err != nil {
 		if ctx.Err() != nil {
 			return nil, timeoutError{limit: f.timeout, answered: true}
@@ -153,20 +119,6 @@ func (f *fetcher) get(ctx context.Context, path string) (*reading, error) {
 	process := sha256.Sum256([]byte(identify(r, page, peer.Load())))
 	r.Process, r.URL = hex.EncodeToString(process[:8]), redactQuery(r.URL)
 	return r, nil
-}
-
-func (f *fetcher) readBody(resp *http.Response) (*reading, error) {
-	if resp.StatusCode != http.StatusOK {
-		return nil, statusError{resp.StatusCode, resp.Header.Get("Location")}
-	}
-	body := io.Reader(resp.Body)
-	if resp.Header.Get("Content-Encoding") == "gzip" {
-		var err error
-		if body, err = gzip.NewReader(body); err != nil {
-			return nil, err
-		}
-	}
-	return readPage(body, f.caller)
 }
 
 // identify names the process behind a page, so that two names for it count once.

@@ -1,9 +1,11 @@
 package scrape
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"net/url"
 	"regexp"
 	"strings"
@@ -20,8 +22,6 @@ var (
 	comment = regexp.MustCompile(`(?m)(^|[ \t])#.*`)
 	// An IPv6 address in a plain list also starts with a bracket.
 	fileSDStart = regexp.MustCompile(`^\s*(-|\[\s*[{\]])`)
-	// The parser goes on to quote a value, which may be a password, and our types.
-	parserDetail = regexp.MustCompile(" (`|into |in type ).*")
 
 	errTooManySources = fmt.Errorf("it is over the limit of %s sources; use --prometheus for such a fleet", show.Number(maxSources))
 )
@@ -65,38 +65,60 @@ func parseLines(text string) ([]source, error) {
 	return sources, nil
 }
 
+type targetGroup struct {
+	Targets []string          `yaml:"targets"`
+	Labels  map[string]string `yaml:"labels"`
+}
+
+// parseFileSD uses Prometheus' own parser, so that a file means here what it
+// does there. That parser also bounds nesting and aliases.
 func parseFileSD(text []byte) ([]source, error) {
-	var groups []struct {
-		Targets []string          `yaml:"targets"`
-		Labels  map[string]string `yaml:"labels"`
-	}
-	// This is Prometheus' own parser, which bounds nesting and aliases.
-	if err := yaml.UnmarshalStrict(text, &groups); err != nil {
-		cause := parserDetail.ReplaceAllString(strings.Join(strings.Fields(err.Error()), " "), "")
-		return nil, errors.New(cause + "; want a list of {targets, labels}")
-	}
+	documents := yaml.NewDecoder(bytes.NewReader(text))
+	documents.SetStrict(true)
 	var sources []source
-	for _, g := range groups {
-		query := url.Values{}
-		for name, value := range g.Labels {
-			if param, ok := strings.CutPrefix(name, "__param_"); ok {
-				query.Set(param, value)
-			}
+	for {
+		var groups []targetGroup
+		if err := documents.Decode(&groups); errors.Is(err, io.EOF) {
+			return sources, nil
+		} else if err != nil {
+			return nil, fmt.Errorf("%w; want a list of {targets, labels}", textfile.YAMLError(err))
 		}
-		page := url.URL{Path: g.Labels["__metrics_path__"], RawQuery: query.Encode()}
-		for _, target := range g.Targets {
-			if target = strings.TrimSpace(target); !strings.Contains(target, "://") {
-				target = cmp.Or(g.Labels["__scheme__"], "http") + "://" + target + page.String()
+		for _, g := range groups {
+			if len(sources)+len(g.Targets) > maxSources {
+				return nil, errTooManySources
 			}
-			s, err := parseAddress(target)
+			more, err := g.sources()
 			if err != nil {
 				return nil, err
 			}
-			s.caller = cmp.Or(callerFrom(g.Labels), s.caller)
-			if sources = append(sources, s); len(sources) > maxSources {
-				return nil, errTooManySources
-			}
+			sources = append(sources, more...)
 		}
+	}
+}
+
+func (g targetGroup) sources() ([]source, error) {
+	query := url.Values{}
+	for name, value := range g.Labels {
+		if param, ok := strings.CutPrefix(name, "__param_"); ok {
+			query.Set(param, value)
+		}
+	}
+	page := url.URL{Path: g.Labels["__metrics_path__"], RawQuery: query.Encode()}
+	// Prometheus takes a path without its slash, which here would join the port.
+	if page.Path != "" {
+		page.Path = "/" + strings.TrimPrefix(page.Path, "/")
+	}
+	var sources []source
+	for _, target := range g.Targets {
+		if target = strings.TrimSpace(target); !strings.Contains(target, "://") {
+			target = cmp.Or(g.Labels["__scheme__"], "http") + "://" + target + page.String()
+		}
+		s, err := parseAddress(target)
+		if err != nil {
+			return nil, err
+		}
+		s.caller = cmp.Or(callerFrom(g.Labels), s.caller)
+		sources = append(sources, s)
 	}
 	return sources, nil
 }

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/resiltop/resiltop/internal/show"
-	"github.com/resiltop/resiltop/resil"
 )
 
 // A recording is gzipped JSON lines: a header, then a frame for each snapshot.
@@ -174,7 +173,7 @@ func (p *playback) decode() (*frame, error) {
 func (r *reading) makePrintable() {
 	for _, e := range r.Edges {
 		if e.Breaker != nil {
-			e.Breaker.State = resil.BreakerState(show.Text(string(e.Breaker.State)))
+			e.Breaker.State = BreakerState(show.Text(string(e.Breaker.State)))
 		}
 		for i, o := range e.Overrides {
 			e.Overrides[i] = Override{Setting: show.Text(o.Setting), Configured: show.Text(o.Configured), SecondsLeft: o.SecondsLeft}

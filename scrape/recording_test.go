@@ -2,14 +2,18 @@ package scrape
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"reflect"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/resiltop/resiltop/internal/show"
 )
 
 // recordIncident records every dialect, a restart and an outage. It returns
@@ -137,5 +141,33 @@ func TestAFullDiskStopsTheRecordingAndNotTheFeed(t *testing.T) {
 		wantValue(t, "the rate", rate(only(t, snap)), 5)
 		wantText(t, snap.Sources[1].Problem, "recording has stopped", "no space left")
 		wantText(t, fmt.Sprint(feed.Close()), "no space left")
+	})
+}
+
+// FuzzRecordings replays frames, and does with them what an analysis would.
+func FuzzRecordings(f *testing.F) {
+	for _, page := range []string{cleanPage, resilience4jPage(1), envoyPage(1), oldHAProxyPage} {
+		r, _ := readPage(strings.NewReader(page), "source")
+		line, _ := json.Marshal(frame{Sources: []sourceNews{{"source", []*reading{r, r}}}})
+		f.Add(string(line))
+	}
+	f.Fuzz(func(t *testing.T, line string) {
+		feed, err := OpenRecording(save(t, "file", zipped(`{"Format":"resiltop recording","Version":1}`+"\n"+line+"\n")))
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer feed.Close()
+		snap, err := feed.Next(t.Context())
+		if err != nil {
+			return
+		}
+		var all Counts
+		for _, e := range snap.Edges {
+			if names := e.Caller + e.Dependency + e.Target + e.Instances[0].Source; show.Text(names) != names {
+				t.Fatalf("%q is not safe to print", names)
+			}
+			all = all.Then(e.Instances[0].Window).Then(e.Instances[0].Total)
+		}
+		all.SlotTime.Quantile(0.99)
 	})
 }

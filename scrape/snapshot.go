@@ -96,7 +96,7 @@ type Instance struct {
 	Total Counts
 }
 
-// BreakerState is resil's.
+// BreakerState is resil's, and every dialect maps its own states onto it.
 type BreakerState = resil.BreakerState
 
 // The states of a breaker.
@@ -110,7 +110,7 @@ const (
 
 // Breaker is a breaker as of the read.
 type Breaker struct {
-	State resil.BreakerState
+	State BreakerState
 	// StateSeconds is the time in this state.
 	StateSeconds Value
 	// NotClosedSeconds is the time since it last passed normal traffic.

@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"os"
 	"regexp"
+	"strconv"
 	"strings"
 )
 
@@ -73,6 +74,13 @@ func parseAddress(text string) (source, error) {
 	}
 	if u.Scheme != "http" && u.Scheme != "https" {
 		return source{}, fmt.Errorf("%.80q is not a source: its scheme must be http or https", s.name)
+	}
+	// In a YAML list, a port written as 9,101 would be port 9 and a host 101.
+	if _, err := strconv.Atoi(u.Hostname()); err == nil {
+		return source{}, fmt.Errorf("%.80q is not a source: a number is not a host; look for a comma in a port", s.name)
+	}
+	if port, err := strconv.ParseUint(cmp.Or(u.Port(), "80"), 10, 16); err != nil || port == 0 {
+		return source{}, fmt.Errorf("%.80q is not a source: a port is from 1 to 65535", s.name)
 	}
 	if u.Hostname() == "" {
 		u.Host = "localhost" + u.Host

@@ -15,7 +15,6 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/resiltop/resiltop/internal/show"
-	"github.com/resiltop/resiltop/resil"
 )
 
 const cleanPage = `# TYPE resil_in_flight gauge
@@ -37,7 +36,7 @@ func mustRead(t *testing.T, page string) *reading {
 
 func TestPagesReadTheSameHoweverTheyWereSaved(t *testing.T) {
 	want := mustRead(t, cleanPage)
-	if e := want.Edges[0]; e.edgeKey != (edgeKey{"订单", `ri"sk, {x}`}) || e.Bulkhead.InUse != Known(26) || e.Breaker.State != resil.StateOpen {
+	if e := want.Edges[0]; e.edgeKey != (edgeKey{"订单", `ri"sk, {x}`}) || e.Bulkhead.InUse != Known(26) || e.Breaker.State != Opened {
 		t.Fatalf("got %+v", e)
 	}
 	for name, page := range map[string]string{

@@ -5,15 +5,11 @@ package httpconfig
 import (
 	"fmt"
 	"path/filepath"
-	"regexp"
 
 	"github.com/prometheus/common/config"
 
 	"github.com/resiltop/resiltop/internal/textfile"
 )
-
-// The parser quotes a value that is out of place, and it may be a password.
-var quotedValue = regexp.MustCompile(" `.*`")
 
 // Read reads settings written as in a Prometheus scrape job. The files that
 // they name are found beside it. An empty path gives nil.
@@ -27,7 +23,7 @@ func Read(path string) (*config.HTTPClientConfig, error) {
 	}
 	settings, err := config.LoadHTTPConfig(string(text))
 	if err != nil {
-		return nil, fmt.Errorf("%s: %s", path, quotedValue.ReplaceAllString(err.Error(), ""))
+		return nil, fmt.Errorf("%s: %w", path, textfile.YAMLError(err))
 	}
 	settings.SetDirectory(filepath.Dir(path))
 	return settings, nil
