@@ -124,3 +124,18 @@ func TestClientChangesAndUndoesOverTLS(t *testing.T) {
 		t.Errorf("undo left %s, %v", guard.Policy(), err)
 	}
 }
+
+func FuzzAdminURL(f *testing.F) {
+	f.Add("https://me:pw@orders:9101/a/../metrics?a=b#c")
+	f.Add(":9101")
+	f.Fuzz(func(t *testing.T, source string) {
+		admin, err := tuning.AdminURL(source)
+		if err != nil {
+			return
+		}
+		// tune prints this URL and then asks it, so it must lead to itself.
+		if again, err := tuning.AdminURL(admin.String()); err != nil || again.String() != admin.String() || admin.User != nil {
+			t.Errorf("%q gave %s, and that gives %v, %v", source, admin, again, err)
+		}
+	})
+}

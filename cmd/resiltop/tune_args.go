@@ -28,6 +28,9 @@ func (f *tuneFlags) parse(args []string) (sources []string, change resiladmin.Ch
 		// One ID for all instances, so that one --undo finds the change on each.
 		ID: strings.ToLower(rand.Text()[:8]),
 	}
+	if i := slices.Index(args, ""); i >= 0 {
+		return nil, change, fmt.Errorf("argument %d is empty; is a shell variable not set?", i+1)
+	}
 	var names []string
 	for _, arg := range args {
 		if !assignmentPattern.MatchString(arg) {

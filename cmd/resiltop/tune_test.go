@@ -178,6 +178,7 @@ func TestTheExamplesOfTuneRunOnTheDemoShop(t *testing.T) {
 func FuzzTuneArguments(f *testing.F) {
 	f.Add("localhost:9102 risk bulkhead.size=60")
 	f.Add("http://me:pw@orders/metrics?a=b dns+orders:80 orders/db:5432 retry=off =")
+	f.Add("localhost:9102 ")
 	f.Fuzz(func(t *testing.T, line string) {
 		args := strings.Split(line, " ")
 		sources, change, err := new(tuneFlags).parse(args)
