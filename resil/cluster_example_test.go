@@ -11,7 +11,8 @@ import (
 )
 
 func ExampleCluster() {
-	search, err := resil.NewRegistry("gateway").Guard("search", resil.Policy{
+	reg := resil.NewRegistry("gateway")
+	search, err := reg.Guard("search", resil.Policy{
 		Retry:   resil.Retry{Attempts: 2, Backoff: time.Millisecond},
 		Breaker: resil.Breaker{Consecutive: 5},
 	})
@@ -30,7 +31,8 @@ func ExampleCluster() {
 	}
 
 	ctx := context.Background()
-	fmt.Println(resil.Failover(ctx, cluster, query, resil.Idempotent()))
+	hits, err := resil.Failover(ctx, cluster, query, resil.Idempotent())
+	fmt.Println(hits, err)
 	fmt.Println(resil.Fork(ctx, cluster, 2, query, resil.Idempotent()))
 	fmt.Println(resil.Broadcast(ctx, cluster, query))
 	// Output:
@@ -44,13 +46,15 @@ func ExampleLastGood() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	prices, err := resil.NewLastGood[string, int](pricing, 10_000, 5*time.Minute)
+	prices, err := resil.NewLastGood[string, int](pricing, 10_000, 5*time.Minute) // keys kept, greatest age
 	if err != nil {
 		log.Fatal(err)
 	}
 
 	ctx := resil.WatchDegraded(context.Background())
-	fmt.Println(prices.Do(ctx, "tea", func(context.Context) (int, error) { return 350, nil }))
+	fetchPrice := func(context.Context) (int, error) { return 350, nil }
+	price, err := prices.Do(ctx, "tea", fetchPrice, resil.Idempotent())
+	fmt.Println(price, err)
 	fmt.Println(prices.Do(ctx, "tea", func(context.Context) (int, error) { return 0, errors.New("connection refused") }))
 	fmt.Println("stale:", resil.Degraded(ctx))
 	// Output:

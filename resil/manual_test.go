@@ -2,6 +2,7 @@ package resil
 
 import (
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -18,30 +19,39 @@ func readText(t *testing.T, paths ...string) (text string) {
 	return text
 }
 
-func TestManualQuotesExamplesThatRun(t *testing.T) {
-	squeeze := func(code string) string { return strings.Join(strings.Fields(code), " ") }
-	examples := squeeze(readText(t, "example_test.go", "resilhttp/example_test.go"))
-	blocks := regexp.MustCompile("(?s)```go(.*?)```").FindAllStringSubmatch(readText(t, "../docs/library.md"), -1)
-	if len(blocks) == 0 {
-		t.Error("the page has no examples")
+// The manual may leave out what an Example does with an error.
+func TestManualQuotesExamples(t *testing.T) {
+	squeeze := func(code string) string {
+		return strings.ReplaceAll(strings.Join(strings.Fields(code), " "), " if err != nil { log.Fatal(err) }", "")
 	}
-	for _, block := range blocks {
-		if !strings.Contains(examples, squeeze(block[1])) {
-			t.Errorf("no Example has this code:%s", block[1])
+	own, _ := filepath.Glob("*example_test.go")
+	adapters, _ := filepath.Glob("*/example_test.go")
+	examples := squeeze(readText(t, append(own, adapters...)...))
+	for page := range strings.FieldsSeq("library retries limits fallbacks http grpc policies idempotency queue clusters") {
+		blocks := regexp.MustCompile("(?s)```go(.*?)```").FindAllStringSubmatch(readText(t, "../docs/"+page+".md"), -1)
+		if len(blocks) == 0 {
+			t.Errorf("%s.md has no examples", page)
+		}
+		for _, block := range blocks {
+			for code := range strings.SplitSeq(block[1], "\n\n") {
+				if !strings.Contains(examples, squeeze(code)) {
+					t.Errorf("no Example has this code of %s.md:\n%s", page, code)
+				}
+			}
 		}
 	}
 }
 
 func TestManualListsEverySettingAndMetric(t *testing.T) {
-	library := readText(t, "../docs/library.md")
+	settings := readText(t, "../docs/settings.md")
 	for _, name := range SettingNames() {
-		if !strings.Contains(library, "| `"+name+"` |") {
+		if !strings.Contains(settings, "| `"+name+"` |") {
 			t.Errorf("the table of settings lacks %s", name)
 		}
 	}
-	metrics := readText(t, "../docs/metrics.md")
+	metrics := readText(t, "../docs/metrics.md", "../docs/clusters.md")
 	for _, f := range families {
-		if !strings.Contains(metrics, "`"+f.name) && !strings.HasPrefix(f.name, "resil_cluster_") {
+		if !strings.Contains(metrics, "`"+f.name) {
 			t.Errorf("the page on metrics lacks %s", f.name)
 		}
 	}

@@ -18,7 +18,8 @@ import (
 )
 
 func Example() {
-	limits, err := resil.NewRegistry("risk").Server(resil.Limits{Timeout: 5 * time.Second})
+	ctx, reg := context.Background(), resil.NewRegistry("risk")
+	limits, err := reg.Server(resil.Limits{Timeout: 30 * time.Second, Rate: 1000})
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -33,15 +34,16 @@ func Example() {
 	go func() { _ = server.Serve(listener) }()
 	defer server.Stop()
 
-	risk, err := resil.NewRegistry("orders").Guard("risk", resil.Policy{Timeout: 5 * time.Second, Retry: resil.Retry{Attempts: 3}})
+	risk, err := resil.NewRegistry("orders").Guard("risk", resil.Policy{Timeout: 30 * time.Second, Retry: resil.Retry{Attempts: 3}})
 	if err != nil {
 		log.Fatal(err)
 	}
-	conn, err := grpc.NewClient(listener.Addr().String(),
-		grpc.WithTransportCredentials(insecure.NewCredentials()),
+	address, creds := listener.Addr().String(), insecure.NewCredentials()
+	conn, err := grpc.NewClient(address,
+		grpc.WithTransportCredentials(creds),
 		grpc.WithChainUnaryInterceptor(resilgrpc.UnaryClient(risk)),
 		grpc.WithChainStreamInterceptor(resilgrpc.StreamClient(risk)),
-		grpc.WithDisableRetry())
+		grpc.WithDisableRetry()) // retries from a service config would go uncounted
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -49,7 +51,8 @@ func Example() {
 
 	client := healthpb.NewHealthClient(conn)
 	for _, name := range []string{"", "unheard-of"} {
-		reply, err := client.Check(context.Background(), &healthpb.HealthCheckRequest{Service: name}, resilgrpc.With(resil.Idempotent()))
+		request := &healthpb.HealthCheckRequest{Service: name}
+		reply, err := client.Check(ctx, request, resilgrpc.With(resil.Idempotent()))
 		fmt.Println(status.Code(err), reply.GetStatus())
 	}
 	// Output:

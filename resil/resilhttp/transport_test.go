@@ -18,6 +18,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/resiltop/resiltop/internal/testprog"
 	"github.com/resiltop/resiltop/resil"
 	"github.com/resiltop/resiltop/resil/internal/guardtest"
 	"github.com/resiltop/resiltop/resil/resilhttp"
@@ -201,9 +202,7 @@ func TestNetHTTPDoesNotResendUnseen(t *testing.T) {
 
 func TestRefusedConnectionIsRetried(t *testing.T) {
 	l := overTCP(t, patient, answering(200))
-	closed := httptest.NewServer(nil)
-	closed.Close()
-	l.url = closed.URL
+	l.url = "http://" + testprog.FreeAddress(t)
 	if _, _, err := l.get(t.Context()); err == nil {
 		t.Error("the request succeeded")
 	}

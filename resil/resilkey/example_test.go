@@ -1,6 +1,8 @@
 package resilkey_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"log"
 	"net/http"
@@ -22,21 +24,32 @@ func Example() {
 	}
 	defer keys.Close()
 
-	charges := 0
-	checkout := keys.Wrap(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	charges, riskErr := 0, errors.New("risk is down for the first try")
+	checkRisk := func(context.Context) (err error) {
+		err, riskErr = riskErr, nil
+		return err
+	}
+	checkout := keys.Wrap(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if err := checkRisk(r.Context()); err != nil { // nothing is charged yet
+			resilkey.Release(r.Context())
+			http.Error(w, "try again", http.StatusServiceUnavailable)
+			return
+		}
 		charges++
 		fmt.Fprintf(w, "charge %d", charges)
 	}))
 
-	for range 2 {
-		r := httptest.NewRequest(http.MethodPost, "/checkout", strings.NewReader(`{"cart": 7}`))
-		r.Header.Set("X-Account", "42")
-		r.Header.Set("Idempotency-Key", "order-1001")
+	const orderID = "order-1001"
+	for range 3 {
+		req := httptest.NewRequest(http.MethodPost, "/checkout", strings.NewReader(`{"cart": 7}`))
+		req.Header.Set("X-Account", "42")
+		req.Header.Set("Idempotency-Key", orderID)
 		w := httptest.NewRecorder()
-		checkout.ServeHTTP(w, r)
-		fmt.Println(w.Code, w.Body)
+		checkout.ServeHTTP(w, req)
+		fmt.Println(w.Code, strings.TrimSpace(w.Body.String()))
 	}
 	// Output:
+	// 503 try again
 	// 200 charge 1
 	// 200 charge 1
 }

@@ -25,23 +25,32 @@ func Example() {
 	}
 
 	sent := make(chan string, 1)
-	queue, err := resilqueue.Open(reg, mail, resilqueue.Config{Path: filepath.Join(dir, "mail.db")},
-		func(_ context.Context, m resilqueue.Message) error {
-			if m.Queued.IsZero() {
-				return errors.New("the mail server is down for the first try")
-			}
-			sent <- string(m.Body)
-			return nil
-		})
+	deliver := func(_ context.Context, m resilqueue.Message) error {
+		if m.Queued.IsZero() {
+			return errors.New("the mail server is down for the first try")
+		}
+		sent <- string(m.Body)
+		return nil
+	}
+	ctx, path, receipt := context.Background(), filepath.Join(dir, "mail.db"), []byte("Your receipt")
+
+	queue, err := resilqueue.Open(reg, mail, resilqueue.Config{Path: path}, deliver)
 	if err != nil {
 		log.Fatal(err)
 	}
 	defer queue.Close()
 
-	queued, err := queue.Send(context.Background(), resilqueue.Message{Key: "order-1001", Body: []byte("Your receipt")})
+	queued, err := queue.Send(ctx, resilqueue.Message{Key: "order-1001", Body: receipt})
 	fmt.Println("queued:", queued, err)
 	fmt.Println("sent:", <-sent)
+
+	err = queue.Review(func(m resilqueue.Message, cause string) resilqueue.Decision {
+		log.Printf("%q: %q", m.Key, cause)
+		return resilqueue.Retry // or Keep, or Drop
+	})
+	fmt.Println("reviewed:", err)
 	// Output:
 	// queued: true <nil>
 	// sent: Your receipt
+	// reviewed: <nil>
 }

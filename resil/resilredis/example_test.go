@@ -13,18 +13,22 @@ import (
 )
 
 func ExampleNew() {
+	ctx, reg, mux, checkout := context.Background(), resil.NewRegistry("orders"), http.NewServeMux(), http.NotFoundHandler()
+
 	client := redis.NewClient(&redis.Options{Addr: "localhost:6379", ContextTimeoutEnabled: true})
 	defer client.Close()
-	store, err := resilredis.New(context.Background(), client)
+	store, err := resilredis.New(ctx, client)
 	if err != nil {
 		log.Fatal(err)
 	}
-	keys, err := resilkey.New(resil.NewRegistry("orders"), resilkey.Config{
+	keys, err := resilkey.New(reg, resilkey.Config{
 		Store: store,
-		User:  func(r *http.Request) string { return r.Header.Get("X-Account") },
+		User:  func(r *http.Request) string { return r.Header.Get("X-Account") }, // set by your authentication
 	})
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer keys.Close()
+	defer keys.Close() // after the server has shut down
+
+	mux.Handle("POST /checkout", keys.Wrap(checkout))
 }

@@ -9,14 +9,16 @@ import (
 )
 
 func ExampleWatch() {
+	const path = "testdata/policies.yaml"
+
 	reg := resil.NewRegistry("orders")
-	policies, err := resilyaml.Watch(reg, "testdata/policies.yaml")
+	policies, err := resilyaml.Watch(reg, path)
 	if err != nil {
 		log.Fatal(err)
 	}
 	defer policies.Close()
 
-	risk, err := policies.Guard("risk")
+	risk, err := policies.Guard("risk") // follows the file from now on
 	if err != nil {
 		log.Fatal(err)
 	}
