@@ -119,7 +119,9 @@ func (s *stage) rateAgrees(dependencies ...string) func() error {
 	return func() (err error) {
 		for _, d := range dependencies {
 			counted, seconds := s.truth(d)
-			err = errors.Join(err, near("the rate to "+d, s.row(d).Rate, counted.calls/seconds, 0.05))
+			// In a trickle, one call at the window's edge is more than 5%.
+			tolerance := max(0.05, 1.1/max(counted.calls, 1))
+			err = errors.Join(err, near("the rate to "+d, s.row(d).Rate, counted.calls/seconds, tolerance))
 		}
 		return err
 	}
