@@ -10,10 +10,8 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"maps"
 	"net/http"
 	"path"
-	"slices"
 	"strings"
 	"time"
 
@@ -161,25 +159,6 @@ func (a *admin) post(w http.ResponseWriter, r *http.Request) *resiladmin.Refusal
 	logChange(log, "resil: settings changed", result, "operator", change.Operator, "from", r.RemoteAddr, "id", result.ID, "change", describeChange(change))
 	_ = json.NewEncoder(w).Encode(result)
 	return nil
-}
-
-func describeChange(c resiladmin.Change) string {
-	switch {
-	case c.Undo != "":
-		return "undo " + c.Undo
-	case c.ResetAll:
-		return "reset"
-	case len(c.Reset) > 0:
-		return "reset " + strings.Join(c.Reset, " ")
-	}
-	text := "set"
-	for _, name := range slices.Sorted(maps.Keys(c.Set)) {
-		text += " " + name + "=" + c.Set[name]
-	}
-	if c.TTLSeconds > 0 {
-		text += " for " + formatDuration(time.Duration(c.TTLSeconds*float64(time.Second)))
-	}
-	return text
 }
 
 const exampleChange = `{"dependency": "risk", "set": {"bulkhead.size": "60"}, "ttl_seconds": 600}`

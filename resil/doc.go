@@ -16,6 +16,7 @@
 //   - Write without a key: [DoOrAsk].
 //   - Call several instances: [Cluster].
 //   - Limit incoming requests: [Server].
+//   - Watch a breaker: [Guard.OnStateChange].
 //   - Change settings while running: [Guard.SetPolicy], [Registry.AdminHandler].
 //   - Handle settings as text: [Policy.Set], [Policy.Get], [ParsePolicy].
 //   - Adapt another protocol: [Keep], [RemoteError].

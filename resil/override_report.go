@@ -2,6 +2,7 @@ package resil
 
 import (
 	"log/slog"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -65,4 +66,23 @@ func logChange(log *slog.Logger, message string, result *resiladmin.Result, who 
 	}
 	log.With("dependency", result.After.Dependency).With(who...).
 		Info(message, "before", strings.Join(before, " "), "after", strings.Join(after, " "))
+}
+
+func describeChange(c resiladmin.Change) string {
+	switch {
+	case c.Undo != "":
+		return "undo " + c.Undo
+	case c.ResetAll:
+		return "reset"
+	case len(c.Reset) > 0:
+		return "reset " + strings.Join(c.Reset, " ")
+	}
+	text := "set"
+	for _, name := range slices.Sorted(maps.Keys(c.Set)) {
+		text += " " + name + "=" + c.Set[name]
+	}
+	if c.TTLSeconds > 0 {
+		text += " for " + formatDuration(time.Duration(c.TTLSeconds*float64(time.Second)))
+	}
+	return text
 }
