@@ -222,7 +222,7 @@ func TestScreenRecordsAndReplays(t *testing.T) {
 
 	s := startTerminal(t, standardSize, "replay", recording).shows("replay")
 	s.press("p]").shows("ended", "1 breaker open", "1 alert", "orders → risk forced")
-	s.press("[").shows("paused", "0 breakers open", "0:00 /").press("a").shows("This is a recording").press("q").endsWell()
+	s.press("[").shows("paused", "0 alerts", "0:00 /").press("a").shows("This is a recording").press("q").endsWell()
 
 	expectCommand(t, "replay "+recording, 0, "alert    orders -> risk: ", "forced")
 	expectCommand(t, "replay --summary "+recording, 0, "# ", "forced")
