@@ -92,33 +92,46 @@ func watchFleet(b *testing.B, sources int, record bool) {
 	if record {
 		cfg.Record = &recorded
 	}
+	refresh := follow(b, cfg)
+	for range 3 {
+		refresh()
+	}
+	recorded = 0
+	measure(b, sources, refresh)
+	if record {
+		b.ReportMetric(float64(recorded)/1000/float64(b.N), "recorded-kB/op")
+	}
+}
+
+// follow opens a feed, and analyses a snapshot at each refresh.
+func follow(b *testing.B, cfg scrape.Config) (refresh func() *tuning.Report) {
 	feed, err := scrape.Open(cfg)
 	if err != nil {
 		b.Fatal(err)
 	}
-	defer feed.Close()
+	b.Cleanup(func() { _ = feed.Close() })
 	analyzer := tuning.NewAnalyzer()
-	refresh := func() *tuning.Report {
+	return func() *tuning.Report {
 		snap, err := feed.Next(b.Context())
 		if err != nil {
 			b.Fatal(err)
 		}
 		return analyzer.Observe(snap)
 	}
-	for range 3 {
-		refresh()
-	}
+}
+
+func measure(b *testing.B, sources int, refresh func() *tuning.Report) {
 	before, _ := usage()
-	recorded = 0
+	var lag time.Duration
 	for b.Loop() {
-		if r := refresh(); len(r.Dependencies) != sources*guardsPerService || len(r.Alerts) > 0 {
+		r := refresh()
+		if len(r.Dependencies) != sources*guardsPerService || len(r.Alerts) > 0 {
 			b.Fatalf("%d dependencies, and the alerts %+v", len(r.Dependencies), r.Alerts)
 		}
+		lag = max(lag, time.Since(r.At))
 	}
 	after, peak := usage()
 	b.ReportMetric((after-before).Seconds()/b.Elapsed().Seconds(), "cores")
 	b.ReportMetric(peak, "peak-RSS-MB")
-	if record {
-		b.ReportMetric(float64(recorded)/1000/float64(b.N), "recorded-kB/op")
-	}
+	b.ReportMetric(lag.Seconds(), "worst-lag-s")
 }

@@ -13,7 +13,6 @@ import (
 
 	"github.com/resiltop/resiltop/internal/testprog"
 	"github.com/resiltop/resiltop/scrape"
-	"github.com/resiltop/resiltop/tuning"
 )
 
 var targets = flag.Int("targets", 200, "services that Prometheus scrapes")
@@ -40,35 +39,11 @@ func BenchmarkPrometheus(b *testing.B) {
 	// It takes 5 s to start on its targets.
 	time.Sleep(6*time.Second + scrapeInterval)
 
-	feed, err := scrape.Open(cfg)
-	if err != nil {
-		b.Fatal(err)
-	}
-	defer feed.Close()
-	analyzer := tuning.NewAnalyzer()
-	refresh := func() *tuning.Report {
-		snap, err := feed.Next(b.Context())
-		if err != nil {
-			b.Fatal(err)
-		}
-		return analyzer.Observe(snap)
-	}
+	refresh := follow(b, cfg)
 	// It reads its history, and then what was scraped meanwhile.
 	for range 3 {
 		for now := time.Now(); refresh().At.Before(now); {
 		}
 	}
-	before, _ := usage()
-	var lag time.Duration
-	for b.Loop() {
-		r := refresh()
-		lag = max(lag, time.Since(r.At))
-		if len(r.Dependencies) != *targets*guardsPerService || len(r.Alerts) > 0 {
-			b.Fatalf("%d dependencies, and the alerts %+v", len(r.Dependencies), r.Alerts)
-		}
-	}
-	after, peak := usage()
-	b.ReportMetric(lag.Seconds(), "s-worst-lag")
-	b.ReportMetric((after-before).Seconds()/b.Elapsed().Seconds(), "cores")
-	b.ReportMetric(peak, "peak-RSS-MB")
+	measure(b, *targets, refresh)
 }
