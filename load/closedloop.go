@@ -35,16 +35,17 @@ func (e *engine) client(ctx context.Context) {
 			e.record(&j, &o)
 		}
 		done := o.ended >= end || ctx.Err() != nil || e.plan.Count > 0 && e.measured >= count
-		if !done && (j.request == nil || o.written > 0) {
-			j = e.schedule(o.ended, o.ended)
-		} else {
+		unwritten := j.request != nil && o.written == 0
+		if done || unwritten {
 			j = job{}
+		} else {
+			j = e.schedule(o.ended, o.ended)
 		}
 		e.mu.Unlock()
 		switch {
 		case done:
 			return
-		case j.request == nil:
+		case unwritten:
 			time.Sleep(failurePause)
 			o.ended = e.now()
 		default:

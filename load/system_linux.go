@@ -77,12 +77,12 @@ func (s *socket) ask(request []byte) {
 func (s *socket) Read(p []byte) (int, error) {
 	s.into = p
 	switch err := s.raw.Read(s.step); {
-	case err != nil && s.armed.Before(s.deadline):
+	case err != nil && s.armed.Before(s.deadline): // an earlier request's deadline
 		s.arm()
 		return s.Read(p)
 	case err != nil:
 		return 0, err
-	case s.request != nil:
+	case s.request != nil: // the socket took only part of it
 		_, _ = s.Write(s.request)
 		s.request = nil
 		return s.Read(p)

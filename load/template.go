@@ -2,6 +2,7 @@ package load
 
 import (
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -132,7 +133,7 @@ func (v *values) parse(text string, at place) (template, error) {
 		}
 		name, rest, closed := strings.Cut(after, "}}")
 		if !closed {
-			return nil, fmt.Errorf("a {{ is not closed; write {{{{ to send the two braces themselves")
+			return nil, errors.New("a {{ is not closed; write {{{{ to send the two braces themselves")
 		}
 		value, err := v.placeholder(strings.TrimSpace(name), at)
 		if err != nil {

@@ -30,9 +30,9 @@ func capacityCommand() *cobra.Command {
 This overloads the target on purpose. After a failed step it sends the first rate
 until the target is well again. A scenario's stages are not used.
 
-Without a threshold on latency it uses 'p99<1s', and without one on errors
-'errors<1%'. The exit status is 1 if no rate passed, if the target did not
-recover, or if loadgen gave way before the target did.`,
+Without a threshold on latency it uses 'p99<1s', and without one on the errors of
+all requests 'errors<1%'. The exit status is 1 if no rate passed, if the target
+did not recover, or if loadgen gave way before the target did.`,
 		Example: `  loadgen capacity --threshold 'p99<250ms' http://localhost:8080/
   loadgen capacity --from 100 --to 5000 --step 30s --scrape localhost:9101 shop.yaml`,
 		Args: oneTarget,
@@ -54,7 +54,7 @@ func (f *capacityFlags) run(cmd *cobra.Command, args []string) error {
 	if f.search.To > load.MaxRate {
 		return fmt.Errorf("--to is over the limit of %s", show.Rate(load.MaxRate))
 	}
-	s, err := f.plan.scenario(cmd, args)
+	s, err := f.plan.scenario(cmd, args[0])
 	if err != nil {
 		return err
 	}

@@ -63,12 +63,9 @@ func oneTarget(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-// scenario reads the URL or file in args, and applies the flags to it.
-func (f *planFlags) scenario(cmd *cobra.Command, args []string) (*scenario.Scenario, error) {
-	if err := oneTarget(cmd, args); err != nil {
-		return nil, err
-	}
-	s, err := f.read(args[0])
+// scenario reads a URL or a file, and applies the flags to it.
+func (f *planFlags) scenario(cmd *cobra.Command, target string) (*scenario.Scenario, error) {
+	s, err := f.read(target)
 	if err != nil {
 		return nil, err
 	}

@@ -53,7 +53,7 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) error {
 	if f.json && f.out == "-" {
 		return errors.New("--json and --out - both write to stdout; give one")
 	}
-	s, err := f.plan.scenario(cmd, args)
+	s, err := f.plan.scenario(cmd, args[0])
 	if err != nil {
 		return err
 	}

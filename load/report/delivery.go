@@ -37,10 +37,10 @@ func (s *Summary) measureDelivery() {
 		}
 	}
 	// A request that is cut off may or may not have been written.
-	cutOff := r.NotSent[load.Interrupted] + r.Errors[load.Unfinished]
 	written := r.ServiceTime.Count()
-	lost := max(r.Scheduled-written-cutOff, r.Unsent()-r.NotSent[load.Interrupted]+r.Errors[load.Refused])
-	if unconnected := lost - (r.Unsent() - r.NotSent[load.Interrupted]); unconnected > 0 {
+	unsent := r.Unsent() - r.NotSent[load.Interrupted]
+	unconnected := max(completed(&r.Tally)-unsent-written, r.Errors[load.Refused])
+	if unconnected > 0 {
 		causes = append(causes, count(unconnected)+" could not connect")
 	}
 
@@ -52,7 +52,7 @@ func (s *Summary) measureDelivery() {
 			show.Seconds(sending.Seconds()), show.Seconds(s.Seconds), s.slowSender()))
 	}
 	s.DeliveredRate = scrape.Known(float64(written) / sending.Seconds())
-	s.DeliveredShare = scrape.Known(float64(r.Scheduled-lost) / float64(r.Scheduled) * (s.Seconds / sending.Seconds()))
+	s.DeliveredShare = scrape.Known(float64(r.Scheduled-unsent-unconnected) / float64(r.Scheduled) * (s.Seconds / sending.Seconds()))
 	s.Undelivered = strings.Join(causes, "; ")
 }
 

@@ -49,14 +49,6 @@ type Cause struct {
 	key string
 }
 
-// Event is one entry on the run's timeline.
-type Event struct {
-	Seconds float64 `json:"at_seconds"`
-	Kind    string  `json:"kind"`
-	Subject string  `json:"subject"`
-	Message string  `json:"message"`
-}
-
 func newServer(warmup time.Duration) *Server {
 	return &Server{warmup: warmup, Dependencies: []*Dependency{}, Alerts: []Alert{}, Causes: []Cause{}, Events: []Event{}}
 }
