@@ -76,7 +76,7 @@ func (b alertBoard) post(key alertKey, s *sign, now time.Time) {
 		h.provenAt = now
 	}
 	// Severity rises at once and falls late.
-	if s.severity.rank() >= h.Severity.rank() || now.Sub(h.severeAt) > h.hold {
+	if s.severity != "" && (s.severity.rank() >= h.Severity.rank() || now.Sub(h.severeAt) > h.hold) {
 		h.Severity, h.severeAt = s.severity, now
 	}
 }
@@ -142,7 +142,7 @@ func publishAlerts(held []*heldAlert, causes []Cause, t *timeline) []Alert {
 		case hidden && h.shownAs != "" && h.foldedInto != "":
 			t.add(ClearEvent, h.Edge, h.Source, fmt.Sprintf("%s is now part of %s", h.shownAs, h.foldedInto))
 		case hidden && h.shownAs != "":
-			t.add(ClearEvent, h.Edge, h.Source, fmt.Sprintf("%s, after %s", h.shownAs, show.Age(h.seenAt.Sub(h.Since))))
+			t.add(ClearEvent, h.Edge, h.Source, fmt.Sprintf("%s, after %s", h.shownAs, lasted(h.seenAt.Sub(h.Since))))
 		case !hidden && h.shownAs != h.Kind:
 			t.add(AlertEvent, h.Edge, h.Source, h.Kind+": "+h.Message)
 		}

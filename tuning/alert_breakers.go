@@ -123,7 +123,7 @@ type visibility struct {
 }
 
 func (v *visibility) add(c *scrape.Counts) {
-	v.failed += failedCalls(c).Or(0) + c.Calls[scrape.Degraded].Or(0)
+	v.failed += unserved(c)
 	v.fallbacks = v.fallbacks.Plus(c.FallbackSuccesses)
 }
 
@@ -215,11 +215,12 @@ func checkFlapping(e *edgeWatch) *sign {
 	}
 }
 
-// membersOut returns the cluster as the instance with most members out sees it.
+// membersOut returns the cluster as the instance with most members out sees it. The
+// total is 0 where it is not exported.
 func (e *edgeWatch) membersOut() (out, of float64) {
 	for _, in := range e.live {
 		if n := in.MembersOut.Or(0); n > out {
-			out, of = n, max(n, in.Members.Or(0))
+			out, of = n, in.Members.Or(0)
 		}
 	}
 	return out, of
@@ -230,9 +231,21 @@ func checkMembers(e *edgeWatch) *sign {
 	if out == 0 {
 		return nil
 	}
-	return &sign{
-		severity: criticalIf(out > of/2), proven: true, covers: illKinds,
-		message: fmt.Sprintf("%s of %s of %s are out", show.Number(out), show.Count(int(of), "member"), e.target),
+	s := &sign{
+		severity: criticalIf(of > 0 && out > of/2), proven: true, covers: illKinds,
+		message: fmt.Sprintf("%s has %s", e.target, e.membersEvidence()),
 		action:  fmt.Sprintf("Find the failing instances of %s; the others carry their load.", e.target),
 	}
+	if of > 0 && out >= of {
+		s.action = fmt.Sprintf("Look at %s as a whole, and at the way to it: no healthy member is left.", e.target)
+	}
+	return s
+}
+
+func (e *edgeWatch) membersEvidence() string {
+	out, of := e.membersOut()
+	if of == 0 {
+		return show.Count(int(out), "member") + " out"
+	}
+	return fmt.Sprintf("%s of %s out", show.Number(out), show.Count(int(of), "member"))
 }

@@ -3,10 +3,8 @@ package tuning
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/resiltop/resiltop/internal/show"
 	"github.com/resiltop/resiltop/scrape"
 )
 
@@ -113,7 +111,8 @@ func (e *edgeWatch) readPools() poolState {
 		// The first read of a live pool is one moment, not an average. A saved page will never be more.
 		averaged := in.saved || c.Seconds >= e.patience || c.Seconds > 0 && mean > 0.95
 		atLimit := in.Bulkhead != nil && in.Bulkhead.AtLimit
-		if rejects || atLimit || in.backedUp() || averaged && mean > saturatedShare {
+		in.poolFull = rejects || atLimit || in.backedUp() || averaged && mean > saturatedShare
+		if in.poolFull {
 			p.full++
 			p.ongoing = p.ongoing || overflow(&in.latest) > 0 || now > saturatedShare || in.latestSaturation() > saturatedShare || in.latest.Seconds == 0
 		} else if mean <= relievedShare {
@@ -140,32 +139,6 @@ func (in *instanceWatch) backedUp() bool {
 func (e *edgeWatch) poolCounts() *scrape.Counts {
 	c := mergeCounts(e.live, sinceGrowth)
 	return &c
-}
-
-func (e *edgeWatch) poolEvidence() string {
-	var parts []string
-	if c := e.poolCounts(); overflow(c) > 0 {
-		parts = append(parts, "rejects "+callRate(c, scrape.Known(overflow(c))))
-	}
-	var fullest *instanceWatch
-	for _, in := range e.live {
-		if in.Bulkhead != nil && (fullest == nil || in.saturation().Or(0) > fullest.saturation().Or(0)) {
-			fullest = in
-		}
-	}
-	if fullest == nil {
-		return strings.Join(parts, ", ")
-	}
-	pool := fullest.Bulkhead
-	if size, ok := pool.Size.Get(); ok && fullest.saturation().IsKnown() {
-		parts = append(parts, fmt.Sprintf("%s of %s in use", show.Percent(fullest.saturation().Or(0)), show.Count(int(size), "slot")))
-	} else if pool.AtLimit {
-		parts = append(parts, "at its limit")
-	}
-	if queued := pool.Queued.Or(0); queued > 0 {
-		parts = append(parts, show.Number(queued)+" queued")
-	}
-	return strings.Join(parts, ", ")
 }
 
 func checkSaturated(e *edgeWatch) *sign {

@@ -2,7 +2,6 @@ package tuning
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
@@ -57,6 +56,20 @@ func (l *retryLog) update(e *edgeWatch) {
 	if sum.factor() > l.recent.factor() {
 		l.recent = sum
 	}
+	l.recent.retries = possibleRetries(e.live, l.recent.calls, l.recent.retries)
+}
+
+// possibleRetries caps a count at what the settings allow. A stretch may hold
+// the retries of calls that began before it.
+func possibleRetries(instances []*instanceWatch, calls, retries float64) float64 {
+	most := 0
+	for _, in := range instances {
+		if in.Policy == nil || in.Policy.Retry.Attempts < 2 {
+			return retries
+		}
+		most = max(most, in.Policy.Retry.Attempts-1)
+	}
+	return min(retries, calls*float64(most))
 }
 
 func (e *edgeWatch) amplifies() bool { return e.retries.recent.factor() > edgeAmplification }
@@ -97,14 +110,6 @@ func checkRetries(e *edgeWatch) *sign {
 		s.message += "; the retry budget has run out"
 	}
 	return s
-}
-
-// aboutTimes writes an estimate: "about 2.2x", "about 27x".
-func aboutTimes(factor float64) string {
-	if factor >= 5 {
-		return "about " + show.Number(math.Round(factor)) + "x"
-	}
-	return "about " + show.Number(math.Round(10*factor)/10) + "x"
 }
 
 // retryingAbove returns the worst path to this edge, nearest hop first, as far

@@ -1,17 +1,12 @@
 package tuning
 
-import (
-	"fmt"
-	"time"
-
-	"github.com/resiltop/resiltop/internal/show"
-	"github.com/resiltop/resiltop/scrape"
-)
+import "time"
 
 // sign is a rule's condition, as seen in one snapshot.
 type sign struct {
 	// kind is set by a rule that has more than one.
-	kind            string
+	kind string
+	// severity is empty to keep the one that the alert has.
 	severity        Severity
 	message, action string
 	// proven signs raise an alert. Others only keep one that is raised, which
@@ -19,7 +14,7 @@ type sign struct {
 	proven bool
 	// past signs are in the window, but no longer in its latest steps.
 	past bool
-	// since is when the condition began, if that is known to be before now.
+	// since is when the condition began, if that is known.
 	since time.Time
 	// covers lists the kinds on the same edge that say nothing more than this one.
 	covers []string
@@ -54,6 +49,9 @@ func (a *Analyzer) checkEdge(e *edgeWatch) {
 	}
 	for order, rule := range edgeRules {
 		if s := rule.check(e); s != nil {
+			if s.since.IsZero() {
+				s.since = e.stepBegan()
+			}
 			a.board.post(alertKey{Edge: e.Edge, kind: rule.kind, order: order}, s, a.now)
 		}
 	}
@@ -64,21 +62,4 @@ func criticalIf(bad bool) Severity {
 		return Critical
 	}
 	return Warning
-}
-
-// onSome writes " on 2 of 12 instances", or nothing where there is only one.
-func onSome(n, of int) string {
-	if of == 1 {
-		return ""
-	}
-	return fmt.Sprintf(" on %d of %d instances", n, of)
-}
-
-// callRate writes a count as "40/s (8% of calls)".
-func callRate(c *scrape.Counts, count scrape.Value) string {
-	text := show.Rate(c.Rate(count).Or(0))
-	if share, ok := shareOfCalls(c, count).Get(); ok {
-		text += " (" + show.Percent(share) + " of calls)"
-	}
-	return text
 }

@@ -2,6 +2,7 @@ package tuning
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/resiltop/resiltop/internal/show"
 	"github.com/resiltop/resiltop/scrape"
@@ -22,7 +23,9 @@ func (in *instanceWatch) forcedOpen() bool { return stateOf(in.Instance) == scra
 
 func checkForced(e *edgeWatch) *sign {
 	if s := e.switchSign("breaker.force", (*instanceWatch).forcedOpen, "the breaker is forced open", "every call is refused"); s != nil {
-		s.since = secondsBefore(e.now, e.figures.Breaker.Seconds.Or(0))
+		// The breaker may have been open of its own accord before.
+		forced := e.live[slices.IndexFunc(e.live, (*instanceWatch).forcedOpen)]
+		s.since = secondsBefore(e.now, forced.Breaker.StateSeconds.Or(e.latest.Seconds))
 		return s
 	}
 	// In other systems, a breaker that only counts is an ordinary way to run.

@@ -38,12 +38,14 @@ func (a *Analyzer) Observe(s *scrape.Snapshot) *Report {
 
 	edges := a.watch(s)
 	graph := newCallGraph(edges)
+	graph.diagnose()
 	graph.traceFaults()
 	services := mergeServers(s.Servers)
 
 	holdBackSizers(graph, services)
-	disturbed := graph.disturbedServices()
+	disturbed, shortcuts := graph.servicesAbove((*edgeWatch).disturbs), graph.servicesAbove((*edgeWatch).tookShortcuts)
 	for _, e := range edges {
+		e.usual.shortcuts = shortcuts[e.target]
 		e.learn(disturbed[e.target])
 		if e.health.slow && e.origin().slowerForGood() {
 			e.usual.restartFrom(&e.window)

@@ -191,6 +191,25 @@ func TestOverrideIsNotedAndSoIsItsLossInARestart(t *testing.T) {
 	wantText(t, s.next(steadyEdge("a", "b", configured)).Dependencies[0].Advice[0].Message, lost)
 }
 
+func TestGroupThatWasOffIsNotReportedAsZero(t *testing.T) {
+	with := func(p resil.Policy) func(*scrape.Instance) { return func(in *scrape.Instance) { in.Policy = &p } }
+	s := newScript()
+	s.next(steadyEdge("a", "b", with(resil.Policy{})))
+	wantText(t, eventLog(s.next(steadyEdge("a", "b", with(resil.Policy{Retry: resil.Retry{Attempts: 3}})))), "retry.attempts off -> 3")
+}
+
+func TestQuickRefusalsDoNotMakeAStuckPoolLookFast(t *testing.T) {
+	stuck := steadyEdge("a", "b", ending(scrape.RejectedFull, 90), func(in *scrape.Instance) {
+		in.InFlight, in.OldestCall, in.Step.BusySeconds = scrape.Known(98), scrape.Known(10), scrape.Known(98)
+		in.Bulkhead = &scrape.Bulkhead{Size: scrape.Known(100), InUse: in.InFlight}
+		in.Step.SlotTime = scrape.Histogram{Count: scrape.Known(10), Sum: scrape.Known(0.1), Bounds: []float64{0.013, 60, math.Inf(1)}, Buckets: []float64{10, 0, 0}}
+		in.Step.AttemptTime = in.Step.SlotTime
+	})
+	if row := newScript().next(stuck).Dependencies[0]; !row.P99AtLeast || row.P99Seconds != scrape.Known(10) {
+		t.Errorf("P99 is %v, at least: %v", row.P99Seconds, row.P99AtLeast)
+	}
+}
+
 func TestDependencyThatIsSlowerForGoodBecomesUsual(t *testing.T) {
 	taking := func(buckets ...float64) func(*scrape.Instance) {
 		return func(in *scrape.Instance) {

@@ -20,37 +20,44 @@ const (
 type baseline struct {
 	older, newer usualCounts
 	usualCounts  // the two together
-	// marks holds the slot time at each of markQuantiles; nil without buckets.
-	marks []float64
+	// marks holds the P99, P90 and P50 of slot time; none without buckets.
+	marks []mark
 	// fastest is the P5, failures included.
 	fastest float64
+	// shortcuts means that its quick calls may have been fallbacks further down.
+	shortcuts bool
 }
 
-// markQuantiles go low because a baseline that holds part of the incident is
-// still right about its fastest calls.
-var markQuantiles = []float64{0.99, 0.9, 0.5, 0.25, 0.15, 0.05}
+type mark struct{ quantile, seconds float64 }
 
 type usualCounts struct {
 	seconds, attempts, failed float64
-	failedCalls               float64 // not for lack of time
-	slotTime                  scrape.Histogram
+	// These calls tend to be quick: those that failed, but not for lack of time,
+	// and those that were refused or given up.
+	failedCalls, unfinishedCalls float64
+	slotTime                     scrape.Histogram
 }
 
 func usualCountsOf(c *scrape.Counts) usualCounts {
 	failed, attempts := failedAttempts(c)
-	return usualCounts{c.Seconds, attempts, failed, min(failed, c.Calls[scrape.Failure].Or(0)), c.SlotTime}
+	return usualCounts{
+		c.Seconds, attempts, failed,
+		min(failed, c.Calls[scrape.Failure].Or(0)), c.Ended(scrape.Ignored, scrape.Canceled).Or(0), c.SlotTime,
+	}
 }
 
 func (u usualCounts) plus(v usualCounts) usualCounts {
 	return usualCounts{
 		u.seconds + v.seconds, u.attempts + v.attempts, u.failed + v.failed,
-		u.failedCalls + v.failedCalls, u.slotTime.Plus(v.slotTime),
+		u.failedCalls + v.failedCalls, u.unfinishedCalls + v.unfinishedCalls, u.slotTime.Plus(v.slotTime),
 	}
 }
 
 func (u usualCounts) calls() float64 { return u.slotTime.Count.Or(0) }
+func (u usualCounts) mean() float64  { return u.slotTime.Mean().Or(0) }
 
-func (b *baseline) known() bool { return b.calls()-b.failedCalls >= enoughCalls }
+func (b *baseline) known() bool      { return b.calls()-b.failedCalls >= enoughCalls }
+func (b *baseline) hasBuckets() bool { return len(b.marks) > 0 }
 
 // seed takes the history of new instances, until there is a baseline of our own.
 func (b *baseline) seed(instances []*instanceWatch) {
@@ -87,12 +94,21 @@ func (b *baseline) refresh() {
 	if !b.known() || len(b.slotTime.Buckets) == 0 {
 		return
 	}
-	// Failures tend to be quick. Counted in, an old outage would make health look slow.
-	skipped := b.failedCalls / b.calls()
-	for _, q := range markQuantiles {
-		b.marks = append(b.marks, b.slotTime.Quantile(skipped+(1-skipped)*q).Or(0))
+	for _, q := range []float64{0.99, 0.9, 0.5} {
+		b.marks = append(b.marks, mark{q, b.quantile(q)})
 	}
 	b.fastest = b.slotTime.Quantile(0.05).Or(0)
+}
+
+// quantile leaves out the failures. Counted in, an old outage would make health look slow.
+func (b *baseline) quantile(q float64) float64 {
+	skipped := b.failedCalls / b.calls()
+	return b.slotTime.Quantile(skipped + (1-skipped)*q).Or(0)
+}
+
+// countLong counts the durations that are long by any measure of the edge.
+func (b *baseline) countLong(h scrape.Histogram) float64 {
+	return countOver(h, max(longSeconds, 10*b.fastest))
 }
 
 // oftenHolds reports whether it is ordinary to find that many slots all taken
@@ -108,51 +124,8 @@ func (b *baseline) oftenHolds(slots, seconds float64) bool {
 	return math.Pow(long/all, slots) > 1e-4
 }
 
-// failureShare is capped, so that a dependency that has always failed is still failing.
+// failureShare is capped, so that an old outage does not hide a new one.
 func (b *baseline) failureShare() float64 {
-	const least, most = 0.01, 0.1
-	return min(max((b.failed+1)/(b.attempts+enoughCalls), least), most)
-}
-
-// failedAttempts falls back on calls where a source does not count attempts.
-func failedAttempts(c *scrape.Counts) (failed, of float64) {
-	if n, ok := c.FailedAttempts.Get(); ok {
-		return n, max(n, c.FirstAttempts.Plus(c.Retries).Plus(c.Hedges).Or(admitted(c)))
-	}
-	failed = c.Ended(scrape.Failure, scrape.Timeout).Or(0)
-	if !offered(c).IsKnown() {
-		return 0, 0
-	}
-	return failed, max(failed, admitted(c))
-}
-
-// beyondChance reports whether k of n is both far above the usual share and
-// too many to be luck.
-func beyondChance(k, n, usual float64) bool {
-	const (
-		margin = 0.1
-		// By the Chernoff bound, luck gives this once in e^12 = 160,000 looks at most.
-		surprise = 12
-	)
-	if n == 0 || usual >= 1 {
-		return false
-	}
-	share := min(k/n, 1)
-	if share < usual+min(margin, (1-usual)/2) {
-		return false
-	}
-	divergence := share * math.Log(share/usual)
-	if share < 1 {
-		divergence += (1 - share) * math.Log((1-share)/(1-usual))
-	}
-	return n*divergence >= surprise
-}
-
-// countOver counts the durations in the buckets that lie wholly over a limit.
-func countOver(h scrape.Histogram, limit float64) float64 {
-	var n float64
-	for i := len(h.Buckets) - 1; i > 0 && h.Bounds[i-1] >= limit; i-- {
-		n += h.Buckets[i]
-	}
-	return n
+	const least = 0.01
+	return min(max((b.failed+1)/(b.attempts+enoughCalls), least), failingShare)
 }

@@ -12,7 +12,7 @@ import (
 func (g *callGraph) describe(group *causeGroup, now time.Time) (message, timeless string) {
 	e, age := group.origin, now.Sub(group.since())
 	if !group.active {
-		message = g.headline(e, " was ") + " (" + e.fault.evidence + "); that has stopped"
+		message = g.headline(e, " was ") + " (" + e.fault.evidence.String() + "); that has stopped"
 		return message, message
 	}
 	began := ", for " + show.Age(age)
@@ -22,20 +22,20 @@ func (g *callGraph) describe(group *causeGroup, now time.Time) (message, timeles
 	case e.health.stalled && !e.usual.known():
 		// The evidence is an age already.
 		began = ""
-	case !group.since().After(e.first):
+	case group.since().Sub(e.first) < time.Second/2: // A source's clock and ours differ a little.
 		began = ", for at least " + show.Age(age)
-	case e.fault.kind == faultSlow && !e.health.timingOut && !e.health.failsLate && e.breaker.open == 0:
+	case e.fault.kind == faultSlow && e.fault.evidence.errors == "" && e.breaker.open == 0:
 		// The evidence is a change, which happened at a moment.
 		began = ", " + show.Age(age) + " ago"
 	}
-	start, end := g.headline(e, " is ")+" ("+e.fault.evidence, ")"+g.effects(group)
+	start, end := g.headline(e, " is ")+" ("+e.fault.evidence.String(), ")"+g.effects(group)
 	return start + began + end, start + end
 }
 
 func (g *callGraph) headline(e *edgeWatch, is string) string {
 	switch e.fault.kind {
 	case faultUndersized:
-		if !e.usual.known() || e.usual.slotTime.Mean().Or(0) > patienceSeconds {
+		if !e.usual.known() || e.usual.mean() > patienceSeconds {
 			return "the pool of " + e.String() + is + "too small, or " + e.target + is + "slow"
 		}
 		return "the pool of " + e.String() + is + "too small"

@@ -104,25 +104,33 @@ func (g *callGraph) extendPaths(service string) {
 	}
 }
 
-// disturbedServices returns the services that have trouble anywhere below them.
-func (g *callGraph) disturbedServices() map[string]bool {
-	disturbed := map[string]bool{}
-	var spread func(service string)
-	spread = func(service string) {
-		if disturbed[service] {
-			return
-		}
-		disturbed[service] = true
-		for _, above := range g.to[service] {
-			spread(above.Caller)
+// servicesAbove returns the services that have a matching edge anywhere below them.
+func (g *callGraph) servicesAbove(matches func(*edgeWatch) bool) map[string]bool {
+	return g.reach(matches, g.to, func(e *edgeWatch) string { return e.Caller })
+}
+
+// servicesBelow returns the services that a matching edge leads to, directly or not.
+func (g *callGraph) servicesBelow(matches func(*edgeWatch) bool) map[string]bool {
+	return g.reach(matches, g.from, func(e *edgeWatch) string { return e.target })
+}
+
+func (g *callGraph) reach(starts func(*edgeWatch) bool, onward map[string][]*edgeWatch, end func(*edgeWatch) string) map[string]bool {
+	found := map[string]bool{}
+	var follow func(*edgeWatch)
+	follow = func(e *edgeWatch) {
+		if service := end(e); !found[service] {
+			found[service] = true
+			for _, next := range onward[service] {
+				follow(next)
+			}
 		}
 	}
 	for _, e := range g.edges {
-		if e.disturbs() {
-			spread(e.Caller)
+		if starts(e) {
+			follow(e)
 		}
 	}
-	return disturbed
+	return found
 }
 
 // ownBudget is the longest that the settings of any instance let a call take.

@@ -7,11 +7,7 @@ import (
 	"github.com/resiltop/resiltop/internal/show"
 )
 
-const (
-	// noiseShare is a failure share that a breaker should ride out.
-	noiseShare      = 0.05
-	mostSoundProbes = 10
-)
+const mostSoundProbes = 10
 
 func breakerTripsOnNoise(p *patient) (evidence, fix string) {
 	b := p.policy.Breaker

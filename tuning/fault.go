@@ -1,7 +1,6 @@
 package tuning
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
@@ -28,9 +27,10 @@ const recentCalls = 32
 // evidence, because a breaker that opens upstream cuts off the very traffic
 // that showed the fault.
 type fault struct {
-	kind, evidence string
-	since, at      time.Time
-	slots          float64 // of the pools, at that time
+	kind      string
+	evidence  evidence
+	since, at time.Time
+	slots     float64 // of the pools, at that time
 	// weak means that it rests on a handful of calls; blind, on an open breaker
 	// alone; recalled, on calls that ended before the first snapshot.
 	weak, blind, recalled bool
@@ -38,62 +38,70 @@ type fault struct {
 	because *edgeWatch
 }
 
-func (e *edgeWatch) diagnose() {
-	if len(e.live) == 0 {
-		return
+// noted is a fault whose evidence is a remark.
+func noted(kind, remark string) fault { return fault{kind: kind, evidence: evidence{errors: remark}} }
+
+func (e *edgeWatch) faultIsFresh() bool { return e.fault.at.Equal(e.now) }
+
+// diagnose finds the fault of each edge by itself.
+func (g *callGraph) diagnose() {
+	cutOff := g.servicesBelow(func(e *edgeWatch) bool { return e.breaker.open > 0 })
+	for _, e := range g.edges {
+		// An edge's own open breaker tells its story.
+		e.starved = cutOff[e.Caller] && e.breaker.open == 0 && e.health.unrefuted && e.fault.blamesTarget() && admitted(&e.window) < enoughCalls
+		if len(e.live) > 0 {
+			e.diagnose()
+		}
 	}
+}
+
+// diagnose takes the strongest evidence that there is.
+func (e *edgeWatch) diagnose() {
 	h, open := &e.health, e.breaker.open > 0
-	switchedOff := slices.ContainsFunc(e.live, func(in *instanceWatch) bool {
-		return in.degraded() || in.forcedOpen()
-	})
-	out, members := e.membersOut()
+	out, _ := e.membersOut()
 	recalled := e.recall()
-	stale := e.fault.slots != e.pool.slots || e.now.Sub(e.fault.at) > faultMemory
+	outdated := e.fault.slots != e.pool.slots || e.now.Sub(e.fault.at) > faultMemory
 	switch {
-	case switchedOff:
-		e.record(fault{kind: faultSwitched, evidence: "by hand"})
+	case slices.ContainsFunc(e.live, (*instanceWatch).degraded), slices.ContainsFunc(e.live, (*instanceWatch).forcedOpen):
+		e.record(noted(faultSwitched, "by hand"))
 	case h.ill() && !h.ongoing && e.now.Sub(e.fault.at) < faultMemory:
 		// Only the window still shows it.
 	case h.ill():
 		e.record(e.dependencyFault())
-	case e.pool.sudden && !open && (stale || e.fault.kind != faultUndersized):
+	case e.pool.sudden && !open && (outdated || e.fault.kind != faultUndersized):
 		// The next look tells a stall from a pool that is too small. Until
 		// then, the diagnosis of an earlier incident must not stand in.
-		if stale {
+		if outdated {
 			e.fault = fault{}
 		}
 	case e.pool.ongoing && !open, e.latest.Shed.Or(0) > 0:
-		e.record(fault{kind: faultUndersized, evidence: e.poolEvidence()})
-	case h.badShare() >= 0.5 && h.ongoing, e.amplifies() && h.failed > 0 && h.ongoing:
+		e.record(noted(faultUndersized, e.poolEvidence()))
+	case h.steady():
+		// Only new failures can be traced to those of other edges.
+		if h.streak.grew {
+			e.record(e.dependencyFault())
+		}
+	case h.ongoing && (h.badShare() >= 0.5 || e.amplifies() && h.failed > 0):
 		f := e.dependencyFault()
 		f.weak = true
 		e.record(f)
 	case recalled.kind != "":
 		e.record(recalled)
 	case open || e.breaker.unseenTrip.Equal(e.now):
-		began := e.now
-		if open {
-			began = e.breaker.since
+		f := noted(faultFailing, "its breaker opened")
+		if f.since, f.blind = e.now, true; open {
+			f.since = e.breaker.since
 		}
-		if e.fault.blind || began.Sub(e.fault.at) > faultMemory {
-			e.record(fault{kind: faultFailing, evidence: "its breaker opened", since: began, blind: true})
+		if e.fault.blind || f.since.Sub(e.fault.at) > faultMemory {
+			e.record(f)
 		}
 	case e.latest.Calls[scrape.RejectedRate].Or(0) > 0:
-		e.record(fault{kind: faultLimited, evidence: "refuses " + callRate(&e.window, e.window.Calls[scrape.RejectedRate])})
+		e.record(noted(faultLimited, "refuses "+callRate(&e.window, e.window.Calls[scrape.RejectedRate])))
 	case out > 0:
-		e.record(fault{kind: faultFailing, evidence: fmt.Sprintf("%s of %s out", show.Number(out), show.Count(int(members), "member")), blind: true})
+		f := noted(faultFailing, e.membersEvidence())
+		f.blind = true
+		e.record(f)
 	}
-}
-
-func (e *edgeWatch) dependencyFault() fault {
-	f := fault{kind: faultFailing, evidence: e.failEvidence()}
-	if e.health.delayed() {
-		f = fault{kind: faultSlow, evidence: e.slowEvidence()}
-	}
-	if e.health.ill() {
-		f.since = e.health.since
-	}
-	return f
 }
 
 // recall judges an edge whose traffic had already been cut off when it was
@@ -103,50 +111,48 @@ func (e *edgeWatch) recall() fault {
 	if !unjudged || admitted(&e.window) >= enoughCalls || e.window.Seconds == 0 && !e.live[0].saved {
 		return fault{}
 	}
-	var errors [scrape.NumOutcomes]float64
-	for _, in := range e.live {
-		for outcome, n := range in.RecentErrors {
-			errors[outcome] += n.Or(0) / float64(recentCalls*len(e.live))
-		}
-	}
-	failed, timedOut, rejected := errors[scrape.Failure], errors[scrape.Timeout], errors[scrape.RejectedFull]
+	failed, timedOut, rejected := e.recentShare(scrape.Failure), e.recentShare(scrape.Timeout), e.recentShare(scrape.RejectedFull)
 	f := fault{weak: true, recalled: true, since: e.first}
 	switch {
 	case failed+timedOut+rejected < 0.25:
 		return fault{}
 	case timedOut >= max(failed, rejected/4):
-		f.kind, f.evidence = faultSlow, show.Percent(timedOut)+" of its last calls timed out"
+		f.kind, f.evidence.errors = faultSlow, show.Percent(timedOut)+" of its last calls timed out"
 	case failed >= rejected/4:
-		f.kind, f.evidence = faultFailing, show.Percent(failed+timedOut)+" of its last calls failed"
+		f.kind, f.evidence.errors = faultFailing, show.Percent(failed+timedOut)+" of its last calls failed"
 	default:
-		f.kind, f.evidence = faultUndersized, "rejected "+show.Percent(rejected)+" of its last calls"
+		f.kind, f.evidence.errors = faultUndersized, "rejected "+show.Percent(rejected)+" of its last calls"
 	}
 	return f
 }
 
-// hasFallback reports whether fallbacks have answered most failed calls since the start.
-func (e *edgeWatch) hasFallback() bool {
-	var total visibility
+// recentShare is the share of the last calls that ended so, however long ago.
+func (e *edgeWatch) recentShare(outcome scrape.Outcome) (share float64) {
 	for _, in := range e.live {
-		total.add(&in.Total)
+		share += in.RecentErrors[outcome].Or(0) / float64(recentCalls*len(e.live))
 	}
-	return total.fallbacks.Or(0) > total.failed/2
+	return share
 }
 
+// record replaces the fault, and keeps what is still true of the one before.
 func (e *edgeWatch) record(f fault) {
-	old := e.fault
+	old, open := e.fault, e.breaker.open > 0
 	f.at, f.slots = e.now, e.pool.slots
 	if f.since.IsZero() {
-		f.since = secondsBefore(e.now, e.latest.Seconds)
+		f.since = e.stepBegan()
 	}
-	open := e.breaker.open > 0
-	goesOn := e.now.Sub(old.at) <= max(shortHold, 2*duration(e.latest.Seconds)) || open && e.breaker.since.Sub(old.at) <= shortHold
-	if goesOn && old.since.Before(f.since) && (open || !old.weak) && old.blamesTarget() == f.blamesTarget() {
+	// Between the probes of a breaker, here or above, the evidence has gaps.
+	probed := e.starved || open && e.breaker.since.Sub(old.at) <= shortHold
+	goesOn := probed || e.now.Sub(old.at) <= max(shortHold, 2*duration(e.latest.Seconds))
+	if goesOn && old.since.Before(f.since) && (open || e.starved || !old.weak) && old.blamesTarget() == f.blamesTarget() {
 		f.since = old.since
 	}
-	// What opened the breaker says more than its few probes do.
-	if goesOn && open && f.kind == old.kind && !old.blind && !old.recalled && e.health.attempts < enoughCalls {
-		f.evidence = old.evidence
+	// What opened the breaker says more than a few probes do, but for whether they fail.
+	if goesOn && (open || e.starved) && f.kind == old.kind && !old.blind && !old.recalled && e.health.attempts < enoughCalls {
+		f.evidence.latency = old.evidence.latency
+		if !open || e.health.failed == 0 {
+			f.evidence = old.evidence
+		}
 	}
 	if open && f.blamesTarget() && e.breaker.since.Before(f.since) {
 		f.since = e.breaker.since

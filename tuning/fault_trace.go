@@ -3,8 +3,6 @@ package tuning
 import (
 	"cmp"
 	"slices"
-
-	"github.com/resiltop/resiltop/scrape"
 )
 
 // origin follows the explanations down to the edge that has none.
@@ -25,7 +23,7 @@ func (g *callGraph) traceFaults() {
 		if because := e.fault.because; because != nil && g.byName[because.Edge] != because {
 			e.fault.because = nil
 		}
-		if e.fault.at.Equal(e.now) {
+		if e.faultIsFresh() {
 			fresh, e.fault.because = append(fresh, e), nil
 		}
 	}
@@ -74,37 +72,11 @@ func (e *edgeWatch) holdSeconds() float64 {
 // caller. It does not, and weighs 0, when nothing of its trouble passes upward.
 func (e *edgeWatch) explains(above *edgeWatch) float64 {
 	h := &e.health
-	troubled := e.fault.at.Equal(e.now) || h.ill() || e.breaker.open > 0 || e.pool.full > 0
+	troubled := e.faultIsFresh() || h.ill() || h.steady() || e.breaker.open > 0 || e.pool.full > 0
 	if len(e.live) == 0 || !troubled {
 		return 0
 	}
-	// A fallback hides errors from the caller, but not the time spent before it.
-	var delayed, errors float64
-	if h.slow || h.lateShare() >= 0.5 {
-		delayed = h.late
-	}
-	if h.timingOut || h.failsLate {
-		delayed = max(delayed, h.failed)
-	}
-	if e.pool.full > 0 {
-		delayed = max(delayed, e.window.Waits.Or(0), e.queued())
-		if e.slowerThanUsual() {
-			delayed = max(delayed, e.figures.InFlight.Or(1))
-		}
-	}
-	if open := e.breaker.open > 0; !open || !e.breaker.silent {
-		errors = failedCalls(&e.window).Or(0) + e.window.Calls[scrape.Degraded].Or(0) - e.window.FallbackSuccesses.Or(0)
-		if open {
-			errors = max(errors, 1)
-		}
-	}
-
-	if e.fault.recalled && e.fault.kind == faultSlow {
-		delayed = recentCalls
-	} else if e.fault.recalled && !e.hasFallback() {
-		errors = recentCalls
-	}
-
+	delayed, errors := e.delaysPassedUp(), e.errorsPassedUp()
 	// The counts need not match: some instances may not be among the sources.
 	enough := 0.1
 	if e.fault.weak && e.breaker.open == 0 {
@@ -128,18 +100,59 @@ func (e *edgeWatch) explains(above *edgeWatch) float64 {
 	return passed
 }
 
-func (e *edgeWatch) queued() float64 {
-	if e.figures.Bulkhead == nil {
+// delaysPassedUp counts the calls that kept the caller waiting.
+func (e *edgeWatch) delaysPassedUp() (calls float64) {
+	h := &e.health
+	if e.fault.recalled && e.fault.kind == faultSlow {
+		return recentCalls
+	}
+	if h.slow || h.lateShare() >= 0.5 {
+		calls = h.late
+	}
+	if h.afterWaiting() {
+		calls = max(calls, h.failed)
+	}
+	if e.pool.full == 0 {
+		return calls
+	}
+	calls = max(calls, e.window.Waits.Or(0))
+	if pool := e.figures.Bulkhead; pool != nil {
+		calls = max(calls, pool.Queued.Or(0))
+	}
+	if e.slowerThanUsual() {
+		calls = max(calls, e.figures.InFlight.Or(1))
+	}
+	return calls
+}
+
+// errorsPassedUp counts the errors that no fallback hid from the caller.
+func (e *edgeWatch) errorsPassedUp() float64 {
+	errors := unserved(&e.window) - e.window.FallbackSuccesses.Or(0)
+	switch {
+	case e.fault.recalled && e.fault.kind != faultSlow && !e.hasFallback():
+		return recentCalls
+	case e.breaker.open == 0:
+		return errors
+	case e.breaker.silent:
 		return 0
 	}
-	return e.figures.Bulkhead.Queued.Or(0)
+	return max(errors, 1)
+}
+
+// hasFallback reports whether fallbacks have answered most failed calls since the start.
+func (e *edgeWatch) hasFallback() bool {
+	var answered, failed float64
+	for _, in := range e.live {
+		answered, failed = answered+in.Total.FallbackSuccesses.Or(0), failed+unserved(&in.Total)
+	}
+	return answered > failed/2
 }
 
 // slowerThanUsual is a mild test, for a pool that a small slowdown has filled.
 func (e *edgeWatch) slowerThanUsual() bool {
-	if len(e.usual.marks) > 0 && e.holdSeconds() > max(1, 10*e.usual.fastest) {
+	if e.usual.hasBuckets() && e.holdSeconds() > max(1, 10*e.usual.fastest) {
 		return true
 	}
 	mean, ok := e.figures.MeanSeconds.Get()
-	return !ok || !e.usual.known() || mean > 1.3*e.usual.slotTime.Mean().Or(0)
+	return !ok || !e.usual.known() || mean > 1.3*e.usual.mean()
 }

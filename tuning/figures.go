@@ -1,7 +1,6 @@
 package tuning
 
 import (
-	"math"
 	"slices"
 
 	"github.com/resiltop/resiltop/scrape"
@@ -67,7 +66,8 @@ func (e *edgeWatch) figuresOf(instances []*instanceWatch, c *scrape.Counts) Figu
 		f.ErrorShare = failedCalls(c).Over(c.Ended())
 	}
 	if c.Retries.IsKnown() {
-		f.Amplification = c.FirstAttempts.Plus(c.Retries).Plus(c.Hedges).Over(c.FirstAttempts)
+		retries := scrape.Known(possibleRetries(instances, c.FirstAttempts.Or(0), c.Retries.Or(0)))
+		f.Amplification = c.FirstAttempts.Plus(retries).Plus(c.Hedges).Over(c.FirstAttempts)
 		f.AmplificationAtLeast = c.RetriesAtLeast && f.Amplification.IsKnown()
 	}
 	for _, in := range instances {
@@ -97,19 +97,13 @@ func (e *edgeWatch) figuresOf(instances []*instanceWatch, c *scrape.Counts) Figu
 func (e *edgeWatch) p99(c *scrape.Counts, inFlight, oldest float64) (seconds scrape.Value, atLeast bool) {
 	seconds = c.SlotTime.Quantile(0.99)
 	nothingEnds := c.SlotTime.Count == scrape.Known(0) && oldest >= 1
-	piledUp := e.health.stalled && inFlight > 0.01*c.SlotTime.Count.Or(0)
+	// A few quick refusals may be all that ends in a pool that is otherwise stuck.
+	clogged := e.pool.full > 0 && oldest >= c.Seconds && c.BusySeconds.Or(0) > 10*c.SlotTime.Sum.Or(0)
+	piledUp := (e.health.stalled || clogged) && inFlight > 0.01*c.SlotTime.Count.Or(0)
 	if (nothingEnds || piledUp) && oldest > seconds.Or(0) {
 		return scrape.Known(oldest), true
 	}
 	return seconds, seconds.IsKnown() && seconds.Or(0) >= lastBound(c.SlotTime)
-}
-
-// lastBound is the longest duration that the buckets can tell from a longer one.
-func lastBound(h scrape.Histogram) float64 {
-	if len(h.Bounds) < 2 {
-		return math.Inf(1)
-	}
-	return h.Bounds[len(h.Bounds)-2]
 }
 
 var statesWorstLast = []scrape.BreakerState{scrape.Closed, scrape.Disabled, scrape.HalfOpen, scrape.ForcedOpen, scrape.Opened}

@@ -41,23 +41,32 @@ func TestPoolInWhichNoCallHasEverEndedIsNotCalledTooSmall(t *testing.T) {
 	})
 }
 
-func TestOneFailingInstanceOfTwelveIsNotAveragedAway(t *testing.T) {
+func TestOneInstanceOfTwelveIsNotAveragedAway(t *testing.T) {
 	t.Parallel()
-	simulate(t, 22, func(f *simFleet) {
-		f.addPair(12, simLink{})
-		f.change("stock", failing(0.01))
-		f.drive("shop", 150)
-		if err := f.services["shop"].instances[3].guards["stock"].SetPolicy(resil.Policy{Timeout: millisecond}); err != nil {
-			f.t.Fatal(err)
-		}
-		r := f.glance()
-		wantAlerts(f.t, r, "dependency_slow shop -> stock")
-		wantCause(f.t, r, " time out on 1 of 12 instances")
-		if a := r.Alerts[0]; a.Severity != tuning.Warning {
-			f.t.Errorf("the alert is %s", a.Severity)
-		}
-		wantText(f.t, r.Alerts[0].Action, "Most instances of shop reach stock")
-	})
+	for evidence, c := range map[string]struct{ timeout, lag time.Duration }{
+		" time out on 1 of 12 instances": {millisecond, 0},
+		" ms on 1 of 12 instances":       {time.Minute, 300 * millisecond},
+		" s on 1 of 12 instances":        {time.Minute, time.Hour},
+	} {
+		simulate(t, 22, func(f *simFleet) {
+			f.addPair(12, simLink{})
+			f.change("stock", failing(0.01))
+			odd := f.services["shop"].instances[3]
+			if err := odd.guards["stock"].SetPolicy(resil.Policy{Timeout: c.timeout}); err != nil {
+				f.t.Fatal(err)
+			}
+			odd.lag = c.lag
+			f.drive("shop", 180)
+			time.Sleep(time.Second)
+			r := f.glance()
+			wantAlerts(f.t, r, "dependency_slow shop -> stock")
+			wantCause(f.t, r, evidence)
+			if a := r.Alerts[0]; a.Severity != tuning.Warning {
+				f.t.Errorf("the alert is %s", a.Severity)
+			}
+			wantText(f.t, r.Alerts[0].Action, "Most instances of shop reach stock")
+		})
+	}
 }
 
 func TestErrorsAtAnInheritedDeadlinePassTheBlameDown(t *testing.T) {

@@ -24,9 +24,11 @@ func patienceOf(s *scrape.Snapshot) float64 {
 	return patienceSeconds
 }
 
-// health is the verdict on an edge, from its window and its latest step.
+// health is how a dependency is doing: a verdict, followed over time.
 type health struct {
+	// The verdict is on the outliers if there are any, and otherwise on all instances.
 	verdict
+	outliers []*instanceWatch
 	// ongoing means that the latest step has bad calls, not just the window.
 	ongoing bool
 	// One of these is the length of the current run of steps, and the other 0.
@@ -34,33 +36,42 @@ type health struct {
 	// lasting means that it has been ill for long enough to alert.
 	lasting bool
 	since   time.Time
-	// standing is the calls that stayed in flight while others were answered
-	// promptly. They are streams, not a stall.
-	standing float64
-	// outliers counts the instances that the verdict is on, if it is not on all.
-	outliers int
+	// unrefuted means that no call has gone well since it was last ill.
+	unrefuted bool
+
+	streak streak
 }
 
+// steady reports failures that only the streak shows.
+func (h *health) steady() bool { return h.streak.proven && !h.ill() }
+
+// illThroughout leaves out trouble that most instances do not share.
+func (h *health) illThroughout() bool { return h.ill() && len(h.outliers) == 0 }
+
 func (h *health) update(e *edgeWatch) {
-	oldest, wasIll := e.oldestCall(), h.ill()
-	window, latest := h.judge(e)
-	h.outliers = 0
-	if outliers := e.failingOutliers(window); len(outliers) > 0 {
-		theirWindow, theirLatest := mergeCounts(outliers, windowOf), mergeCounts(outliers, latestOf)
-		window, latest, h.outliers = e.usual.judge(&theirWindow, 0, 0), e.usual.judge(&theirLatest, 0, 0), len(outliers)
+	for _, in := range e.live {
+		in.countStreams(&e.usual)
 	}
+	wasIll := h.ill()
+	h.outliers = e.findOutliers()
+	judged, counts, latestCounts := e.judged()
+	window, latest := e.judge(judged, counts, latestCounts)
 	h.verdict = window
 	if latest.ill() && (!window.ill() || latest.delayed() != window.delayed()) {
 		h.verdict = latest
 	}
 	h.slow, h.marked, h.stalled = h.slow || latest.slow, h.marked || latest.marked, h.stalled || latest.stalled
 
-	const trace = 0.05
-	h.ongoing = latest.ill() || latest.lateShare() >= trace || latest.failShare() >= e.usual.failureShare()+trace
+	h.ongoing = latest.ill() || latest.lateShare() >= noiseShare || latest.failShare() >= e.usual.failureShare()+noiseShare
+	allAlong := window.badShare() >= 0.75
 	if h.ill() && (!wasIll || h.ongoing && h.cleanSeconds >= e.patience) {
-		h.since = secondsBefore(e.now, e.latest.Seconds)
-		if h.stalled {
-			h.since = secondsBefore(e.now, oldest)
+		switch {
+		case h.stalled:
+			h.since = secondsBefore(e.now, oldestCall(judged))
+		case allAlong && !latest.ill(): // It took the whole window to tell.
+			h.since = secondsBefore(e.now, counts.Seconds)
+		default:
+			h.since = e.stepBegan()
 		}
 	}
 	thin := max(latest.calls, latest.attempts) < thinCalls
@@ -72,66 +83,97 @@ func (h *health) update(e *edgeWatch) {
 	default:
 		h.badSeconds, h.cleanSeconds = 0, h.cleanSeconds+e.step.Seconds
 	}
-	throughout := e.window.Seconds >= e.patience && (thin || window.badShare() >= 0.75)
-	h.lasting = h.ill() && h.ongoing && (h.badSeconds >= e.patience || throughout)
+	long := h.badSeconds >= e.patience || counts.Seconds >= e.patience && (thin || allAlong)
+	if h.stalled && !e.usual.known() {
+		long = oldestCall(judged) >= e.patience // It took a second to notice.
+	}
+	h.lasting = h.ill() && h.ongoing && long
+	h.unrefuted = h.ill() && h.ongoing || h.unrefuted && (h.ongoing || latestCounts.Calls[scrape.Success].Or(0) == 0)
+	h.streak.follow(e)
 }
 
-// judge returns the verdicts on the window and on its latest step.
-func (h *health) judge(e *edgeWatch) (window, latest verdict) {
-	var inFlight float64
-	for _, in := range e.live {
-		inFlight += in.InFlight.Or(0)
-		// A stream's attempt ends when it opens, and its call much later.
-		if t := &in.Total; in.before == nil {
-			h.standing += max(0, t.AttemptTime.Count.Or(0)-t.Retries.Or(0)-t.Hedges.Or(0)-t.SlotTime.Count.Or(0))
-		}
+// judged returns the instances that the verdict is on, with their window and latest step.
+func (e *edgeWatch) judged() (instances []*instanceWatch, window, latest *scrape.Counts) {
+	if few := e.health.outliers; len(few) > 0 {
+		return few, new(mergeCounts(few, windowOf)), new(mergeCounts(few, latestOf))
 	}
-	attempts := e.window.AttemptTime
-	if answered := attempts.Count.Or(0); answered-e.usual.countLong(attempts)-e.window.FailedAttempts.Or(0) >= 2 {
-		h.standing = inFlight - max(0, admitted(&e.window)-answered)
-	}
-	h.standing = min(max(h.standing, 0), inFlight)
+	return e.live, &e.window, &e.latest
+}
 
-	piled, oldest := inFlight-h.standing, e.oldestCall()
-	window, latest = e.usual.judge(&e.window, piled, oldest), e.usual.judge(&e.latest, piled, oldest)
-	if e.pool.full > 0 && !window.slow && e.usual.lostItsFastCalls(&e.window, oldest) && piled+window.calls > 0 {
-		window.slow, window.stalled = true, window.calls < piled
-		window.late, window.calls = window.calls+piled, window.calls+piled
+// lookAt sets a stretch of some instances beside their calls in flight.
+func (e *edgeWatch) lookAt(instances []*instanceWatch, c *scrape.Counts) look {
+	l := look{Counts: c, oldest: oldestCall(instances)}
+	for _, in := range instances {
+		l.waiting += in.InFlight.Or(0) - in.streams
+		l.poolFull = l.poolFull || in.poolFull
+	}
+	return l
+}
+
+func (e *edgeWatch) judge(instances []*instanceWatch, windowCounts, latestCounts *scrape.Counts) (window, latest verdict) {
+	l := e.lookAt(instances, windowCounts)
+	window = e.usual.judge(l)
+	if !window.slow && e.usual.clogged(l) {
+		window.slow, window.stalled = true, window.calls < l.waiting
+		window.late, window.calls = window.calls+l.waiting, window.calls+l.waiting
 		return window, window
 	}
+	// Chance fills a pool and slows its few calls together, too often to go by one step.
+	l.Counts, l.poolFull = latestCounts, false
+	latest = e.usual.judge(l)
 	// One step may have too few calls to tell, but it can agree with the window.
 	if window.slow && window.limit > 0 {
-		latest.late = max(latest.late, countOver(e.latest.SlotTime, window.limit))
+		latest.late = max(latest.late, countOver(latestCounts.SlotTime, window.limit))
 	}
 	return window, latest
 }
 
-// failingOutliers returns the few instances that have nearly all the failures,
-// if there are such. One of twelve that fails every call hardly moves the total.
-func (e *edgeWatch) failingOutliers(all verdict) (outliers []*instanceWatch) {
-	var theirs float64
-	for _, in := range e.live {
-		failed, attempts := failedAttempts(&in.Window)
-		if failed >= attempts/2 && beyondChance(failed, attempts, e.usual.failureShare()) {
-			outliers, theirs = append(outliers, in), theirs+failed
-		}
-	}
-	if all.slow || 2*len(outliers) >= len(e.live) || all.failing && theirs < 0.8*all.failed {
+// findOutliers returns the few instances that suffer while the rest do well,
+// if there are such. One of twelve hardly moves the total.
+func (e *edgeWatch) findOutliers() []*instanceWatch {
+	if len(e.live) < 3 {
 		return nil
 	}
-	return outliers
+	var few, rest []*instanceWatch
+	for i, in := range e.live {
+		v := e.usual.judge(e.lookAt(e.live[i:i+1], &in.Window))
+		if (v.failing || v.marked) && v.badShare() >= 0.5 {
+			few = append(few, in)
+		} else {
+			rest = append(rest, in)
+		}
+	}
+	if len(few) == 0 || len(few) >= len(rest) || e.usual.judge(e.lookAt(rest, new(mergeCounts(rest, windowOf)))).ill() {
+		return nil
+	}
+	return few
+}
+
+// countStreams finds the calls that stay in flight while others are answered
+// promptly. They are no stall.
+func (in *instanceWatch) countStreams(usual *baseline) {
+	// A stream's attempt ends when it opens, and its call much later.
+	if t := &in.Total; in.before == nil {
+		in.streams = t.AttemptTime.Count.Or(0) - t.Retries.Or(0) - t.Hedges.Or(0) - t.SlotTime.Count.Or(0)
+	}
+	w, inFlight := &in.Window, in.InFlight.Or(0)
+	answered := w.AttemptTime.Count.Or(0)
+	if prompt := answered - usual.countLong(w.AttemptTime) - w.FailedAttempts.Or(0); prompt >= 2 || prompt == 1 && admitted(w) == 1 {
+		in.streams = inFlight - max(0, admitted(w)-answered)
+	}
+	in.streams = min(max(in.streams, 0), inFlight)
 }
 
 // slowerForGood reports a slowdown that has gone on for too long, and done too
 // little harm, to be an incident.
 func (e *edgeWatch) slowerForGood() bool {
 	h := &e.health
-	copes := !h.failing && !h.stalled && e.pool.full == 0 && e.breaker.open == 0 && e.figures.ErrorShare.Or(0) < 0.1
-	return h.slow && copes && e.now.Sub(h.since) >= settledAfter
+	copes := !h.failing && !h.stalled && e.pool.full == 0 && e.breaker.open == 0 && e.figures.ErrorShare.Or(0) < failingShare
+	return h.slow && h.illThroughout() && copes && e.now.Sub(h.since) >= settledAfter
 }
 
-func (e *edgeWatch) oldestCall() (seconds float64) {
-	for _, in := range e.live {
+func oldestCall(instances []*instanceWatch) (seconds float64) {
+	for _, in := range instances {
 		seconds = max(seconds, in.OldestCall.Or(0))
 	}
 	return seconds

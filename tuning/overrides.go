@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/resiltop/resiltop/resil"
 	"github.com/resiltop/resiltop/scrape"
 )
 
@@ -90,7 +91,7 @@ func (in *instanceWatch) settingChanges() []string {
 			continue
 		}
 		done[s.Name] = true
-		change := fmt.Sprintf("%s %s -> %s", s.Name, was.Get(s.Name), is.Get(s.Name))
+		change := fmt.Sprintf("%s %s -> %s", s.Name, valueOrOff(was, s.Name), valueOrOff(is, s.Name))
 		if overrideOf(in.Instance, s.Name) != nil {
 			change += " (override)"
 		} else if overrideOf(in.before, s.Name) != nil {
@@ -102,6 +103,14 @@ func (in *instanceWatch) settingChanges() []string {
 		messages = append(messages, strings.Join(changes, ", "))
 	}
 	return messages
+}
+
+// valueOrOff gives "off", not 0, for a setting whose whole group is off.
+func valueOrOff(p *resil.Policy, setting string) string {
+	if group, _, _ := strings.Cut(setting, "."); p.Get(group) == "off" {
+		return "off"
+	}
+	return p.Get(setting)
 }
 
 func lostMessage(setting, value string) string {

@@ -140,6 +140,16 @@ func TestAlertsAreTheSameLiveAndFromASavedPage(t *testing.T) {
 	}
 }
 
+func TestMembersOutSaysWhetherAnyAreLeft(t *testing.T) {
+	for out, action := range map[string]string{"1": "the others carry their load", "4": "no healthy member is left"} {
+		r := checkSaved(t, `
+			resil_calls_total{caller="app",dependency="db",outcome="success"} 5
+			resil_cluster_members{caller="app",dependency="db"} 4
+			resil_cluster_members_out{caller="app",dependency="db"} `+out)
+		wantText(t, r.Alerts[0].Message+". "+r.Alerts[0].Action, "db has "+out+" of 4 members out. ", action)
+	}
+}
+
 func TestPoolThatIsFullAtOneReadIsNotSaturated(t *testing.T) {
 	r := checkLive(t, "hikaricp_connections_active{pool=\"db\"} 10,2,3,1,2,10\nhikaricp_connections_max{pool=\"db\"} 10")
 	if got := r.Dependencies[0].Bulkhead.Saturation.Or(0); len(r.Events) > 0 || got < 0.3 || got > 0.5 {

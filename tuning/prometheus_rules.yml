@@ -33,8 +33,20 @@ groups:
           sum by ($EDGE) (increase(resil_busy_seconds_total[$WINDOW]))
             / clamp_min(edge:resil_first_attempts:increase, 1)
           and on ($EDGE) sum by ($EDGE) (increase(resil_arrivals_total[$WINDOW])) >= 20
+      - record: edge:resil_slot_seconds:slowest
+        expr: |
+          max by ($EDGE) (increase(resil_busy_seconds_total[$WINDOW])
+            / ignoring (kind) clamp_min(increase(resil_attempts_total{kind="first"}[$WINDOW]), 1)
+            and increase(resil_arrivals_total[$WINDOW]) >= 20)
+          > edge:resil_slot_seconds:mean or edge:resil_slot_seconds:mean
       - record: edge:resil_slot_seconds:usual
-        expr: quantile_over_time(0.25, edge:resil_slot_seconds:mean[6h])
+        expr: quantile_over_time(0.1, edge:resil_slot_seconds:mean[6h])
+      # Attempts began, and none has ended. This needs no usual time, and few calls.
+      - record: edge:resil_hung_calls:sum
+        expr: |
+          sum by ($EDGE) (resil_in_flight) >= 2
+          and sum by ($EDGE) (increase(resil_attempts_total[$WINDOW])) >= 2
+          and sum by ($EDGE) (increase(resil_attempt_duration_seconds_count[$WINDOW])) == 0
       - record: edge:resil_attempts_per_call:ratio
         expr: |
           1 + sum by ($EDGE) (increase(resil_attempts_total{kind="retry"}[$WINDOW]))
@@ -136,7 +148,7 @@ groups:
         labels: {kind: members_out, severity: warning}
         annotations:
           summary: "{{ $labels.caller }} -> {{ $labels.dependency }}: {{ $value }} member(s) of the cluster are out"
-          action: Find the failing instances of the dependency; the others carry their load.
+          action: Find the failing instances of the dependency. If all are out, look at it as a whole.
 
       - alert: ResilBulkheadSaturated
         expr: |
@@ -163,20 +175,21 @@ groups:
           action: Find why the dependency fails, and retry in one layer only.
       - alert: ResilDependencySlow
         expr: |
-          edge:resil_slot_seconds:mean > 3 * edge:resil_slot_seconds:usual
-          and edge:resil_slot_seconds:mean > edge:resil_slot_seconds:usual + 0.05
+          (edge:resil_slot_seconds:slowest > 3 * edge:resil_slot_seconds:usual
+            and edge:resil_slot_seconds:slowest > edge:resil_slot_seconds:usual + 0.05
+            or max by ($EDGE) (resil_oldest_call_seconds) and edge:resil_hung_calls:sum)
           unless on ($EDGE) edge:resil_breakers_open:sum > 0
           unless on ($EDGE) path4:resil_attempts_per_call:ratio > 1.5
         for: $WINDOW
         keep_firing_for: $WINDOW
         labels: {kind: dependency_slow, severity: warning}
         annotations:
-          summary: "{{ $labels.caller }} -> {{ $labels.dependency }}: calls take {{ $value | humanizeDuration }}, over three times their usual"
+          summary: "{{ $labels.caller }} -> {{ $labels.dependency }}: calls take {{ $value | humanizeDuration }} on the slowest instance, far over their usual"
           action: Look at the dependency. A bigger pool makes this worse.
       - alert: ResilDependencyFailing
         expr: |
-          sum by ($EDGE) (increase(resil_attempt_failures_total[$WINDOW]))
-            / (sum by ($EDGE) (increase(resil_attempts_total[$WINDOW])) >= 20) > 0.2
+          (sum by ($EDGE) (increase(resil_attempt_failures_total[$WINDOW])) >= 5)
+            / sum by ($EDGE) (increase(resil_attempts_total[$WINDOW])) >= 0.1
           unless on ($EDGE) edge:resil_breakers_open:sum > 0
           unless on ($EDGE) edge:resil_attempts_per_call:ratio > 1.5
         for: $WINDOW

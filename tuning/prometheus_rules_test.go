@@ -139,6 +139,13 @@ func TestPrometheusRulesOnRareConditions(t *testing.T) {
 	add("timed", "a", `policy_info{settings="degrade=true"} 1x20`, `override_seconds_left{setting="degrade",configured="false"} 900-30x20`)
 	add("budget", "a", `attempts_total{kind="first"} 0+100x20`, `attempts_total{kind="retry"} 0+20x20`, `retries_refused_total{reason="budget"} 0+9x20`)
 	add("hedged", "a", `attempts_total{kind="first"} 0+100x20`, `attempts_total{kind="retry"} 0x20`, `attempts_total{kind="hedge"} 0+90x20`)
+	add("flaky", "a", `attempts_total{kind="first"} 0+100x20`, `attempt_failures_total{} 0+15x20`)
+	add("noisy", "a", `attempts_total{kind="first"} 0+100x20`, `attempt_failures_total{} 0+5x20`)
+	add("hung", "a", `attempts_total{kind="first"} 0+1x20`, `in_flight{} 0+1x20`, `oldest_call_seconds{} 0+30x20`, `attempt_duration_seconds_count{} 0x20`)
+	for i := range 12 {
+		on, busy := fmt.Sprintf(`instance="%d"} `, i), pick(i == 0, "0+5x8 70+30x11", "0+5x20")
+		add("fleet", "a", `arrivals_total{`+on+"0+100x20", `attempts_total{kind="first",`+on+"0+100x20", `busy_seconds_total{`+on+busy)
+	}
 	// No hop passes 1.5 attempts per call, but the third takes the path past 2.
 	for i := range 4 {
 		add(fmt.Sprint("hop", i), "next", `attempts_total{kind="first"} 0+100x20`, `attempts_total{kind="retry"} 0+30x20`,
@@ -151,6 +158,9 @@ func TestPrometheusRulesOnRareConditions(t *testing.T) {
 		"warning breaker_flapping flap a",
 		"warning members_out cluster a",
 		"warning load_shed shed a",
+		"warning dependency_failing flaky a",
+		"warning dependency_slow hung a",
+		"warning dependency_slow fleet a",
 		"warning bulkhead_saturated bursty a",
 		"warning abandoned_work deaf",
 		"warning retry_amplification budget a",

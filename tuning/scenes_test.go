@@ -108,7 +108,7 @@ func TestCascadeUnderLaxSettingsIsTracedToTheSlowLeaf(t *testing.T) {
 		saturated := []string{"bulkhead_saturated gateway -> orders", "bulkhead_saturated orders -> risk", "bulkhead_saturated risk -> credit"}
 		r := f.after(5)
 		wantAlerts(f.t, r, saturated...)
-		wantCause(f.t, r, "credit is slow (P99 1", " ms -> over ", "3 callers upstream are saturated because of it")
+		wantCause(f.t, r, "credit is slow (P99 1", " ms -> at least ", "3 callers upstream are saturated because of it")
 		if row := r.Dependencies[0]; row.Dependency != "credit" || !row.P99AtLeast || row.P99Seconds.Or(0) < 4 {
 			f.t.Errorf("the first row is %s with P99 %v; want credit, over 4 s", row.Edge, row.P99Seconds)
 		}
@@ -199,7 +199,7 @@ func TestRetryStormIsOneAlertOnItsLastHop(t *testing.T) {
 		wantAlerts(f.t, r, "retry_amplification risk -> credit")
 		wantCause(f.t, r, "credit is failing", "retries multiply the load about 2")
 		wantText(f.t, r.Alerts[0].Message, "along gateway -> orders -> risk -> credit")
-		if got := r.Chain[2].Amplification.Or(0); got < 25 || got > 29 {
+		if got := r.Chain[2].Amplification.Or(0); got < 25 || got > 27 {
 			f.t.Errorf("amplification along the chain is %.1f, want 27", got)
 		}
 

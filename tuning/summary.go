@@ -204,9 +204,9 @@ func (s *Summary) clock(t time.Time) string {
 
 func (s *Summary) lasted(e *episode) string {
 	if e.until.Equal(s.last) {
-		return show.Age(e.until.Sub(e.from)) + ", not over"
+		return lasted(e.until.Sub(e.from)) + ", not over"
 	}
-	return show.Age(e.until.Sub(e.from))
+	return lasted(e.until.Sub(e.from))
 }
 
 func writeMarkdownTable(page *strings.Builder, title, header string, rows [][]string, leftOut int) {

@@ -3,7 +3,9 @@ package tuning_test
 import (
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/resiltop/resiltop/resil"
 	"github.com/resiltop/resiltop/scrape"
 	"github.com/resiltop/resiltop/tuning"
 )
@@ -37,6 +39,31 @@ func TestSummaryTellsTheIncidentOnce(t *testing.T) {
 	}
 	wantText(t, summarize(t, "stock", 99), "18 s, not over")
 	wantText(t, summarize(t, "stock", 0), "No alert was raised.")
+}
+
+func TestSwitchIsReportedForAsLongAsItWasOn(t *testing.T) {
+	t.Parallel()
+	for _, set := range []func(*resil.Policy, bool){
+		func(p *resil.Policy, on bool) { p.Degrade = on },
+		func(p *resil.Policy, on bool) { p.Breaker.Force = pick(on, resil.ForceOpen, "") },
+	} {
+		simulate(t, 24, func(f *simFleet) {
+			f.addPair(1, simLink{})
+			f.watch(2)
+			time.Sleep(300 * millisecond)
+			f.tune("shop", "stock", func(p *resil.Policy) { set(p, true) })
+			time.AfterFunc(2*time.Second, func() { f.tune("shop", "stock", func(p *resil.Policy) { set(p, false) }) })
+			var summary tuning.Summary
+			for _, r := range f.watch(8) {
+				summary.Add(r)
+			}
+			var page strings.Builder
+			if err := summary.WriteMarkdown(&page); err != nil {
+				f.t.Fatal(err)
+			}
+			wantText(f.t, page.String(), "| 2 s | shop -> stock is switched off", "| 2 s | warning |", ", after 2 s")
+		})
+	}
 }
 
 func TestSummaryKeepsNamesAsText(t *testing.T) {

@@ -32,6 +32,8 @@ type edgeWatch struct {
 	pool    poolState
 	fault   fault
 	path    pathState
+	// starved means that it was ill when a breaker above cut its traffic off, and has shown no recovery.
+	starved bool
 }
 
 // instanceWatch is what the analyzer knows of one edge on one source.
@@ -42,7 +44,10 @@ type instanceWatch struct {
 	saved  bool           // a saved page, which will never have rates
 	server *scrape.Server // the incoming side of the same process, if exported
 	latest scrape.Counts  // the last step that was not empty
-	gauges []gaugeSample
+	// streams counts the calls in flight that are not waiting for an answer.
+	streams  float64
+	poolFull bool
+	gauges   []gaugeSample
 	// resized holds the counts since the pool's size changed, while the window reaches further back.
 	resized *scrape.Counts
 	grown   bool
@@ -87,14 +92,21 @@ func (e *edgeWatch) observe(edge *scrape.Edge, now time.Time, sources sourceInde
 	e.breaker.update(e)
 	e.retries.update(e)
 	e.figures = e.mergedFigures()
-	e.diagnose()
 }
+
+// stepBegan is the read before the last: what is new began after it.
+func (e *edgeWatch) stepBegan() time.Time { return secondsBefore(e.now, e.latest.Seconds) }
 
 // disturbs reports whether the edge makes its caller slower, or falsely
 // faster, than it would be.
 func (e *edgeWatch) disturbs() bool {
-	return e.health.ill() && e.health.cleanSeconds < e.patience || slices.ContainsFunc(e.live, func(in *instanceWatch) bool {
-		return in.isOpen() || in.degraded()
+	return e.health.illThroughout() && e.health.cleanSeconds < e.patience || slices.ContainsFunc(e.live, (*instanceWatch).refuses)
+}
+
+// tookShortcuts reports whether many of its calls since the start have ended early.
+func (e *edgeWatch) tookShortcuts() bool {
+	return slices.ContainsFunc(e.live, func(in *instanceWatch) bool {
+		return unserved(&in.Total) > noiseShare*in.Total.Ended().Or(0)
 	})
 }
 
@@ -103,13 +115,14 @@ func (e *edgeWatch) disturbs() bool {
 // is learnt as the new usual.
 func (e *edgeWatch) learn(disturbedBelow bool) {
 	h := &e.health
-	suffers := disturbedBelow || e.fault.at.Equal(e.now) && e.fault.because != nil && !e.fault.weak
+	suffers := disturbedBelow || e.faultIsFresh() && e.fault.because != nil && !e.fault.weak && !h.steady()
 	harmless := !h.failing && !h.marked && (!h.slow || e.pool.full == 0)
 	if !suffers && harmless && e.breaker.open == 0 && (h.slow || h.badShare() < 0.5) {
 		e.usual.learn(&e.step)
 	}
 	for _, in := range e.live {
-		in.sizer.observe(in.Instance, !suffers && !h.ill() && !in.isOpen())
+		ill := h.illThroughout() || slices.Contains(h.outliers, in)
+		in.sizer.observe(in.Instance, !suffers && !ill && !in.isOpen())
 	}
 }
 
@@ -131,6 +144,9 @@ func (in *instanceWatch) isOpen() bool {
 	state := stateOf(in.Instance)
 	return state == scrape.Opened || state == scrape.HalfOpen || state == scrape.ForcedOpen
 }
+
+// refuses reports whether the breaker or the degrade switch keeps calls from the dependency.
+func (in *instanceWatch) refuses() bool { return in.isOpen() || in.degraded() }
 
 func stateOf(in *scrape.Instance) scrape.BreakerState {
 	if in == nil || in.Breaker == nil {
