@@ -7,9 +7,11 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/prometheus/common/model"
+	"golang.org/x/sync/errgroup"
 )
 
 // batchSize is how many instances one query names. It bounds the memory that
@@ -24,22 +26,22 @@ func (p *prometheusReader) load(ctx context.Context, to time.Time) error {
 	if err != nil {
 		return err
 	}
+	var mu sync.Mutex // guards the targets and others
 	var others model.Matrix
+	queries, ctx := errgroup.WithContext(ctx)
+	// Prometheus works on one answer while the one before is decoded.
+	queries.SetLimit(2)
 	for _, batch := range p.batches(ups) {
-		selected, err := p.querier.known(ctx, batch, from, to)
-		if err != nil {
+		queries.Go(func() error {
+			selected, err := p.querier.known(ctx, batch, from, to)
+			mu.Lock()
+			defer mu.Unlock()
+			others = append(others, p.queue(selected, ups)...)
 			return err
-		}
-		for name, streams := range selected {
-			if i := slices.IndexFunc(streams, isOfASystem); i >= 0 {
-				p.adopt(streams[i].Metric)
-			}
-			if t := p.targets[name]; t != nil {
-				t.add(name, append(streams, ups[name]...))
-			} else {
-				others = append(others, streams...)
-			}
-		}
+		})
+	}
+	if err := queries.Wait(); err != nil {
+		return err
 	}
 	p.adoptDown(others)
 	for name, t := range p.targets {
@@ -47,6 +49,21 @@ func (p *prometheusReader) load(ctx context.Context, to time.Time) error {
 	}
 	p.loaded = to
 	return nil
+}
+
+// queue gives series to their targets, and returns those that have none.
+func (p *prometheusReader) queue(selected, ups map[string]model.Matrix) (others model.Matrix) {
+	for name, streams := range selected {
+		if i := slices.IndexFunc(streams, isOfASystem); i >= 0 {
+			p.adopt(streams[i].Metric)
+		}
+		if t := p.targets[name]; t != nil {
+			t.add(name, append(streams, ups[name]...))
+		} else {
+			others = append(others, streams...)
+		}
+	}
+	return others
 }
 
 // loadFrom goes back to the oldest last scrape, for those that were stored late.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -24,6 +25,7 @@ type store struct {
 	pushed bool
 	// sent counts the samples in the answers other than up, and most those in one.
 	sent, most int
+	mu         sync.Mutex
 }
 
 var instancesAsked = regexp.MustCompile(`instance([=!])~("[^"]*")`)
@@ -41,6 +43,8 @@ func selects(query string, labels model.Metric) bool {
 const scrapeInterval = 15 * time.Second
 
 func (s *store) serve(w http.ResponseWriter, r *http.Request) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	query := r.FormValue("query")
 	length, _ := time.ParseDuration(strings.Trim(query[strings.LastIndex(query, "["):], "[]"))
 	unix, _ := strconv.ParseFloat(r.FormValue("time"), 64)

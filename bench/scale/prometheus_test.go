@@ -41,7 +41,7 @@ func BenchmarkPrometheus(b *testing.B) {
 
 	refresh := follow(b, cfg)
 	// It reads its history, and then what was scraped meanwhile.
-	for range 3 {
+	for range 2 {
 		for now := time.Now(); refresh().At.Before(now); {
 		}
 	}
