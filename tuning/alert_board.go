@@ -27,9 +27,12 @@ type heldAlert struct {
 	key    alertKey
 	covers []string
 	hold   time.Duration
-	// These are the last times that it was posted, seen in progress, proven,
-	// seen at its severity or worse, and folded into another.
-	postedAt, seenAt, provenAt, severeAt, foldedAt time.Time
+	// The last times that it was:
+	postedAt time.Time // in the window
+	seenAt   time.Time // in progress
+	provenAt time.Time // enough to be raised
+	severeAt time.Time // at its severity or worse
+	foldedAt time.Time // folded into another
 	// foldedInto names what stands for this alert now.
 	foldedInto string
 	cleared    bool
@@ -68,7 +71,8 @@ func (b alertBoard) post(key alertKey, s *sign, now time.Time) {
 		}
 		b[key] = h
 	}
-	if h.postedAt = now; s.past {
+	h.postedAt = now
+	if s.past {
 		return
 	}
 	h.Kind, h.Message, h.Action, h.covers, h.seenAt = cmp.Or(s.kind, key.kind), s.message, s.action, s.covers, now
@@ -87,7 +91,8 @@ func (b alertBoard) settle(now time.Time) []*heldAlert {
 	for key, h := range b {
 		quiet := now.Sub(h.seenAt)
 		if !h.cleared {
-			h.Easing, h.cleared, h.foldedInto, h.Cause = quiet > 0, quiet > h.hold && !h.postedAt.Equal(now), "", ""
+			h.Easing, h.cleared = quiet > 0, quiet > h.hold && !h.postedAt.Equal(now)
+			h.foldedInto, h.Cause = "", ""
 			held = append(held, h)
 		} else if quiet > h.hold+longHold {
 			delete(b, key)
@@ -102,29 +107,6 @@ func (b alertBoard) settle(now time.Time) []*heldAlert {
 // standing leaves out the alerts that have just cleared.
 func standing(held []*heldAlert) []*heldAlert {
 	return slices.DeleteFunc(slices.Clone(held), func(h *heldAlert) bool { return h.cleared })
-}
-
-// foldOnEdges folds each alert into one on the same edge that covers it.
-func foldOnEdges(held []*heldAlert) {
-	for i, h := range held {
-		if h.Dependency == "" {
-			continue
-		}
-		first := i
-		for first > 0 && held[first-1].Edge == h.Edge {
-			first--
-		}
-		for _, other := range held[first:] {
-			if other.Edge != h.Edge {
-				break
-			}
-			if slices.Contains(other.covers, h.Kind) && (!other.Easing || h.Easing || h.shownAs == "") {
-				h.foldedInto = other.Kind
-				other.Severity = worse(other.Severity, h.Severity)
-				break
-			}
-		}
-	}
 }
 
 // publishAlerts returns the alerts to show, grouped by cause within each
@@ -146,16 +128,16 @@ func publishAlerts(held []*heldAlert, causes []Cause, t *timeline) []Alert {
 		case !hidden && h.shownAs != h.Kind:
 			t.add(AlertEvent, h.Edge, h.Source, h.Kind+": "+h.Message)
 		}
-		if h.shownAs = ""; hidden {
-			continue
+		h.shownAs = ""
+		if !hidden {
+			h.shownAs, shown = h.Kind, append(shown, h)
 		}
-		h.shownAs = h.Kind
-		shown = append(shown, h)
 	}
 	sortAlerts(shown, causes)
 	alerts := make([]Alert, len(shown))
 	for i, h := range shown {
-		if alerts[i] = h.Alert; h.Easing {
+		alerts[i] = h.Alert
+		if h.Easing {
 			alerts[i].Message = fmt.Sprintf("last seen %s ago: %s", show.Age(t.now.Sub(h.seenAt).Round(time.Second)), h.Message)
 		}
 	}

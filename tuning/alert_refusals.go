@@ -9,19 +9,16 @@ import (
 // noticeShare is the share of calls from which refusing them is an alert.
 const noticeShare = 0.01
 
-// refusalSign is the shape of the rules about calls that a guard turns away on purpose.
+// refusalSign is the shape of the rules about what is turned away on purpose.
+func refusalSign(count, share float64, message, action string) *sign {
+	if count == 0 || share < noticeShare/2 {
+		return nil
+	}
+	return &sign{severity: criticalIf(share >= 0.5), proven: share >= noticeShare && count >= 3, message: message, action: action}
+}
+
 func (e *edgeWatch) refusalSign(count scrape.Value, message, action string) *sign {
-	if count.Or(0) == 0 {
-		return nil
-	}
-	share := shareOfCalls(&e.window, count).Or(1)
-	if share < noticeShare/2 {
-		return nil
-	}
-	return &sign{
-		severity: criticalIf(share >= 0.5), proven: share >= noticeShare && count.Or(0) >= 3,
-		message: message + ": " + callRate(&e.window, count), action: action,
-	}
+	return refusalSign(count.Or(0), shareOfCalls(&e.window, count).Or(1), message+": "+callRate(&e.window, count), action)
 }
 
 func checkShed(e *edgeWatch) *sign {

@@ -7,50 +7,6 @@ import (
 	"github.com/resiltop/resiltop/scrape"
 )
 
-// serviceRates is the incoming side of a service, per second over its live instances.
-type serviceRates struct {
-	Service
-	seconds                                    float64
-	errors, expired, limited, abandoned, waste scrape.Value
-}
-
-// mergeServers relies on the servers being sorted by caller.
-func mergeServers(servers []scrape.Server) []*serviceRates {
-	var all []*serviceRates
-	for _, server := range servers {
-		if len(all) == 0 || all[len(all)-1].Name != server.Caller {
-			all = append(all, &serviceRates{Service: Service{Name: server.Caller}})
-		}
-		if server.Stale {
-			continue
-		}
-		s := all[len(all)-1]
-		add := func(rate *scrape.Value, count scrape.Value) {
-			*rate = rate.Plus(count.Over(scrape.Known(server.Seconds)))
-		}
-		add(&s.Rate, server.Requests)
-		add(&s.errors, server.Errors)
-		add(&s.expired, server.Expired)
-		add(&s.limited, server.RateLimited)
-		add(&s.abandoned, server.Abandoned)
-		add(&s.waste, server.AbandonedSeconds)
-		s.Instances++
-		s.seconds = max(s.seconds, server.Seconds)
-		s.ErrorShare = s.share(s.errors)
-	}
-	return all
-}
-
-func (s *serviceRates) share(rate scrape.Value) scrape.Value { return atMostAll(rate.Over(s.Rate)) }
-
-func serviceRows(services []*serviceRates) []Service {
-	rows := make([]Service, len(services))
-	for i, s := range services {
-		rows[i] = s.Service
-	}
-	return rows
-}
-
 var serviceRules = []struct {
 	kind  string
 	check func(*serviceRates) *sign
@@ -76,13 +32,8 @@ func (a *Analyzer) checkService(s *serviceRates) {
 
 func (s *serviceRates) refusalSign(rate scrape.Value, message, action string) *sign {
 	share := s.share(rate).Or(0)
-	if share < noticeShare/2 {
-		return nil
-	}
-	return &sign{
-		severity: criticalIf(share >= 0.5), proven: share >= noticeShare && rate.Or(0)*s.seconds >= 3, action: action,
-		message: fmt.Sprintf("%s: %s (%s of requests)", message, show.Rate(rate.Or(0)), show.Percent(share)),
-	}
+	message = fmt.Sprintf("%s: %s or %s of requests", message, show.Rate(rate.Or(0)), show.Percent(share))
+	return refusalSign(rate.Or(0)*s.seconds, share, message, action)
 }
 
 // checkAbandoned goes by time wasted as well as by count. The loser of every

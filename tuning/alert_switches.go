@@ -8,18 +8,9 @@ import (
 	"github.com/resiltop/resiltop/scrape"
 )
 
-func (in *instanceWatch) degraded() bool {
-	if in.Policy != nil {
-		return in.Policy.Degrade
-	}
-	return in.latest.Calls[scrape.Degraded].Or(0) > 0
-}
-
 func checkDegraded(e *edgeWatch) *sign {
 	return e.switchSign("degrade", (*instanceWatch).degraded, "the degrade switch is on", "every call goes to its fallback")
 }
-
-func (in *instanceWatch) forcedOpen() bool { return stateOf(in.Instance) == scrape.ForcedOpen }
 
 func checkForced(e *edgeWatch) *sign {
 	if s := e.switchSign("breaker.force", (*instanceWatch).forcedOpen, "the breaker is forced open", "every call is refused"); s != nil {

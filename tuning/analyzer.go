@@ -1,9 +1,7 @@
 package tuning
 
 import (
-	"cmp"
 	"maps"
-	"slices"
 	"time"
 
 	"github.com/resiltop/resiltop/scrape"
@@ -36,21 +34,16 @@ func (a *Analyzer) Observe(s *scrape.Snapshot) *Report {
 	a.timeline.now = s.At
 	a.timeline.noteRestarts(s)
 
-	edges := a.watch(s)
+	// Measure each edge, and find what is wrong with it and what explains that.
+	edges, services := a.watch(s), mergeServers(s.Servers)
 	graph := newCallGraph(edges)
 	graph.diagnose()
 	graph.traceFaults()
-	services := mergeServers(s.Servers)
 
 	holdBackSizers(graph, services)
-	disturbed, shortcuts := graph.servicesAbove((*edgeWatch).disturbs), graph.servicesAbove((*edgeWatch).tookShortcuts)
+	a.learn(graph)
+
 	for _, e := range edges {
-		e.usual.shortcuts = shortcuts[e.target]
-		e.learn(disturbed[e.target])
-		if e.health.slow && e.origin().slowerForGood() {
-			e.usual.restartFrom(&e.window)
-			a.timeline.add(ClearEvent, e.Edge, "", "slower for an hour, and coping: this is now taken as usual")
-		}
 		a.checkEdge(e)
 	}
 	for _, service := range services {
@@ -63,12 +56,27 @@ func (a *Analyzer) Observe(s *scrape.Snapshot) *Report {
 	r := &Report{At: s.At, Sources: sourceRows(s), Services: serviceRows(services), Chain: graph.hops}
 	r.Causes = graph.groupByCause(held, s.At)
 	r.Alerts = publishAlerts(posted, r.Causes, &a.timeline)
-	r.Dependencies = dependencyRows(edges, held, r.Causes)
+	r.Dependencies = dependencyRows(edges, markRows(held, r.Causes))
 	for _, e := range edges {
-		r.OpenBreakers += countOpen(e.live)
+		if b := e.figures.Breaker; b != nil && len(e.live) > 0 {
+			r.OpenBreakers += b.OpenInstances
+		}
 	}
 	r.Events = a.timeline.all()
 	return r
+}
+
+// learn brings the baselines up to date, now that it is known where the trouble is.
+func (a *Analyzer) learn(g *callGraph) {
+	disturbed, shortcuts := g.servicesAbove((*edgeWatch).disturbs), g.servicesAbove((*edgeWatch).tookShortcuts)
+	for _, e := range g.edges {
+		e.usual.shortcuts = shortcuts[e.target]
+		e.learn(disturbed[e.target])
+		if e.health.slow && e.origin().slowerForGood() {
+			e.usual.restartFrom(&e.window)
+			a.timeline.add(ClearEvent, e.Edge, "", "slower for an hour, and coping: this is now taken as usual")
+		}
+	}
 }
 
 // watch brings the edges of a snapshot up to date, and returns them in its order.
@@ -109,53 +117,6 @@ func newSourceIndex(s *scrape.Snapshot) sourceIndex {
 		index.servers[[2]string{server.Caller, server.Source}] = server
 	}
 	return index
-}
-
-func sourceRows(s *scrape.Snapshot) []Source {
-	rows := make([]Source, len(s.Sources))
-	for i, from := range s.Sources {
-		rows[i] = Source{Source: from.Source, URL: from.URL, Up: from.Up, Pending: from.Pending, Problem: from.Problem, Notes: from.Notes}
-		if !from.LastRead.IsZero() {
-			rows[i].AgeSeconds = scrape.Known(max(0, s.At.Sub(from.LastRead).Seconds()))
-		}
-	}
-	return rows
-}
-
-// dependencyRows orders by held alerts and names alone. A measured figure
-// would reshuffle the rows at every scrape.
-func dependencyRows(edges []*edgeWatch, held []*heldAlert, causes []Cause) []Dependency {
-	type rank struct {
-		severity      Severity
-		subject       string
-		weight, place int
-	}
-	of := map[Edge]rank{}
-	for _, h := range held {
-		row, alert := of[h.Edge], *h
-		if h.shownAs == "" && h.Severity == Critical {
-			alert.Severity = Warning
-		}
-		of[h.Edge] = rank{worse(row.severity, alert.Severity), cmp.Or(row.subject, h.Cause), max(row.weight, alert.weight()), 0}
-	}
-	for i, cause := range causes {
-		row := of[cause.Edge]
-		of[cause.Edge] = rank{cmp.Or(row.severity, Warning), cause.Subject, max(row.weight, cause.weight), len(causes) - i}
-	}
-	edges = slices.Clone(edges)
-	slices.SortFunc(edges, func(a, b *edgeWatch) int {
-		return cmp.Or(
-			cmp.Compare(of[b.Edge].weight, of[a.Edge].weight),
-			cmp.Compare(of[b.Edge].place, of[a.Edge].place),
-			cmp.Compare(min(len(a.live), 1), min(len(b.live), 1)),
-			a.compare(b.Edge))
-	})
-	rows := make([]Dependency, len(edges))
-	for i, e := range edges {
-		rows[i] = e.row()
-		rows[i].Severity, rows[i].Cause = of[e.Edge].severity, of[e.Edge].subject
-	}
-	return rows
 }
 
 func secondsBefore(t time.Time, seconds float64) time.Time { return t.Add(-duration(seconds)) }

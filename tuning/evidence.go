@@ -71,7 +71,7 @@ func (e *edgeWatch) attemptsThat(f failures, do, what string) string {
 	if f.answered >= enoughCalls {
 		return fmt.Sprintf("%s of %ss %s", show.Percent(f.share()), noun, do)
 	}
-	return fmt.Sprintf("%s of %s %s", show.Number(f.failed), show.Count(int(f.answered), noun), do)
+	return fmt.Sprintf("%s of %s %ss %s", show.Number(f.failed), show.Number(f.answered), noun, do)
 }
 
 // latencyChange quotes the highest quantile that has doubled, or else what it can.

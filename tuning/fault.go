@@ -89,7 +89,8 @@ func (e *edgeWatch) diagnose() {
 		e.record(recalled)
 	case open || e.breaker.unseenTrip.Equal(e.now):
 		f := noted(faultFailing, "its breaker opened")
-		if f.since, f.blind = e.now, true; open {
+		f.since, f.blind = e.now, true
+		if open {
 			f.since = e.breaker.since
 		}
 		if e.fault.blind || f.since.Sub(e.fault.at) > faultMemory {

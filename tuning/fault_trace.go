@@ -87,6 +87,10 @@ func (e *edgeWatch) explains(above *edgeWatch) float64 {
 	case faultFailing:
 		passed = max(delayed, errors)
 	case faultSlow:
+		// Retries down here make errors arrive late up there.
+		if h := &above.health; h.afterWaiting() && !h.timingOut() {
+			passed = max(delayed, errors)
+		}
 	case faultUndersized:
 		if !above.slowerThanUsual() {
 			return 0

@@ -6,36 +6,6 @@ import (
 	"github.com/resiltop/resiltop/scrape"
 )
 
-func (e *edgeWatch) row() Dependency {
-	row := Dependency{
-		Edge: e.Edge, Target: e.target, Figures: e.figures,
-		Instances: len(e.shown()), StaleInstances: len(e.all) - len(e.live),
-		PerInstance: make([]Instance, len(e.all)),
-	}
-	var neediest *instanceWatch
-	for i, in := range e.all {
-		one := Instance{Source: in.Source, Figures: e.figures, Sizing: in.sizer.sizing(), Settings: in.settings}
-		if len(e.all) > 1 {
-			one.Figures = e.figuresOf(e.all[i:i+1], &in.Window)
-		}
-		row.PerInstance[i] = one
-		if in.Stale && len(e.live) > 0 {
-			continue
-		}
-		if neediest == nil || one.Sizing.needsMoreThan(row.Sizing) {
-			neediest, row.Sizing = in, one.Sizing
-		}
-	}
-	if neediest != nil {
-		row.LostOverrides = lostOverrides(e.live)
-		for _, lost := range row.LostOverrides {
-			row.Advice = append(row.Advice, Advice{Setting: lost.Name, Message: lostMessage(lost.Name, lost.Value) + "; set it again, or put it in the policy"})
-		}
-		row.Advice = append(row.Advice, neediest.sizer.advice()...)
-	}
-	return row
-}
-
 // shown returns the instances behind the row. Old values are better than an
 // empty row, but must never be mixed with live ones.
 func (e *edgeWatch) shown() []*instanceWatch {

@@ -131,6 +131,18 @@ func TestEvidenceBehindAnOpenBreakerIsNotDilutedByEarlierHealth(t *testing.T) {
 	})
 }
 
+func TestErrorsThatRetriesBelowMakeLateAreTracedDown(t *testing.T) {
+	t.Parallel()
+	simulate(t, 38, func(f *simFleet) {
+		f.addChain(resil.Policy{}, resil.Policy{}, resil.Policy{Retry: resil.Retry{Attempts: 2, Backoff: 600 * millisecond, Budget: 2}})
+		f.change("credit", slowedTo(10*millisecond))
+		f.drive("gateway", 30)
+		f.watch(4)
+		f.change("credit", failing(1))
+		wantCause(f.t, f.after(7), "credit is failing")
+	})
+}
+
 func TestEdgeThatABreakerAboveStarvesStaysIllUntilACallGoesWell(t *testing.T) {
 	t.Parallel()
 	simulate(t, 37, func(f *simFleet) {

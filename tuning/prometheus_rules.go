@@ -20,8 +20,8 @@ var rulesOwnLabels = []string{"caller", "dependency", "target", "kind", "severit
 // for the metrics of resil. Rates are taken over window. The labels in by,
 // such as a namespace, keep apart services that have the same name.
 func PrometheusRules(window time.Duration, by []string) (string, error) {
-	if window < time.Second || window%time.Second != 0 {
-		return "", fmt.Errorf("the window is %s; want whole seconds, and at least four scrape intervals, such as 1m", window)
+	if window < time.Second || window > time.Hour || window%time.Second != 0 {
+		return "", fmt.Errorf("the window is %s; want whole seconds up to 1h, and at least four scrape intervals, such as 1m", window)
 	}
 	service := "caller"
 	for _, label := range by {

@@ -214,7 +214,7 @@ func TestPrometheusRulesRefuseWhatWouldBreakAQuery(t *testing.T) {
 			t.Errorf("the label %q was accepted", label)
 		}
 	}
-	for _, window := range []time.Duration{0, -time.Minute, 1500 * millisecond} {
+	for _, window := range []time.Duration{0, -time.Minute, 1500 * millisecond, 2 * time.Hour} {
 		if _, err := tuning.PrometheusRules(window, nil); err == nil {
 			t.Errorf("the window %s was accepted", window)
 		}

@@ -1,6 +1,16 @@
 // Package tuning turns snapshots into judgement: alerts, likely causes, pool
 // sizes and the doctor's findings. It also holds the client that applies a
 // change, which is its only I/O.
+//
+// [Analyzer.Observe] takes a snapshot through these steps, each in its own files:
+//
+//   - watch*.go merge the instances of an edge, and follow its breakers, pools and retries.
+//   - verdict*.go compare one stretch of calls with the edge's baseline.go.
+//   - health.go and streak.go follow the verdicts over time.
+//   - fault.go says what is wrong with each edge, and fault_trace.go which edge below explains it.
+//   - alert_*.go are the rules, and alert_board.go keeps their alerts steady.
+//   - cause*.go group the alerts by the fault that they lead to.
+//   - rows.go and figures.go fill in the rest of the [Report].
 package tuning
 
 import (

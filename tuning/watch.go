@@ -139,36 +139,6 @@ func (in *instanceWatch) observe(next *scrape.Instance) {
 	in.followSettings()
 }
 
-// isOpen reports whether the breaker is not passing normal traffic.
-func (in *instanceWatch) isOpen() bool {
-	state := stateOf(in.Instance)
-	return state == scrape.Opened || state == scrape.HalfOpen || state == scrape.ForcedOpen
-}
-
-// refuses reports whether the breaker or the degrade switch keeps calls from the dependency.
-func (in *instanceWatch) refuses() bool { return in.isOpen() || in.degraded() }
-
-func stateOf(in *scrape.Instance) scrape.BreakerState {
-	if in == nil || in.Breaker == nil {
-		return ""
-	}
-	return in.Breaker.State
-}
-
-func countOpen(instances []*instanceWatch) int {
-	return countInstances(instances, (*instanceWatch).isOpen)
-}
-
-func countInstances(instances []*instanceWatch, matches func(*instanceWatch) bool) int {
-	n := 0
-	for _, in := range instances {
-		if matches(in) {
-			n++
-		}
-	}
-	return n
-}
-
 func windowOf(in *instanceWatch) *scrape.Counts { return &in.Window }
 func stepOf(in *instanceWatch) *scrape.Counts   { return &in.Step }
 func latestOf(in *instanceWatch) *scrape.Counts { return &in.latest }
