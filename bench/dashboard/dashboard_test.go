@@ -1,4 +1,4 @@
-//go:build unix
+//go:build linux
 
 // Package dashboard measures the time from a key press to the redraw, on a
 // pseudo-terminal, beside the table component of Bubbles showing as many rows.
@@ -16,8 +16,8 @@ import (
 
 	"charm.land/bubbles/v2/table"
 	tea "charm.land/bubbletea/v2"
-	"github.com/creack/pty"
 
+	"github.com/resiltop/resiltop/internal/testterm"
 	"github.com/resiltop/resiltop/resil"
 	"github.com/resiltop/resiltop/scrape"
 	"github.com/resiltop/resiltop/tui"
@@ -86,13 +86,7 @@ type terminal struct {
 func start(b *testing.B, program func(context.Context, *os.File) error) *terminal {
 	b.Setenv("TERM", "xterm-256color")
 	t := new(terminal)
-	var err error
-	if t.pty, t.tty, err = pty.Open(); err != nil {
-		b.Fatal(err)
-	}
-	if err := pty.Setsize(t.pty, &pty.Winsize{Cols: width, Rows: height}); err != nil {
-		b.Fatal(err)
-	}
+	t.pty, t.tty = testterm.Open(b, width, height)
 	var running sync.WaitGroup
 	running.Go(func() {
 		defer t.tty.Close()
@@ -110,10 +104,7 @@ func start(b *testing.B, program func(context.Context, *os.File) error) *termina
 			t.mu.Unlock()
 		}
 	})
-	b.Cleanup(func() {
-		running.Wait()
-		_ = t.pty.Close()
-	})
+	b.Cleanup(running.Wait)
 	return t
 }
 

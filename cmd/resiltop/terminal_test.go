@@ -1,4 +1,4 @@
-//go:build unix
+//go:build linux
 
 package main
 
@@ -16,8 +16,9 @@ import (
 	"time"
 
 	"github.com/charmbracelet/x/vt"
-	"github.com/creack/pty"
 	"golang.org/x/term"
+
+	"github.com/resiltop/resiltop/internal/testterm"
 )
 
 // asProgram makes the test binary run as resiltop itself.
@@ -57,11 +58,8 @@ func startTerminal(t *testing.T, o terminalOptions, args ...string) *terminal {
 	if o.setUp != nil {
 		o.setUp(s.emulator)
 	}
+	s.pty, s.tty = testterm.Open(t, o.width, o.height)
 	var err error
-	if s.pty, s.tty, err = pty.Open(); err != nil {
-		t.Fatal(err)
-	}
-	s.resize(o.width, o.height)
 	if s.modes, err = term.GetState(int(s.tty.Fd())); err != nil {
 		t.Fatal(err)
 	}
@@ -91,7 +89,6 @@ func startTerminal(t *testing.T, o terminalOptions, args ...string) *terminal {
 		// The emulator's own Close races with its Read.
 		_ = s.emulator.InputPipe().(io.Closer).Close()
 		answering.Wait()
-		_ = s.pty.Close()
 	})
 	return s
 }
@@ -108,9 +105,7 @@ func (s *terminal) resize(width, height int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.emulator.Resize(width, height)
-	if err := pty.Setsize(s.pty, &pty.Winsize{Cols: uint16(width), Rows: uint16(height)}); err != nil {
-		s.t.Fatal(err)
-	}
+	testterm.Resize(s.t, s.pty, width, height)
 }
 
 func (s *terminal) press(keys string) *terminal {
