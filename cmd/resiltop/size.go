@@ -50,7 +50,7 @@ rejections, and YAML to paste into a policy file.
   minimum     the smallest pool that meets --rejections; needs the mean
   suggested   little_p99 with --headroom, and never under minimum`,
 		Example: `  resiltop size --rate 500 --p99 141ms --mean 50ms
-  resiltop size --dependency risk --times 5 --instances 4 127.0.0.1:9101`,
+  resiltop size --dependency recommendations --times 5 --instances 4 127.0.0.1:9101`,
 		RunE: f.run,
 	}
 	f.sources.add(cmd)
