@@ -1,4 +1,4 @@
-//go:build soak
+//go:build soak && linux
 
 package e2e
 
@@ -17,11 +17,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/creack/pty"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/resiltop/resiltop/fixtures"
 	"github.com/resiltop/resiltop/internal/demo"
+	"github.com/resiltop/resiltop/internal/testterm"
 	"github.com/resiltop/resiltop/load"
 	"github.com/resiltop/resiltop/resil/resiladmin"
 	"github.com/resiltop/resiltop/scrape"
@@ -85,14 +85,11 @@ func check(t *testing.T, err error) {
 }
 
 func openTerminal(t *testing.T) (keys io.Writer, terminal tui.Terminal) {
-	user, program, err := pty.Open()
-	check(t, err)
-	check(t, pty.Setsize(user, &pty.Winsize{Cols: 160, Rows: 50}))
+	user, program := testterm.Open(t, 160, 50)
 	var reading sync.WaitGroup
 	reading.Go(func() { _, _ = io.Copy(io.Discard, user) })
 	t.Cleanup(func() {
 		program.Close()
-		user.Close()
 		reading.Wait()
 	})
 	return user, tui.Terminal{Input: program, Output: program}

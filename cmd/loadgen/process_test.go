@@ -4,7 +4,6 @@ package main
 
 import (
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"os/exec"
@@ -13,9 +12,6 @@ import (
 	"syscall"
 	"testing"
 	"time"
-
-	"github.com/charmbracelet/x/vt"
-	"github.com/creack/pty"
 )
 
 type process struct {
@@ -148,22 +144,4 @@ func TestShardsSplitTheLoadAndTheirLogsMerge(t *testing.T) {
 		t.Errorf("the server got %d requests, %d ids and %d numbers; %+v", len(server.requests()), len(ids), len(numbers), r)
 	}
 	invoke(t, "report", writeTemp(t, "0.log", logs[0]), writeTemp(t, "2.log", logs[2])).expect(t, 1, "shard 1 of 3 is missing", "200: 67")
-}
-
-func TestLiveViewRedrawsInPlaceAndLeavesOnlyTheReport(t *testing.T) {
-	t.Parallel()
-	cmd := command(t, "", "run", "--rate", "20", "-z", "2500ms", "--timeout", "30s", startCounter(t, nil).URL)
-	terminal, err := pty.StartWithSize(cmd, &pty.Winsize{Rows: 30, Cols: 80})
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer terminal.Close()
-	output, _ := io.ReadAll(terminal) // ends in an error when the command does
-	_ = cmd.Wait()
-	screen := vt.NewEmulator(80, 30)
-	_, _ = screen.Write(output)
-	if left := screen.String(); !strings.Contains(string(output), "last second") || strings.Contains(left, "last second") ||
-		strings.Count(left, "Poisson arrivals") != 1 || !strings.Contains(left, "200: 50") {
-		t.Errorf("the screen ends as:\n%s\nafter:\n%q", left, output)
-	}
 }

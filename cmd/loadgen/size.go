@@ -45,8 +45,8 @@ reject calls on purpose. A scenario's stages are not used.
 The admin token comes from $` + tuning.TokenVariable + `. The pool is put back on every exit,
 and by the service itself if loadgen is killed. The exit status is 0 only if the
 minimum, or the next size up that was tried, rejected at most 0.2% of its calls.`,
-		Example: `  loadgen size --rate 500 --scrape localhost:9101 --dependency risk http://localhost:8080/
-  loadgen size --rate 500 --scrape localhost:9101 --dependency risk --sizes 30,40,60 shop.yaml`,
+		Example: `  loadgen size --rate 500 --scrape localhost:9101 --dependency recommendations http://localhost:9101/browse
+  loadgen size --rate 200 --dependency recommendations --sizes 15,20,30 examples/scenarios/shop.yaml`,
 		Args: oneTarget,
 		RunE: f.run,
 	}
