@@ -11,13 +11,16 @@ const noticeShare = 0.01
 
 // refusalSign is the shape of the rules about what is turned away on purpose.
 func refusalSign(count, share float64, message, action string) *sign {
-	if count == 0 || share < noticeShare/2 {
+	if share < noticeShare/2 {
 		return nil
 	}
 	return &sign{severity: criticalIf(share >= 0.5), proven: share >= noticeShare && count >= 3, message: message, action: action}
 }
 
 func (e *edgeWatch) refusalSign(count scrape.Value, message, action string) *sign {
+	if count.Or(0) == 0 {
+		return nil
+	}
 	return refusalSign(count.Or(0), shareOfCalls(&e.window, count).Or(1), message+": "+callRate(&e.window, count), action)
 }
 

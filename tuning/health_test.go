@@ -105,6 +105,22 @@ func TestCheckFindsASlowdownThatIsMostOfTheHistory(t *testing.T) {
 	}
 }
 
+func TestCacheHitsAndAHeavyTailMakeNoInstanceSlow(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(*seededRuns) {
+		simulate(t, seed, func(f *simFleet) {
+			f.addPair(4, simLink{policy: resil.Policy{Timeout: time.Minute}})
+			hits := []float64{0.06, 0.15, 0.5, 0.8}[(seed+1)%4]
+			f.change("stock", func(s *simService) {
+				s.simBehaviour = simBehaviour{median: 5 * millisecond, spread: 1.5, tail: 1 - hits, tailTime: 400 * millisecond, fails: 0.04}
+			})
+			f.drive("shop", 50)
+			time.Sleep(5 * time.Second)
+			wantAlertsThroughout(f.t, f.watch(20))
+		})
+	}
+}
+
 func TestCallsCutShortGiveALowerBoundOnTheDependency(t *testing.T) {
 	t.Parallel()
 	simulate(t, 35, func(f *simFleet) {
