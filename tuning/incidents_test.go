@@ -163,9 +163,12 @@ func TestSeededIncidentsAreTracedToTheInjectedFault(t *testing.T) {
 			}
 		})
 	}
+	// The scheduler and the library's jitter are not seeded, so even a few runs may have one miss.
+	if all := len(moments) * *seededRuns; right[0]+right[1]+right[2] < 95*all/100 {
+		t.Errorf("right in %v of %d each", right, *seededRuns)
+	}
 	for i, moment := range moments {
 		t.Logf("right in %d of %d: %s", right[i], *seededRuns, moment)
-		// The scheduler and the library's jitter are not seeded, so even a few runs may have a miss.
 		if right[i] < 95**seededRuns/100 {
 			t.Errorf("%s: right in under 95%%", moment)
 		}

@@ -76,7 +76,7 @@ func parseSpring(documents []node, profiles []string) (*File, error) {
 		return nil, errorAt(documents[0].line, "%s", strings.Join(append([]string{"no Resilience4j instances or default configs apply"}, r.notes...), "; "))
 	}
 	if len(r.notApplied) > 0 {
-		r.note("not applied, since resil has no such setting: %s", strings.Join(r.notApplied, ", "))
+		r.note("not applied by resil, which has no such setting: %s", strings.Join(r.notApplied, ", "))
 	}
 	file.Notes = r.notes
 	return file, nil

@@ -113,7 +113,7 @@ func (r *springReader) translate(entry *Entry) error {
 		}
 	}
 	if entry.Policy.Timeout == 0 {
-		r.note("an instance without a timelimiter gets resil's default timeout, %s", resil.Policy{}.WithDefaults().Get("timeout"))
+		r.note("an instance without a timelimiter has no timeout in Resilience4j; resil gives it the default timeout, %s", resil.Policy{}.WithDefaults().Get("timeout"))
 	}
 	return entry.validate(t.lines)
 }
@@ -142,7 +142,7 @@ func translateBreaker(t *translation, p *resil.Policy) {
 	case "DISABLED", "METRICS_ONLY":
 		b.Force = resil.ForceDisabled
 	case "OPEN", "HALF_OPEN":
-		t.note("%s: the breaker starts closed, whatever its initialState", t.entry.Name)
+		t.note("%s: in resil the breaker starts closed, whatever its initialState", t.entry.Name)
 	}
 	p.Breaker = b
 }
@@ -166,7 +166,7 @@ func translateRetry(t *translation, p *resil.Policy) {
 	if exponential && !t.setWith("waitDuration", "enableExponentialBackoff") || !r.NoJitter && !t.setWith("waitDuration", "enableRandomizedWait") {
 		t.note("%s: Resilience4j ignores enableExponentialBackoff and enableRandomizedWait unless waitDuration is set beside them; resil applies them", t.entry.Name)
 	}
-	t.note("retries keep to resil's default budget, and repeat only calls that are declared idempotent")
+	t.note("Resilience4j retries any call, with no budget; resil keeps to its default budget, and repeats only calls that are declared idempotent")
 	t.entry.RetryOn, t.entry.NeverRetryOn = t.list("retryExceptions"), t.list("ignoreExceptions")
 	p.Retry = r
 }
@@ -187,7 +187,7 @@ func translateSemaphore(t *translation, p *resil.Policy) {
 	}
 	if p.Bulkhead.Wait > 0 {
 		p.Bulkhead.Queue = p.Bulkhead.Size
-		t.note("maxWaitDuration lets any number of calls wait; here as many may wait as the bulkhead has slots")
+		t.note("maxWaitDuration lets any number of calls wait in Resilience4j; in resil as many may wait as the bulkhead has slots")
 	}
 }
 
@@ -195,7 +195,7 @@ func translatePool(t *translation, p *resil.Policy) {
 	// The annotation picks one kind, and by default the semaphore.
 	onlyPoolNamesIt := slices.Contains(t.entry.Parts, "thread-pool-bulkhead") && !slices.Contains(t.entry.Parts, "bulkhead")
 	if p.Bulkhead.Size > 0 && !onlyPoolNamesIt {
-		t.note("%s has both kinds of bulkhead; the semaphore is applied, and the thread pool is not", t.entry.Name)
+		t.note("%s has both kinds of bulkhead; resil applies the semaphore, and not the thread pool", t.entry.Name)
 		return
 	}
 	p.Bulkhead = resil.Bulkhead{
