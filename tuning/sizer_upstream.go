@@ -7,12 +7,18 @@ import (
 	"github.com/resiltop/resiltop/scrape"
 )
 
-// fewRefusals in a window are chance, however light the traffic.
-const fewRefusals = 3
+const (
+	// fewRefusals in a window are chance, however light the traffic.
+	fewRefusals = 3
+	// Under trickleShare, too little gets through to scale the rest from.
+	trickleShare = 0.1
+)
 
 // inflow is how much of the traffic that is meant for a service gets to it.
 type inflow struct {
 	share float64
+	// missing is the rest, per second.
+	missing float64
 	// barrier is the edge above that costs it most.
 	barrier *edgeWatch
 }
@@ -53,8 +59,11 @@ func (f inflows) of(service string) inflow {
 
 	var passed, missing, most float64
 	for _, e := range f.graph.to[service] {
-		rate, refused, above := e.figures.Rate.Or(0), refusedRate(&e.window), f.of(e.Caller)
-		lostAbove := rate/max(above.share, 0.01) - rate
+		rate, refused, above := e.wantedRate(), refusedRate(&e.window), f.of(e.Caller)
+		lostAbove := above.missing * e.callsPerRequest()
+		if above.share >= trickleShare {
+			lostAbove = rate/above.share - rate
+		}
 		passed, missing = passed+max(0, rate-refused), missing+refused+lostAbove
 		if refused > most {
 			most, result.barrier = refused, e
@@ -64,10 +73,27 @@ func (f inflows) of(service string) inflow {
 		}
 	}
 	if passed = max(passed, f.received[service]); missing > 0 {
-		result.share = passed / (passed + missing)
+		result.share, result.missing = passed/(passed+missing), missing
 	}
 	f.found[service] = result
 	return result
+}
+
+// wantedRate leaves out the calls that no mended pool or breaker would let through.
+func (e *edgeWatch) wantedRate() float64 {
+	never := e.window.Rate(e.window.Ended(scrape.RejectedRate, scrape.RejectedDeadline))
+	return max(0, e.figures.Rate.Or(0)-never.Or(0))
+}
+
+// callsPerRequest is taken over the caller's life, and as 1 where that shows nothing.
+func (e *edgeWatch) callsPerRequest() float64 {
+	var calls, requests scrape.Value
+	for _, in := range e.live {
+		if in.server != nil {
+			calls, requests = calls.Plus(offered(&in.Total)), requests.Plus(in.server.TotalRequests)
+		}
+	}
+	return calls.Over(requests).Or(1)
 }
 
 // refusedRate leaves out a rate limit, whose refusals are meant to go on.

@@ -36,17 +36,31 @@ func TestBelowAPoolThatRejectsThereIsNoSizeUntilItIsMended(t *testing.T) {
 
 func TestBelowAnOpenBreakerTheSizeDoesNotShrink(t *testing.T) {
 	t.Parallel()
+	for caller, dependency := range map[string]string{"orders": "risk", "gateway": "orders"} {
+		simulate(t, 1, func(f *simFleet) {
+			f.addChain(patient(40), patient(40), patient(40))
+			f.add("reports", 1, answersIn(millisecond), simLink{to: "risk", policy: patient(40)})
+			f.drive("gateway", 90)
+			f.drive("reports", 10)
+			f.after(12)
+			f.tune(caller, dependency, func(p *resil.Policy) { p.Degrade = true })
+			credit := sizedRow(f.t, f.after(50), "credit")
+			if s := credit.Sizing; !s.Baseline || s.Minimum.Or(0) < 13 || len(credit.Advice) > 0 {
+				f.t.Errorf("cut off at %s: got %q %q, with advice %v", caller, s.Arithmetic, s.Notes, credit.Advice)
+			}
+		})
+	}
+}
+
+func TestCallsOverARateLimitDoNotPassForTrafficThatArrives(t *testing.T) {
+	t.Parallel()
 	simulate(t, 1, func(f *simFleet) {
-		f.addChain(patient(40), patient(40), patient(40))
-		f.add("reports", 1, answersIn(millisecond), simLink{to: "risk", policy: patient(40)})
-		f.drive("gateway", 90)
-		f.drive("reports", 10)
-		f.after(12)
-		f.tune("orders", "risk", func(p *resil.Policy) { p.Degrade = true })
-		credit := sizedRow(f.t, f.after(50), "credit")
-		if s := credit.Sizing; !s.Baseline || s.Minimum.Or(0) < 13 || len(credit.Advice) > 0 {
-			f.t.Errorf("got %q %q, with advice %v", s.Arithmetic, s.Notes, credit.Advice)
-		}
+		limited := patient(2)
+		limited.RateLimit.Rate = 50
+		f.addChain(limited, patient(0), patient(0))
+		f.drive("gateway", 400)
+		credit := sizedRow(f.t, f.after(12), "credit")
+		wantNoFigures(f.t, credit.Sizing, "as gateway -> orders turns calls away")
 	})
 }
 
