@@ -255,9 +255,16 @@ func (f *simFleet) call(ctx context.Context, job simJob, link simLink) (err erro
 }
 
 // openStream starts a response that stays open until the simulation ends.
-func (f *simFleet) openStream(caller, dependency string) {
+func (f *simFleet) openStream(caller, dependency string, opening time.Duration) {
 	endless := simTransport(func(r *http.Request) (*http.Response, error) {
-		body, _ := io.Pipe()
+		time.Sleep(opening)
+		body, sender := io.Pipe()
+		f.running.Go(func() {
+			for simSleep(f.ctx, 500*time.Millisecond) == nil {
+				_, _ = sender.Write([]byte{'.'})
+			}
+			_ = sender.Close()
+		})
 		return &http.Response{StatusCode: http.StatusOK, Body: body, ContentLength: -1, Request: r}, nil
 	})
 	request := httptest.NewRequestWithContext(resilhttp.WithOptions(f.ctx, resil.Stream()), http.MethodGet, "http://stream.test/", nil)
@@ -265,7 +272,11 @@ func (f *simFleet) openStream(caller, dependency string) {
 	if err != nil {
 		f.t.Fatal(err)
 	}
-	context.AfterFunc(f.ctx, func() { _ = response.Body.Close() })
+	// A stream that is idle, or that nobody reads, would be ended.
+	f.running.Go(func() {
+		_, _ = io.Copy(io.Discard, response.Body)
+		_ = response.Body.Close()
+	})
 }
 
 type simTransport func(*http.Request) (*http.Response, error)

@@ -155,6 +155,8 @@ func (in *instanceWatch) countStreams(usual *baseline) {
 	// A stream's attempt ends when it opens, and its call much later.
 	if t := &in.Total; in.before == nil {
 		in.streams = t.AttemptTime.Count.Or(0) - t.Retries.Or(0) - t.Hedges.Or(0) - t.SlotTime.Count.Or(0)
+	} else {
+		in.streams += streamsOpened(&in.Step)
 	}
 	w, inFlight := &in.Window, in.InFlight.Or(0)
 	answered := w.AttemptTime.Count.Or(0)
@@ -162,6 +164,17 @@ func (in *instanceWatch) countStreams(usual *baseline) {
 		in.streams = inFlight - max(0, admitted(w)-answered)
 	}
 	in.streams = min(max(in.streams, 0), inFlight)
+}
+
+// streamsOpened counts the attempts that went well, however slowly, less the
+// calls that ended. It is 0 where a source does not time attempts.
+func streamsOpened(c *scrape.Counts) float64 {
+	answered, ok := c.AttemptTime.Count.Get()
+	if !ok {
+		return 0
+	}
+	failed := greater(c.FailedAttempts, c.Ended(scrape.Failure, scrape.Timeout))
+	return answered - failed.Plus(c.Hedges).Plus(c.Ended(scrape.Success, scrape.Ignored)).Or(0)
 }
 
 // slowerForGood reports a slowdown that has gone on for too long, and done too

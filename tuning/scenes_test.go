@@ -363,16 +363,30 @@ func TestLongStreamsAreNotAStall(t *testing.T) {
 			f.watch(2)
 			for range 8 {
 				for range 5 {
-					f.openStream("shop", "stock")
+					f.openStream("shop", "stock", 0)
 				}
 				f.watch(1)
 			}
 			stop()
 			f.watch(7)
-			f.check()
+			if open := f.check().Dependencies[0].InFlight.Or(0); open != 40 {
+				f.t.Errorf("%v streams are open, want 40", open)
+			}
 			wantAlertsThroughout(f.t, f.reports)
 		})
 	}
+}
+
+func TestStreamsThatAreSlowToOpenAreNotAStall(t *testing.T) {
+	t.Parallel()
+	simulate(t, 17, func(f *simFleet) {
+		f.addPair(1, simLink{})
+		for range 8 {
+			f.openStream("shop", "stock", 900*millisecond)
+			f.watch(2)
+		}
+		wantAlertsThroughout(f.t, f.reports)
+	})
 }
 
 func TestTripBetweenTwoScrapesIsReported(t *testing.T) {
