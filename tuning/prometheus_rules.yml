@@ -33,11 +33,16 @@ groups:
           sum by ($EDGE) (increase(resil_busy_seconds_total[$WINDOW]))
             / clamp_min(edge:resil_first_attempts:increase, 1)
           and on ($EDGE) sum by ($EDGE) (increase(resil_arrivals_total[$WINDOW])) >= 20
+      - record: instance:resil_slot_seconds:mean
+        expr: |
+          increase(resil_busy_seconds_total[$WINDOW])
+            / ignoring (kind) clamp_min(increase(resil_attempts_total{kind="first"}[$WINDOW]), 1)
+          and increase(resil_arrivals_total[$WINDOW]) >= 20
+      # A mean far over the median comes of stragglers, and in a fleet some instance always has a few.
       - record: edge:resil_slot_seconds:slowest
         expr: |
-          max by ($EDGE) (increase(resil_busy_seconds_total[$WINDOW])
-            / ignoring (kind) clamp_min(increase(resil_attempts_total{kind="first"}[$WINDOW]), 1)
-            and increase(resil_arrivals_total[$WINDOW]) >= 20)
+          max by ($EDGE) (instance:resil_slot_seconds:mean unless instance:resil_slot_seconds:mean
+            > 3 * histogram_quantile(0.5, increase(resil_call_duration_seconds_bucket[$WINDOW])))
           > edge:resil_slot_seconds:mean or edge:resil_slot_seconds:mean
       - record: edge:resil_slot_seconds:usual
         expr: quantile_over_time(0.1, edge:resil_slot_seconds:mean[6h])

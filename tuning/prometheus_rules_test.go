@@ -144,7 +144,14 @@ func TestPrometheusRulesOnRareConditions(t *testing.T) {
 	add("hung", "a", `attempts_total{kind="first"} 0+1x20`, `in_flight{} 0+1x20`, `oldest_call_seconds{} 0+30x20`, `attempt_duration_seconds_count{} 0x20`)
 	for i := range 12 {
 		on, busy := fmt.Sprintf(`instance="%d"} `, i), pick(i == 0, "0+5x8 70+30x11", "0+5x20")
-		add("fleet", "a", `arrivals_total{`+on+"0+100x20", `attempts_total{kind="first",`+on+"0+100x20", `busy_seconds_total{`+on+busy)
+		add("fleet", "a", `arrivals_total{`+on+"0+100x20", `attempts_total{kind="first",`+on+"0+100x20", `busy_seconds_total{`+on+busy,
+			`call_duration_seconds_bucket{le="0.1",`+on+pick(i == 0, "0+100x8 800x11", "0+100x20"),
+			`call_duration_seconds_bucket{le="0.4",`+on+"0+100x20", `call_duration_seconds_bucket{le="+Inf",`+on+"0+100x20")
+		// Quiet instances take turns at two calls of 5 s, among those of 20 ms.
+		turn := fmt.Sprintf("0+0.16x%d %v+0.16x20", 2*i, 10+0.16*float64(2*i+1))
+		add("tail", "a", `arrivals_total{`+on+"0+8x20", `attempts_total{kind="first",`+on+"0+8x20", `busy_seconds_total{`+on+turn,
+			`call_duration_seconds_bucket{le="0.03",`+on+fmt.Sprintf("0+8x%d %d+8x20", 2*i, 8*(2*i+1)-2),
+			`call_duration_seconds_bucket{le="+Inf",`+on+"0+8x20")
 	}
 	// No hop passes 1.5 attempts per call, but the third takes the path past 2.
 	for i := range 4 {
