@@ -2,6 +2,7 @@ package load
 
 import (
 	"errors"
+	"math"
 	"time"
 
 	"github.com/HdrHistogram/hdrhistogram-go"
@@ -51,7 +52,10 @@ func (h Histogram) Quantile(q float64) time.Duration {
 	if h.IsZero() {
 		return 0
 	}
-	return time.Duration(h.micros.ValueAtPercentile(100*q)) * time.Microsecond
+	// The library rounds to the nearest rank, so its P99 of 60 would leave the slowest out.
+	n := float64(h.Count())
+	rank := max(1, math.Ceil(q*n-1e-6))
+	return time.Duration(h.micros.ValueAtPercentile(100*rank/n)) * time.Microsecond
 }
 
 // MarshalText writes HdrHistogram's standard compressed encoding.

@@ -85,6 +85,24 @@ func TestThresholds(t *testing.T) {
 	}
 }
 
+func TestPercentileOfFewRequestsLeavesOutNoMoreThanItsShare(t *testing.T) {
+	for _, c := range []struct {
+		quick, slow      int64
+		thresholds, fail string
+	}{
+		{59, 1, "p98<1s p99<1s", "p99<1s"},
+		{99, 1, "p99<1s p99.1<1s", "p99.1<1s"},
+		{7, 93, "p7<1s p7.1<1s", "p7.1<1s"},
+		{999, 1, "p99.9<1s max<1s", "max<1s"},
+		{599, 1, "p99.9<1s", "p99.9<1s"},
+	} {
+		s := summarize(t, c.thresholds, answered(0, c.slow, 200, 2*time.Second), answered(9, c.quick, 200, time.Millisecond))
+		if failed(s) != c.fail {
+			t.Errorf("%d slow and %d quick: want %q to fail; got %v", c.slow, c.quick, c.fail, s.Checks)
+		}
+	}
+}
+
 func TestBadThresholdsAreRefused(t *testing.T) {
 	for _, text := range []string{"", "p99", "p99<250", "p999<1s", "p0<1s", "errors<1", "errors<101%", "mean<1s", "rate>NaN", "p99<-1s", "a:alerts=0", "p99<<1s", "status.4xx<1%"} {
 		if _, err := ParseThreshold(text); err == nil {
