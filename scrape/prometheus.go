@@ -23,6 +23,8 @@ type prometheusReader struct {
 	cfg     Config
 	querier *querier
 	targets map[string]*target
+	// searched holds what Prometheus scrapes and has shown no known metric, while there are no targets.
+	searched map[string]bool
 	// at is the time of the last frame, and loaded that of the last query.
 	at, loaded time.Time
 	end        time.Time // zero for a live feed
@@ -33,7 +35,7 @@ func newPrometheusReader(cfg Config) (frameSource, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &prometheusReader{cfg: cfg, querier: q, targets: map[string]*target{}}
+	p := &prometheusReader{cfg: cfg, querier: q, targets: map[string]*target{}, searched: map[string]bool{}}
 	if !cfg.At.IsZero() || cfg.Once {
 		p.end = cmp.Or(cfg.At, time.Now()).Round(0).Local()
 	}

@@ -47,8 +47,21 @@ func (p *prometheusReader) load(ctx context.Context, to time.Time) error {
 	for name, t := range p.targets {
 		t.add(name, ups[name])
 	}
+	p.noteSearched(ups)
 	p.loaded = to
 	return nil
+}
+
+// noteSearched keeps a selector that matches nothing from costing a query for
+// every few instances at every refresh. One query watches them all from now on.
+func (p *prometheusReader) noteSearched(ups map[string]model.Matrix) {
+	if len(p.targets) > 0 {
+		clear(p.searched)
+		return
+	}
+	for name := range ups {
+		p.searched[name] = true
+	}
 }
 
 // queue gives series to their targets, and returns those that have none.
@@ -89,7 +102,7 @@ func (p *prometheusReader) batches(ups map[string]model.Matrix) []string {
 	for name, streams := range ups {
 		// At the start any instance may be ours, and later another job on one of ours.
 		instance := string(streams[0].Metric[model.InstanceLabel])
-		if _, ours := hasNews[instance]; p.targets[name] == nil && (ours || len(p.targets) == 0) {
+		if _, ours := hasNews[instance]; p.targets[name] == nil && (ours || len(p.targets) == 0 && !p.searched[name]) {
 			hasNews[instance] = true
 		}
 	}

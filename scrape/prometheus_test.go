@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -184,6 +185,30 @@ func TestAFleetIsAskedForInBatchesAndOnlyAfterAScrape(t *testing.T) {
 		}
 		if len(instances) != fleet {
 			t.Errorf("got %d instances", len(instances))
+		}
+	})
+}
+
+func TestASelectorThatMatchesNothingDoesNotFloodPrometheus(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := store{scrape: func(time.Time) map[string]string {
+			pages := map[string]string{}
+			for i := range 10 * batchSize {
+				pages[fmt.Sprint("node", i)] = "load 1"
+			}
+			return pages
+		}}
+		var queries atomic.Int64
+		counted := func(w http.ResponseWriter, r *http.Request) {
+			queries.Add(1)
+			s.serve(w, r)
+		}
+		feed := open(t, Config{Prometheus: "prom:1", Selector: `pool="main"`, Transport: network{"prom": counted}})
+		advance(t, feed, 1)
+		queries.Store(0)
+		advance(t, feed, 5)
+		if n := queries.Load(); n > 2*5 {
+			t.Errorf("five refreshes took %d queries", n)
 		}
 	})
 }
