@@ -24,7 +24,7 @@ func checkRetries(e *edgeWatch) *sign {
 	}
 	s := &sign{
 		severity: criticalIf(along > 2*chainAmplification), covers: illKinds,
-		proven:  e.amplifies() || compounds(chainAmplification) || recent.refused > 0,
+		proven:  (e.amplifies() || compounds(chainAmplification)) && !e.retries.inflated(recent) || recent.refused > 0,
 		past:    e.latest.FirstAttempts.Or(0) >= thinCalls && e.latest.Retries.Plus(e.latest.RetriesOverBudget).Or(0) == 0,
 		message: show.Number(factor) + " attempts per call",
 		action:  fmt.Sprintf("Find why %s fails, and lower retry.attempts or retry.budget: the retries add to its load.", e.target),

@@ -91,6 +91,9 @@ type Dependency struct {
 	// Cause is the Subject of the cause that this row suffers from.
 	Cause string `json:"cause,omitempty"`
 	Figures
+	// AmplificationAtMost means that traffic has just fallen, so the window holds
+	// the retries of calls from before it.
+	AmplificationAtMost bool `json:"amplification_at_most,omitempty"`
 	// Sizing is per instance, for the one that needs most.
 	Sizing *Sizing  `json:"sizing"`
 	Advice []Advice `json:"advice,omitempty"`

@@ -76,6 +76,7 @@ func (e *edgeWatch) row() Dependency {
 		Instances: len(e.shown()), StaleInstances: len(e.all) - len(e.live),
 		PerInstance: make([]Instance, len(e.all)),
 	}
+	row.AmplificationAtMost = e.retries.inflated(retryCountsOf(&e.window))
 	var neediest *instanceWatch
 	for i, in := range e.all {
 		one := Instance{Source: in.Source, Figures: e.figures, Sizing: in.sizer.sizing(), Settings: in.settings}

@@ -1,6 +1,7 @@
 package tuning
 
 import (
+	"math"
 	"slices"
 
 	"github.com/resiltop/resiltop/scrape"
@@ -11,6 +12,8 @@ const (
 	edgeAmplification, chainAmplification = 1.5, 2
 	// retrySeconds is how far back a quiet edge looks for enough calls.
 	retrySeconds = 60
+	// maxRetryLag is the most seconds by which a retry is taken to follow its call.
+	maxRetryLag = 10
 )
 
 type retryCounts struct {
@@ -29,11 +32,14 @@ func (r retryCounts) factor() float64 {
 	return 1 + r.retries/r.calls
 }
 
-// retryLog keeps the latest steps: as few as hold enough calls and enough time.
+// retryLog keeps the latest steps.
 type retryLog struct {
 	steps []retryCounts
-	// recent is those steps, which show a change sooner, or the window if that has more retries.
+	// recent is as few of them as hold enough calls and enough time, which show a
+	// change sooner, or the window if that has more retries.
 	recent retryCounts
+	// lag is how long after its call a retry may come, in seconds.
+	lag float64
 }
 
 func (l *retryLog) update(e *edgeWatch) {
@@ -41,19 +47,35 @@ func (l *retryLog) update(e *edgeWatch) {
 		l.steps = append(l.steps, retryCountsOf(&e.step))
 	}
 	var sum retryCounts
-	first := len(l.steps)
-	for first > 0 && (sum.calls < enoughCalls || sum.seconds < patienceSeconds) && sum.seconds < retrySeconds {
-		first--
-		step := l.steps[first]
-		sum = retryCounts{sum.seconds + step.seconds, sum.calls + step.calls, sum.retries + step.retries, sum.refused + step.refused}
+	var age float64
+	for i, step := range slices.Backward(l.steps) {
+		if (sum.calls < enoughCalls || sum.seconds < patienceSeconds) && sum.seconds < retrySeconds {
+			sum = retryCounts{sum.seconds + step.seconds, sum.calls + step.calls, sum.retries + step.retries, sum.refused + step.refused}
+		}
+		if age += step.seconds; age >= max(sum.seconds, e.window.Seconds)+maxRetryLag {
+			l.steps = slices.Delete(l.steps, 0, i)
+			break
+		}
 	}
-	l.steps = slices.Delete(l.steps, 0, first)
 
 	l.recent = retryCountsOf(&e.window)
 	if sum.factor() > l.recent.factor() {
 		l.recent = sum
 	}
 	l.recent.retries = possibleRetries(e.live, l.recent.calls, l.recent.retries)
+	l.lag = min(e.window.SlotTime.Quantile(0.99).Or(0), maxRetryLag)
+}
+
+// inflated reports whether traffic has just fallen, so that a stretch up to now
+// holds the retries of clearly more calls than began in it.
+func (l *retryLog) inflated(stretch retryCounts) bool {
+	var earlier, age float64
+	for _, step := range slices.Backward(l.steps) {
+		overlap := min(age+step.seconds, l.lag+stretch.seconds) - max(age, l.lag)
+		earlier += step.calls * max(0, overlap) / step.seconds
+		age += step.seconds
+	}
+	return stretch.retries > 0 && earlier > 1.1*stretch.calls+2*math.Sqrt(stretch.calls)
 }
 
 // possibleRetries caps a count at what the settings allow. A stretch may hold

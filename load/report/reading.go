@@ -36,7 +36,8 @@ type sample struct {
 	Breaker       scrape.BreakerState `json:"breaker,omitempty"`
 	Saturation    scrape.Value        `json:"saturation,omitzero"`
 	Amplification scrape.Value        `json:"amplification,omitzero"`
-	// Thin means that Amplification rests on too few calls to judge by.
+	// Thin means that Amplification rests on too few calls to judge by, or on
+	// fewer than its retries belong to.
 	Thin       bool         `json:"thin,omitempty"`
 	P99Seconds scrape.Value `json:"p99_seconds,omitzero"`
 	// Fallbacks and Hidden count from the last reading.
@@ -111,6 +112,6 @@ func sampleOf(d *tuning.Dependency, instances []scrape.Instance) sample {
 		s.Fallbacks = s.Fallbacks.Plus(step.FallbackSuccesses)
 		s.Hidden += min(step.Calls[scrape.RejectedOpen].Or(0), step.FallbackSuccesses.Or(0))
 	}
-	s.Thin = calls < fewCalls
+	s.Thin = calls < fewCalls || d.AmplificationAtMost
 	return s
 }
