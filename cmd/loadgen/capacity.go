@@ -31,8 +31,9 @@ This overloads the target on purpose. After a failed step it sends the first rat
 until the target is well again. A scenario's stages are not used.
 
 Without a threshold on latency it uses 'p99<1s', and without one on the errors of
-all requests 'errors<1%'. The exit status is 1 if no rate passed, if the target
-did not recover, or if loadgen gave way before the target did.`,
+all requests 'errors<1%'. With --scrape and none on alerts it uses 'alerts=0'.
+The exit status is 1 if no rate passed, if the target did not recover, or if
+loadgen gave way before the target did.`,
 		Example: `  loadgen capacity --threshold 'p99<250ms' http://localhost:8080/
   loadgen capacity --from 100 --to 5000 --step 30s --scrape localhost:9101 shop.yaml`,
 		Args: oneTarget,
@@ -63,7 +64,7 @@ func (f *capacityFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	defer stop()
-	options.Thresholds = capacity.Thresholds(options.Thresholds)
+	options.Thresholds = capacity.Thresholds(options.Thresholds, options.Watcher != nil)
 	fmt.Fprintln(cmd.ErrOrStderr(), show.Text(fmt.Sprintf("Each step lasts %s and must meet %s", f.search.Step, options.Thresholds)))
 
 	plan := s.Plan

@@ -139,8 +139,8 @@ func (s *Search) awaitRecovery(ctx context.Context) (unfinished string, err erro
 
 // Thresholds returns those that a search judges by. It adds one on latency and
 // one on the errors of all requests where there is none, and drops any on the
-// rate, which the search chooses.
-func Thresholds(given []report.Threshold) []report.Threshold {
+// rate, which the search chooses. With scraped services it adds one on alerts.
+func Thresholds(given []report.Threshold, scraped bool) []report.Threshold {
 	all := slices.DeleteFunc(slices.Clone(given), report.Threshold.OnRate)
 	fallBackOn := func(text string, replaces func(report.Threshold) bool) {
 		if !slices.ContainsFunc(all, replaces) {
@@ -150,5 +150,9 @@ func Thresholds(given []report.Threshold) []report.Threshold {
 	}
 	fallBackOn("p99<1s", report.Threshold.OnLatency)
 	fallBackOn("errors<1%", func(t report.Threshold) bool { return t.BoundsFailures("") })
+	if scraped {
+		// A full pool whose rejections a fallback answers shows in no other.
+		fallBackOn("alerts=0", report.Threshold.OnAlerts)
+	}
 	return all
 }

@@ -42,7 +42,7 @@ func (m *model) try(_ context.Context, rate float64, d time.Duration) (*report.S
 	result := load.NewResult(load.Setup{Names: []string{"a"}, Stages: []load.Stage{load.Hold(rate, d)}})
 	result.Add(in)
 	quick, err := report.ParseThreshold("p99<50ms")
-	return report.Summarize(&report.Run{Result: result, Thresholds: Thresholds([]report.Threshold{quick})}), err
+	return report.Summarize(&report.Run{Result: result, Thresholds: Thresholds([]report.Threshold{quick}, false)}), err
 }
 
 func (m *model) search() *Search {
@@ -109,6 +109,18 @@ func TestSearchEndsWithoutAnAnswer(t *testing.T) {
 	})
 }
 
+func TestScrapedServicesMustRaiseNoAlertUnlessToldOtherwise(t *testing.T) {
+	for given, want := range map[string]string{
+		"saturation<90%": "[saturation<90% p99<1s errors<1% alerts=0]",
+		"alerts<=1":      "[alerts<=1 p99<1s errors<1%]",
+	} {
+		threshold, err := report.ParseThreshold(given)
+		if got := fmt.Sprint(Thresholds([]report.Threshold{threshold}, true)); err != nil || got != want {
+			t.Errorf("%s: got %s, %v", given, got, err)
+		}
+	}
+}
+
 func TestDefaultOnErrorsStaysUnlessAllRequestsAreBounded(t *testing.T) {
 	for given, want := range map[string]string{
 		"errors<5%":          "[errors<5% p99<1s]",
@@ -118,7 +130,7 @@ func TestDefaultOnErrorsStaysUnlessAllRequestsAreBounded(t *testing.T) {
 		"rate>100":           "[p99<1s errors<1%]",
 	} {
 		threshold, err := report.ParseThreshold(given)
-		if got := fmt.Sprint(Thresholds([]report.Threshold{threshold})); err != nil || got != want {
+		if got := fmt.Sprint(Thresholds([]report.Threshold{threshold}, false)); err != nil || got != want {
 			t.Errorf("%s: got %s, %v", given, got, err)
 		}
 	}

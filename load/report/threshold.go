@@ -74,6 +74,9 @@ func (t Threshold) OnLatency() bool { return t.metric.subject == OnLatency }
 // OnRate reports whether the threshold is on the absolute rate.
 func (t Threshold) OnRate() bool { return t.name == "rate" }
 
+// OnAlerts reports whether it is on the server's alerts.
+func (t Threshold) OnAlerts() bool { return t.name == "alerts" }
+
 // BoundsFailures reports whether the threshold says how many of these requests
 // may fail. No name stands for the whole run.
 func (t Threshold) BoundsFailures(request string) bool {
