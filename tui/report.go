@@ -122,7 +122,7 @@ func adviceLines(r *tuning.Report) []string {
 		if len(b.edges) > 1 && len(b.edges) == len(r.Dependencies) {
 			b.edges = []string{"Every dependency"}
 		}
-		lines = append(lines, b.edges...)
+		lines = append(lines, strings.Join(b.edges, ", "))
 		for _, note := range b.notes {
 			lines = append(lines, "  "+note)
 		}
