@@ -60,9 +60,11 @@ func (f inflows) of(service string) inflow {
 	var passed, missing, most float64
 	for _, e := range f.graph.to[service] {
 		rate, refused, above := e.wantedRate(), refusedRate(&e.window), f.of(e.Caller)
-		lostAbove := above.missing * e.callsPerRequest()
+		var lostAbove float64
 		if above.share >= trickleShare {
 			lostAbove = rate/above.share - rate
+		} else {
+			lostAbove = above.missing * e.callsPerRequest()
 		}
 		passed, missing = passed+max(0, rate-refused), missing+refused+lostAbove
 		if refused > most {

@@ -69,13 +69,16 @@ func (l *retryLog) update(e *edgeWatch) {
 // inflated reports whether traffic has just fallen, so that a stretch up to now
 // holds the retries of clearly more calls than began in it.
 func (l *retryLog) inflated(stretch retryCounts) bool {
+	if stretch.retries == 0 {
+		return false
+	}
 	var earlier, age float64
 	for _, step := range slices.Backward(l.steps) {
 		overlap := min(age+step.seconds, l.lag+stretch.seconds) - max(age, l.lag)
 		earlier += step.calls * max(0, overlap) / step.seconds
 		age += step.seconds
 	}
-	return stretch.retries > 0 && earlier > 1.1*stretch.calls+2*math.Sqrt(stretch.calls)
+	return earlier > 1.1*stretch.calls+2*math.Sqrt(stretch.calls)
 }
 
 // possibleRetries caps a count at what the settings allow. A stretch may hold
