@@ -157,7 +157,7 @@ func poolBar(b *tuning.Bulkhead, width int) line {
 }
 
 // suggestedCell stands out when a pool is under the minimum for its traffic.
-// A size from before the dependency's trouble is in brackets, as it is no cure.
+// A size from before some trouble is in brackets, as it is no cure.
 func suggestedCell(s *tuning.Sizing, short bool) line {
 	if s == nil || !s.Suggested.IsKnown() && !s.Minimum.IsKnown() {
 		return dash

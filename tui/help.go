@@ -30,7 +30,7 @@ var legend = [][2]string{
 	{"POOL", "the mean share of slots in use, on the fullest instance"},
 	{"SLOTS", "in use/size+queued, summed over the instances"},
 	{"REJECTED", "calls that a full pool refused, a second"},
-	{"SUGG", "the suggested size of one instance's pool; ↑ when it is now under the minimum, in brackets when it dates from before the dependency's trouble"},
+	{"SUGG", "the suggested size of one instance's pool; ↑ when it is now under the minimum, in brackets when it dates from before some trouble, here or further up"},
 	{"AMP", "attempts per call, retries and hedges included"},
 	{"PATH", "AMP multiplied from the root of the tree"},
 	{"BUDGET", "the most time that a call on this hop can take"},
