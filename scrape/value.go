@@ -52,6 +52,14 @@ func (v Value) Plus(w Value) Value {
 	return Known(v.float() + w.Or(0))
 }
 
+// Max is the greater of whatever is known of the two.
+func (v Value) Max(w Value) Value {
+	if !v.IsKnown() || w.float() > v.float() {
+		return w
+	}
+	return v
+}
+
 // Over divides. The result is unknown unless both are known and w is not 0.
 func (v Value) Over(w Value) Value { return Known(v.float() / w.float()) }
 
@@ -61,6 +69,14 @@ func (v Value) minus(w Value) Value          { return Known(v.float() - w.float(
 func (v Value) times(factor float64) Value   { return Known(v.float() * factor) }
 func (v Value) atLeast(floor float64) Value  { return Known(max(v.float(), floor)) }
 func (v Value) atMost(ceiling float64) Value { return Known(min(v.float(), ceiling)) }
+
+// Show writes the number for a table, or a dash when it is unknown.
+func (v Value) Show(write func(float64) string) string {
+	if !v.IsKnown() {
+		return "-"
+	}
+	return write(v.float())
+}
 
 func (v Value) String() string {
 	if !v.IsKnown() {

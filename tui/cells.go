@@ -30,7 +30,7 @@ func bounded(v scrape.Value, atLeast bool, format func(float64) string, ink func
 	if !atLeast {
 		return figure(v, format, ink)
 	}
-	return figure(v, func(n float64) string { return "≥" + format(roundDown(n)) }, ink)
+	return figure(v, func(n float64) string { return "≥" + format(show.RoundDown(n, 2)) }, ink)
 }
 
 func errorTone(share float64) tone {

@@ -10,15 +10,6 @@ import (
 	"github.com/resiltop/resiltop/internal/show"
 )
 
-// roundDown keeps two digits of a lower bound, so that it stays true.
-func roundDown(n float64) float64 {
-	if n <= 0 {
-		return n
-	}
-	lastDigit := math.Pow(10, math.Floor(math.Log10(n))-1)
-	return math.Floor(n/lastDigit+1e-9) * lastDigit
-}
-
 func tight(s string) string { return strings.ReplaceAll(s, " ", "") }
 
 // twoDigits rounds a number under 100, where a third digit is not worth its cell.

@@ -138,7 +138,7 @@ func (e *edgeWatch) ownBudget() scrape.Value {
 	var longest scrape.Value
 	for _, in := range e.shown() {
 		if p := in.Policy; p != nil && p.Deadline > 0 {
-			longest = greater(longest, scrape.Known(p.Deadline.Seconds()))
+			longest = longest.Max(scrape.Known(p.Deadline.Seconds()))
 		}
 	}
 	return longest

@@ -60,10 +60,3 @@ func atMostAll(share scrape.Value) scrape.Value {
 	}
 	return share
 }
-
-func greater(a, b scrape.Value) scrape.Value {
-	if n, ok := b.Get(); ok && n >= a.Or(n) {
-		return b
-	}
-	return a
-}

@@ -138,13 +138,7 @@ func surelyReached(instances []*instanceWatch, h scrape.Histogram, quantile floa
 }
 
 // atLeast writes a lower bound, rounded down so that it stays true.
-func atLeast(seconds float64) string {
-	if seconds > 0 {
-		lastDigit := math.Pow(10, math.Floor(math.Log10(seconds))-2)
-		seconds = math.Floor(seconds/lastDigit+1e-9) * lastDigit
-	}
-	return "at least " + show.Seconds(seconds)
-}
+func atLeast(seconds float64) string { return "at least " + show.Seconds(show.RoundDown(seconds, 3)) }
 
 // poolEvidence gives the rejections of all the pools, and the state of the fullest.
 func (e *edgeWatch) poolEvidence() string {

@@ -45,14 +45,14 @@ func (e *edgeWatch) figuresOf(instances []*instanceWatch, c *scrape.Counts) Figu
 		f.Rate = f.Rate.Plus(w.Rate(offered(w)))
 		f.FallbackRate = f.FallbackRate.Plus(w.Rate(w.FallbackSuccesses.Plus(w.FallbackFailures)))
 		f.InFlight = f.InFlight.Plus(in.InFlight)
-		f.OldestCallSeconds = greater(f.OldestCallSeconds, in.OldestCall)
+		f.OldestCallSeconds = f.OldestCallSeconds.Max(in.OldestCall)
 		for outcome, count := range w.Calls {
 			if rate, ok := w.Rate(count).Get(); ok {
 				f.Outcomes[scrape.Outcome(outcome).String()] += rate
 			}
 		}
 		if in.Stale {
-			f.StaleSeconds = greater(f.StaleSeconds, scrape.Known(e.now.Sub(in.At).Seconds()))
+			f.StaleSeconds = f.StaleSeconds.Max(scrape.Known(e.now.Sub(in.At).Seconds()))
 		}
 	}
 
@@ -93,10 +93,10 @@ func mergeBreakers(instances []*instanceWatch) *Breaker {
 		if slices.Index(statesWorstLast, in.Breaker.State) > slices.Index(statesWorstLast, b.State) {
 			b.State = in.Breaker.State
 		}
-		b.FailureShare = greater(b.FailureShare, in.Breaker.FailureShare)
+		b.FailureShare = b.FailureShare.Max(in.Breaker.FailureShare)
 		if in.isOpen() {
 			b.OpenInstances++
-			b.Seconds = greater(b.Seconds, greater(in.Breaker.NotClosedSeconds, in.Breaker.StateSeconds))
+			b.Seconds = b.Seconds.Max(in.Breaker.NotClosedSeconds.Max(in.Breaker.StateSeconds))
 		} else if seconds, ok := in.Breaker.StateSeconds.Get(); ok {
 			shortest = scrape.Known(min(seconds, shortest.Or(seconds)))
 		}
@@ -137,7 +137,7 @@ func mergeBulkheads(instances []*instanceWatch) *Bulkhead {
 		b.InUse = b.InUse.Plus(pool.InUse)
 		b.Queued = b.Queued.Plus(pool.Queued)
 		b.QueueSize = b.QueueSize.Plus(pool.QueueSize)
-		b.Saturation = greater(b.Saturation, in.saturation())
+		b.Saturation = b.Saturation.Max(in.saturation())
 		b.RejectRate = b.RejectRate.Plus(in.Window.Rate(in.Window.Calls[scrape.RejectedFull]))
 	}
 	if !sized {

@@ -173,7 +173,7 @@ func streamsOpened(c *scrape.Counts) float64 {
 	if !ok {
 		return 0
 	}
-	failed := greater(c.FailedAttempts, c.Ended(scrape.Failure, scrape.Timeout))
+	failed := c.FailedAttempts.Max(c.Ended(scrape.Failure, scrape.Timeout))
 	return answered - failed.Plus(c.Hedges).Plus(c.Ended(scrape.Success, scrape.Ignored)).Or(0)
 }
 

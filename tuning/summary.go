@@ -112,7 +112,7 @@ func (s *Summary) noteWorst(row *Dependency) {
 		w = &worstFigures{}
 		s.worst[row.Edge] = w
 	}
-	w.errors = greater(w.errors, row.ErrorShare)
+	w.errors = w.errors.Max(row.ErrorShare)
 	if row.P99Seconds.Or(0) > w.p99.Or(0) {
 		w.p99, w.p99AtLeast = row.P99Seconds, row.P99AtLeast
 	}
@@ -120,6 +120,6 @@ func (s *Summary) noteWorst(row *Dependency) {
 		w.amplification, w.amplificationAtLeast = row.Amplification, row.AmplificationAtLeast
 	}
 	if row.Bulkhead != nil {
-		w.saturation = greater(w.saturation, row.Bulkhead.Saturation)
+		w.saturation = w.saturation.Max(row.Bulkhead.Saturation)
 	}
 }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/resiltop/resiltop/internal/show"
-	"github.com/resiltop/resiltop/scrape"
 )
 
 // WriteMarkdown writes the summary. Times are in UTC.
@@ -47,23 +46,17 @@ func (s *Summary) writeEpisodes(page *strings.Builder) {
 }
 
 func (s *Summary) writeWorst(page *strings.Builder) {
-	cell := func(v scrape.Value, format func(float64) string) string {
-		if n, ok := v.Get(); ok {
-			return format(n)
-		}
-		return "-"
-	}
 	var rows [][]string
 	for _, edge := range slices.SortedFunc(maps.Keys(s.worst), Edge.compare) {
 		w := s.worst[edge]
-		p99, amplification := cell(w.p99, show.Seconds), cell(w.amplification, show.Number)
+		p99, amplification := w.p99.Show(show.Seconds), w.amplification.Show(show.Number)
 		if w.p99AtLeast {
-			p99 = cell(w.p99, atLeast)
+			p99 = w.p99.Show(atLeast)
 		}
 		if w.amplificationAtLeast {
 			amplification = "at least " + amplification
 		}
-		rows = append(rows, []string{markdownText(edge.String()), cell(w.errors, show.Percent), p99, amplification, cell(w.saturation, show.Percent)})
+		rows = append(rows, []string{markdownText(edge.String()), w.errors.Show(show.Percent), p99, amplification, w.saturation.Show(show.Percent)})
 	}
 	writeMarkdownTable(page, "Worst figures", "Edge | Errors | P99 | Attempts per call | Pool in use", rows, 0)
 }

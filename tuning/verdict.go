@@ -62,7 +62,7 @@ func (b *baseline) failuresIn(c *scrape.Counts) failures {
 	failed, attempts := failedAttempts(c)
 	f := failures{
 		failed: failed, answered: max(failed, c.AttemptTime.Count.Or(attempts)),
-		timedOut: greater(c.TimedOutAttempts, c.Calls[scrape.Timeout]).Or(0),
+		timedOut: c.TimedOutAttempts.Max(c.Calls[scrape.Timeout]).Or(0),
 	}
 	if b.hasBuckets() {
 		f.long = b.countLong(c.AttemptTime)

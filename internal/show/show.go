@@ -64,6 +64,15 @@ func Count(n int, noun string) string {
 	return Number(float64(n)) + " " + noun
 }
 
+// RoundDown keeps that many significant digits of a lower bound, so that it stays true.
+func RoundDown(n float64, significant int) float64 {
+	if n <= 0 {
+		return n
+	}
+	lastDigit := math.Pow(10, math.Floor(math.Log10(n))-float64(significant-1))
+	return math.Floor(n/lastDigit+1e-9) * lastDigit
+}
+
 // digits writes "0" only for 0.
 func digits(n float64) string {
 	if n > 0 && n < 0.005 {

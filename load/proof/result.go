@@ -11,7 +11,6 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"github.com/resiltop/resiltop/internal/show"
-	"github.com/resiltop/resiltop/scrape"
 	"github.com/resiltop/resiltop/tuning"
 )
 
@@ -101,8 +100,8 @@ func (r *Result) WriteText(w io.Writer) error {
 	fmt.Fprintln(table, "size\tpredicted\tmeasured\tcalls\tmean\tP50\tP99\tfailed\t")
 	for _, t := range r.Trials {
 		fmt.Fprintf(table, "%d\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n", t.Size,
-			show.Percent(max(t.Predicted.Or(0), math.SmallestNonzeroFloat64)), orDash(t.Rejections, show.Percent), show.Number(float64(t.Calls)),
-			orDash(t.MeanSeconds, show.Seconds), orDash(t.LatencyP50, show.Seconds), orDash(t.LatencyP99, show.Seconds),
+			show.Percent(max(t.Predicted.Or(0), math.SmallestNonzeroFloat64)), t.Rejections.Show(show.Percent), show.Number(float64(t.Calls)),
+			t.MeanSeconds.Show(show.Seconds), t.LatencyP50.Show(show.Seconds), t.LatencyP99.Show(show.Seconds),
 			show.Number(float64(t.Failed)), strings.TrimRight("  "+strings.Join(t.Labels, ", "), " "))
 		if t.Spoiled != "" {
 			remarks = append(remarks, fmt.Sprintf("While the size was %d, %s.", t.Size, t.Spoiled))
@@ -116,11 +115,4 @@ func (r *Result) WriteText(w io.Writer) error {
 	}
 	_, err := out.WriteTo(w)
 	return err
-}
-
-func orDash(v scrape.Value, format func(float64) string) string {
-	if n, ok := v.Get(); ok {
-		return format(n)
-	}
-	return "-"
 }

@@ -80,7 +80,7 @@ func (c *Comparison) table() table {
 	t := table{{"", "baseline", "this run", "change"}}
 	for _, change := range c.Changes {
 		t = append(t, []string{change.Name, bound(change.Baseline, change.BaselineAtLeast, change.write),
-			bound(change.Run, change.RunAtLeast, change.write), value(change.Ratio, showChange)})
+			bound(change.Run, change.RunAtLeast, change.write), change.Ratio.Show(showChange)})
 	}
 	return t
 }

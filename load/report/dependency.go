@@ -45,8 +45,8 @@ type moment struct {
 var mildestFirst = []scrape.BreakerState{scrape.Closed, scrape.Disabled, scrape.HalfOpen, scrape.Opened, scrape.ForcedOpen}
 
 func (d *Dependency) add(s *sample) {
-	d.PeakSaturation = higher(d.PeakSaturation, s.Saturation)
-	d.PeakP99Seconds = higher(d.PeakP99Seconds, s.P99Seconds)
+	d.PeakSaturation = d.PeakSaturation.Max(s.Saturation)
+	d.PeakP99Seconds = d.PeakP99Seconds.Max(s.P99Seconds)
 	if s.P99Seconds == d.PeakP99Seconds {
 		d.P99AtLeast = s.P99AtLeast
 	}
@@ -54,7 +54,7 @@ func (d *Dependency) add(s *sample) {
 	d.AmplificationAtLeast = d.AmplificationAtLeast || s.AmplificationAtLeast && s.Amplification.Or(0) > 1
 	switch {
 	case s.Thin == d.peakIsThin:
-		d.PeakAmplification = higher(d.PeakAmplification, s.Amplification)
+		d.PeakAmplification = d.PeakAmplification.Max(s.Amplification)
 	case !s.Thin:
 		d.PeakAmplification, d.peakIsThin = s.Amplification, false
 	}
@@ -69,13 +69,6 @@ func (d *Dependency) add(s *sample) {
 	if s.Minimum.IsKnown() {
 		d.Minimum, d.Suggested = s.Minimum, s.Suggested
 	}
-}
-
-func higher(a, b scrape.Value) scrape.Value {
-	if !a.IsKnown() || b.Or(0) > a.Or(0) {
-		return b
-	}
-	return a
 }
 
 func amplification(d *Dependency) figure {

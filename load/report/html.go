@@ -90,14 +90,14 @@ func drawn(charts []*chart, span time.Duration) []*chart {
 func (s *Summary) cards() []card {
 	asked := "closed loop"
 	if s.Mode == "open_loop" {
-		asked = "of " + value(s.AskedRate, show.Rate) + " asked"
+		asked = "of " + s.AskedRate.Show(show.Rate) + " asked"
 	}
 	percentile := func(name string, q float64) card {
 		return card{name, s.latency(&s.run.Result.Tally, q).show(show.Seconds), "service time " + s.serviceTime(q).show(show.Seconds)}
 	}
 	cards := []card{
-		{"Delivered", value(s.DeliveredRate, show.Rate), asked},
-		{"Failed requests", value(s.ErrorShare, show.Percent), count(s.run.Result.Failed()) + " of " + count(s.Scheduled)},
+		{"Delivered", s.DeliveredRate.Show(show.Rate), asked},
+		{"Failed requests", s.ErrorShare.Show(show.Percent), count(s.run.Result.Failed()) + " of " + count(s.Scheduled)},
 		percentile("P50", 0.5), percentile("P99", 0.99),
 	}
 	if s.Server != nil {

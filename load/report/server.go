@@ -113,7 +113,7 @@ func (s *Server) addEvent(e Event) {
 func (s *Server) addAdvice(d *Dependency, now *sample, at time.Duration) {
 	if tooSmall(now.PoolSize, now.Minimum) && !tooSmall(d.PoolSize, d.Minimum) {
 		s.addEvent(Event{at.Seconds(), "advice", d.String(), fmt.Sprintf("the pool has %s slots, this load needs %s, and %s are suggested",
-			value(now.PoolSize, show.Number), value(now.Minimum, show.Number), value(now.Suggested, show.Number))})
+			now.PoolSize.Show(show.Number), now.Minimum.Show(show.Number), now.Suggested.Show(show.Number))})
 	}
 }
 
@@ -138,7 +138,7 @@ func (s *Server) peak(of func(*Dependency) figure) (peak figure) {
 	peak.atLeast = s.outage()
 	for _, d := range s.Dependencies {
 		f := of(d)
-		peak = figure{higher(peak.Value, f.Value), cmp.Or(peak.atLeast, f.atLeast)}
+		peak = figure{peak.Max(f.Value), cmp.Or(peak.atLeast, f.atLeast)}
 	}
 	return peak
 }

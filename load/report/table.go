@@ -16,29 +16,21 @@ type table [][]string
 
 func count(n int64) string { return show.Number(float64(n)) }
 
-// value writes a figure, or a dash when it is unknown.
-func value(v scrape.Value, write func(float64) string) string {
-	if n, known := v.Get(); known {
-		return write(n)
-	}
-	return "-"
-}
-
-// bound is value for a figure that may be only a lower bound.
+// bound writes a figure that may be only a lower bound.
 func bound(v scrape.Value, atLeast bool, write func(float64) string) string {
 	if atLeast && v.IsKnown() {
-		return ">" + value(v, write)
+		return ">" + v.Show(write)
 	}
-	return value(v, write)
+	return v.Show(write)
 }
 
 func times(n float64) string { return show.Number(n) + "x" }
 
 // facts are the run's counts, as labels and values.
 func (s *Summary) facts() table {
-	delivered := fmt.Sprintf("%s (%s)", value(s.DeliveredRate, show.Rate), value(s.DeliveredShare, show.Percent))
+	delivered := fmt.Sprintf("%s (%s)", s.DeliveredRate.Show(show.Rate), s.DeliveredShare.Show(show.Percent))
 	if s.AskedRate.IsKnown() {
-		delivered += " of " + value(s.AskedRate, show.Rate) + " asked"
+		delivered += " of " + s.AskedRate.Show(show.Rate) + " asked"
 	}
 	facts := table{
 		{"Scheduled", count(s.Scheduled)},
@@ -56,7 +48,7 @@ func (s *Summary) latencyTable() table {
 	row := func(name string, p Percentiles) []string {
 		cells := []string{name}
 		for _, v := range []scrape.Value{p.P50, p.P90, p.P99, p.P999, p.Max} {
-			cells = append(cells, value(v, show.Seconds))
+			cells = append(cells, v.Show(show.Seconds))
 		}
 		return cells
 	}
@@ -73,8 +65,8 @@ func (s *Summary) requestTable() table {
 	}
 	t := table{{"Request", "scheduled", "failed", "P50", "P99", "max"}}
 	for _, r := range s.Requests {
-		t = append(t, []string{r.Name, count(r.Scheduled), value(r.ErrorShare, show.Percent),
-			value(r.Latency.P50, show.Seconds), value(r.Latency.P99, show.Seconds), value(r.Latency.Max, show.Seconds)})
+		t = append(t, []string{r.Name, count(r.Scheduled), r.ErrorShare.Show(show.Percent),
+			r.Latency.P50.Show(show.Seconds), r.Latency.P99.Show(show.Seconds), r.Latency.Max.Show(show.Seconds)})
 	}
 	return t
 }
@@ -85,9 +77,9 @@ func (s *Server) table() table {
 	}
 	t := table{{"Server, at its worst", "breaker", "fallbacks", "P99", "attempts", "in use", "pool", "suggested"}}
 	for _, d := range s.Dependencies {
-		t = append(t, []string{d.String(), cmp.Or(string(d.Breaker), "-"), value(d.Fallbacks, show.Number),
+		t = append(t, []string{d.String(), cmp.Or(string(d.Breaker), "-"), d.Fallbacks.Show(show.Number),
 			bound(d.PeakP99Seconds, d.P99AtLeast, show.Seconds), bound(d.PeakAmplification, d.AmplificationAtLeast, times),
-			value(d.PeakSaturation, show.Percent), value(d.PoolSize, show.Number), value(d.Suggested, show.Number)})
+			d.PeakSaturation.Show(show.Percent), d.PoolSize.Show(show.Number), d.Suggested.Show(show.Number)})
 	}
 	return t
 }
