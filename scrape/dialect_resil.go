@@ -19,7 +19,8 @@ var resilDialect = dialect{
 		demand_slots_bucket demand_slots_count demand_slots_sum demand_peak_slots
 		bulkhead_size bulkhead_queued bulkhead_waits_total cluster_members cluster_members_out cluster_refused_total
 		breaker_state breaker_state_seconds breaker_not_closed_seconds breaker_transitions_total breakers_open
-		requests_total request_errors_total requests_refused_total requests_abandoned_total abandoned_seconds_total`,
+		requests_total request_errors_total requests_refused_total requests_abandoned_total abandoned_seconds_total
+		requests_in_flight request_duration_seconds_bucket request_duration_seconds_count request_duration_seconds_sum`,
 	subject: func(s sample) edgeKey { return edgeKey{s.label("caller"), s.label("dependency")} },
 	read: func(g *group, r *reading) {
 		// A service at the end of the chain has a registry and no guards.
@@ -35,17 +36,17 @@ var resilDialect = dialect{
 	},
 }
 
-func resilServer(g *group) Server {
+func resilServer(g *group) serverReading {
 	refused := g.get("requests_refused_total")
-	return Server{
-		Caller:           g.Caller,
+	return serverReading{g.Caller, g.sum("requests_in_flight"), Served{
+		Duration:         g.histogram("request_duration_seconds", seconds),
 		Requests:         g.sum("requests_total"),
 		Errors:           g.sum("request_errors_total"),
 		Expired:          refused.sumOf("reason", "expired"),
 		RateLimited:      refused.sumOf("reason", "rate"),
 		Abandoned:        g.sum("requests_abandoned_total"),
 		AbandonedSeconds: g.sum("abandoned_seconds_total"),
-	}
+	}}
 }
 
 func resilEdge(g *group) edgeReading {

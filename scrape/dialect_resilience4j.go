@@ -138,6 +138,6 @@ var springDialect = dialect{
 		// Health checks answer 503 for an open breaker, and our own reads are not traffic.
 		requests := g.get("seconds_count").where(func(s sample) bool { return !strings.HasPrefix(s.label("uri"), "/actuator") })
 		failed := requests.where(func(s sample) bool { return strings.HasPrefix(s.label("status"), "5") })
-		r.Servers = append(r.Servers, Server{Caller: g.Caller, Requests: Known(requests.sum().Or(0)), Errors: Known(failed.sum().Or(0))})
+		r.Servers = append(r.Servers, serverReading{Caller: g.Caller, Served: Served{Requests: Known(requests.sum().Or(0)), Errors: Known(failed.sum().Or(0))}})
 	},
 }

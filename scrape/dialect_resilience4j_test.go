@@ -47,7 +47,7 @@ func TestResilience4j(t *testing.T) {
 		t.Error("retries are not marked as a lower bound")
 	}
 	wantPool(t, in, Bulkhead{Size: Known(25), InUse: Known(4)})
-	wantValue(t, "the service's own error share", snap.Servers[0].Errors.Over(snap.Servers[0].Requests), 0.05)
+	wantValue(t, "the service's own error share", snap.Servers[0].Window.Errors.Over(snap.Servers[0].Window.Requests), 0.05)
 	wantText(t, fmt.Sprint(snap.Sources[0].Notes), "percentiles-histogram", "rate limiter stock has no permits left, with 2 waiting")
 }
 

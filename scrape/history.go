@@ -14,7 +14,8 @@ type history struct {
 	status  SourceStatus
 	last    *reading // the last good one
 	edges   map[edgeKey]*edgeHistory
-	servers map[string]*window[serverCounts]
+	servers map[string]*window[Served]
+	served  map[string]Served // since the last snapshot
 	turns
 }
 
@@ -104,25 +105,27 @@ func (h *history) steps(r, before *reading) ([]Counts, succession) {
 }
 
 func (h *history) addServers(r, before *reading, continuous bool, length time.Duration) {
-	servers := make(map[string]*window[serverCounts], len(r.Servers))
+	servers := make(map[string]*window[Served], len(r.Servers))
 	for _, now := range r.Servers {
 		w := h.servers[now.Caller]
 		if w == nil {
-			w = new(window[serverCounts])
+			w = new(window[Served])
 		}
 		if servers[now.Caller] != nil {
 			continue
 		}
 		servers[now.Caller] = w
 		w.forget(r.At, length, 0)
-		i := slices.IndexFunc(before.Servers, func(s Server) bool { return s.Caller == now.Caller })
+		i := slices.IndexFunc(before.Servers, func(s serverReading) bool { return s.Caller == now.Caller })
 		if i < 0 || !continuous {
 			continue
 		}
-		step, then := serverCounts(now), serverCounts(before.Servers[i])
+		step, then := now.Served, before.Servers[i].Served
+		step.Duration = step.Duration.since(then.Duration)
 		step.Seconds = r.At.Sub(before.At).Seconds()
 		if subtract(step.totals(), then.totals()) && step.Seconds > 0 {
 			w.add(before.At, r.At, step, length)
+			h.served[now.Caller] = h.served[now.Caller].Then(step)
 		}
 	}
 	h.servers = servers

@@ -63,7 +63,7 @@ func TestARestartGivesNoSpike(t *testing.T) {
 						wantValue(t, "the step", in.Step.Rate(in.Step.Arrivals), c.after.rate)
 					}
 					if i > 5 {
-						wantValue(t, "the requests", snap.Servers[0].Requests.Over(Known(snap.Servers[0].Seconds)), 2*c.after.rate)
+						wantValue(t, "the requests", snap.Servers[0].Window.Requests.Over(Known(snap.Servers[0].Window.Seconds)), 2*c.after.rate)
 					}
 				}
 			})
@@ -116,7 +116,7 @@ func TestSeveralProcessesBehindOneURLGiveNoWrongRate(t *testing.T) {
 				}
 				if i > 10 {
 					wantUnknown(t, "the rate", rate(in))
-					wantUnknown(t, "the requests", snap.Servers[0].Requests)
+					wantUnknown(t, "the requests", snap.Servers[0].Window.Requests)
 					wantText(t, fmt.Sprint(snap.Sources[0].Notes), "several processes", "dns+")
 					if in.Restarted {
 						t.Error("another process passed for a restart")

@@ -36,7 +36,7 @@ type reading struct {
 	Notes   []string      `json:",omitzero"`
 	Edges   []edgeReading `json:",omitzero"`
 	// Servers hold totals since the process started.
-	Servers []Server `json:",omitzero"`
+	Servers []serverReading `json:",omitzero"`
 
 	// recognised marks a page that is of a known system even without edges.
 	recognised bool
@@ -83,4 +83,11 @@ type edgeReading struct {
 	// Raw holds other totals, which the dialect of this name settles steps with.
 	Raw     map[string]Value `json:",omitzero"`
 	Dialect string           `json:",omitzero"`
+}
+
+// serverReading is a service's incoming side as one page shows it.
+type serverReading struct {
+	Caller   string
+	InFlight Value `json:",omitzero"`
+	Served
 }

@@ -26,6 +26,11 @@ type Snapshot struct {
 	Sources []SourceStatus
 	Edges   []Edge   // by caller, then dependency
 	Servers []Server // by caller, then source
+	// Unread says what should have been read and was not, such as the part of
+	// a fleet that Prometheus warns of. Nothing is known to be well while it has an entry.
+	Unread []string
+	// Notes concern the whole feed, such as targets that have no known metric.
+	Notes []string
 }
 
 // SourceStatus says how reading one source goes.
@@ -55,17 +60,43 @@ type Edge struct {
 	Caller, Dependency string
 	// Target is the caller that this edge leads to, aliases applied.
 	Target    string
-	Instances []Instance // by source
+	Instances []Instance // the caller's view, by source
+	// Served is the same calls as the callee counted them, by its instances.
+	Served []Server
+	// Members are the attempts that the callers sent to each instance of the
+	// callee, where they say so.
+	Members []Member
+	// CalleeOnly means that the caller reports nothing, so that Instances hold
+	// the callee's counts and instances. Served is then empty.
+	CalleeOnly bool
+	// Outside means that the caller is no service, but whoever calls from
+	// outside what is measured.
+	Outside bool
 }
 
-// Instance is an edge as one source shows it.
+// Member is one instance of a dependency, as all of an edge's callers see it.
+type Member struct {
+	Name string
+	// Out means that a caller's breaker or health check has taken it out.
+	Out bool
+	// Requests, Errors and Duration are all that these stretches can hold.
+	Window, Step, Total Served
+}
+
+// Instance is an edge as one instance of its caller shows it.
 type Instance struct {
+	// Source names the instance: it is a source's name or, where a page holds
+	// several instances, the labels that tell them apart.
 	Source string
 	At     time.Time // when it was read
 	// Stale means that the source is down and these are its last values.
 	Stale bool
 	// Restarted is true in the first snapshot after the counters began again.
 	Restarted bool
+	// Summed means that these are not one process's figures, but a sum that a
+	// collector or Prometheus made. Covers says of how many, where that is known.
+	Summed bool
+	Covers int
 
 	Breaker  *Breaker  // nil: none, or none exported
 	Bulkhead *Bulkhead // nil: none, or none exported
@@ -77,6 +108,9 @@ type Instance struct {
 	// Members and MembersOut count a cluster's instances, and those that its
 	// breakers have taken out.
 	Members, MembersOut Value
+	// Panic means that so many members are out that the proxy sends to all of
+	// them, out or not.
+	Panic bool
 	// QuotedP99 is a slot time P99 in seconds that the source worked out
 	// itself. It cannot be merged over instances.
 	QuotedP99 Value
@@ -126,6 +160,9 @@ type Bulkhead struct {
 	InUse     Value
 	Queued    Value
 	QueueSize Value
+	// MaxSize is set for a thread pool that grows past Size, up to this, only
+	// once its queue is full.
+	MaxSize Value `json:",omitzero"`
 	// AtLimit is set by sources that say that a pool is full but not its size.
 	AtLimit bool
 }
@@ -136,18 +173,48 @@ type Override struct {
 	SecondsLeft                Value // unknown: it does not expire
 }
 
-// Server is the incoming side of one instance of a service, over the window.
+// Server is the incoming side of one instance of a service.
 type Server struct {
+	// Caller is the service, by the name that its edges have for it. Source
+	// names the instance, as in its edges' instances.
 	Caller, Source string
-	Stale          bool
-	Seconds        float64
-	Requests       Value // all that arrived
-	Errors         Value // answered with a server error
-	Expired        Value // refused because their deadline had passed
-	RateLimited    Value
-	Abandoned      Value // still running after their caller had gone
+	At             time.Time // when it was read
+	// Stale, Restarted, Summed and the three stretches are as in an [Instance].
+	Stale, Restarted    bool
+	Summed              bool
+	InFlight            Value
+	Window, Step, Total Served
+}
+
+// Served is what one instance was asked in a stretch of time. A count that the
+// source does not export is unknown. The zero Served is an empty stretch.
+type Served struct {
+	Seconds     float64
+	Requests    Value // all that arrived
+	Errors      Value // answered with a server error
+	Expired     Value // refused because their deadline had passed
+	RateLimited Value
+	Abandoned   Value // still running after their caller had gone
 	// AbandonedSeconds is the time spent on them after that.
 	AbandonedSeconds Value
-	// TotalRequests and TotalErrors count since the process started.
-	TotalRequests, TotalErrors Value
+	// Duration holds the times of the requests that ended.
+	Duration Histogram
 }
+
+func (s *Served) totals() []*Value {
+	return []*Value{&s.Requests, &s.Errors, &s.Expired, &s.RateLimited, &s.Abandoned, &s.AbandonedSeconds}
+}
+
+// Then returns the counts of this stretch and the next one together.
+func (s Served) Then(next Served) Served {
+	s.Seconds += next.Seconds
+	more := next.totals()
+	for i, v := range s.totals() {
+		*v = v.Plus(*more[i])
+	}
+	s.Duration = s.Duration.Plus(next.Duration)
+	return s
+}
+
+// Rate turns one of the counts into a rate per second.
+func (s *Served) Rate(count Value) Value { return count.Over(Known(s.Seconds)) }

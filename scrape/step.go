@@ -70,19 +70,3 @@ func (h Histogram) since(before Histogram) Histogram {
 	}
 	return step
 }
-
-// serverCounts gives a Server the arithmetic that a window needs.
-type serverCounts Server
-
-func (s *serverCounts) totals() []*Value {
-	return []*Value{&s.Requests, &s.Errors, &s.Expired, &s.RateLimited, &s.Abandoned, &s.AbandonedSeconds}
-}
-
-func (s serverCounts) Then(next serverCounts) serverCounts {
-	s.Seconds += next.Seconds
-	more := next.totals()
-	for i, v := range s.totals() {
-		*v = v.Plus(*more[i])
-	}
-	return s
-}

@@ -25,7 +25,7 @@ func (t *tracker) advance(f *frame) *Snapshot {
 	for i, news := range f.Sources {
 		h := t.sources[news.Name]
 		if h == nil {
-			h = &history{status: SourceStatus{Source: show.Text(news.Name), Pending: true}}
+			h = &history{status: SourceStatus{Source: show.Text(news.Name), Pending: true}, served: map[string]Served{}}
 		}
 		for _, r := range news.Readings {
 			h.add(r, t.window)
@@ -97,8 +97,8 @@ func (t *tracker) addInstances(edges map[edgeKey]*Edge, h *history) {
 
 func (t *tracker) appendServers(servers []Server, h *history) []Server {
 	for _, total := range h.last.Servers {
-		s := Server(h.servers[total.Caller].sum())
-		s.TotalRequests, s.TotalErrors = total.Requests, total.Errors
+		s := Server{At: h.status.LastRead, InFlight: total.InFlight, Window: h.servers[total.Caller].sum(), Step: h.served[total.Caller], Total: total.Served}
+		delete(h.served, total.Caller)
 		s.Caller, s.Source, s.Stale = t.alias(total.Caller), h.status.Source, !h.status.Up
 		servers = append(servers, s)
 	}

@@ -68,7 +68,7 @@ func (n nonsense) snapshot(at time.Time) *scrape.Snapshot {
 	names := []string{"a", "b", "c", "d"}
 	for _, caller := range names {
 		s.Sources = append(s.Sources, scrape.SourceStatus{Source: caller + "0", Up: n.IntN(8) > 0, Problem: "refused"})
-		server := scrape.Server{Caller: caller, Source: caller + "0", Seconds: float64(n.IntN(3))}
+		server := scrape.Server{Caller: caller, Source: caller + "0", Window: scrape.Served{Seconds: float64(n.IntN(3))}}
 		n.fill(reflect.ValueOf(&server).Elem())
 		s.Servers = append(s.Servers, server)
 		for _, target := range names {

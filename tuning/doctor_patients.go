@@ -55,7 +55,7 @@ func livePatients(snapshot *scrape.Snapshot) []*patient {
 	type process struct{ caller, source string }
 	middleware := map[process]bool{}
 	for _, server := range snapshot.Servers {
-		middleware[process{server.Caller, server.Source}] = server.Expired.IsKnown()
+		middleware[process{server.Caller, server.Source}] = server.Window.Expired.IsKnown()
 	}
 	var patients []*patient
 	neighbours := map[process][]*patient{}

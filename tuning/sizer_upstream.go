@@ -92,7 +92,7 @@ func (e *edgeWatch) callsPerRequest() float64 {
 	var calls, requests scrape.Value
 	for _, in := range e.live {
 		if in.server != nil {
-			calls, requests = calls.Plus(offered(&in.Total)), requests.Plus(in.server.TotalRequests)
+			calls, requests = calls.Plus(offered(&in.Total)), requests.Plus(in.server.Total.Requests)
 		}
 	}
 	return calls.Over(requests).Or(1)

@@ -96,8 +96,8 @@ func (b *breakerWatch) judgeSilence(open []*instanceWatch, caller string) {
 		window.add(&in.Window)
 		total.add(&in.Total)
 		if in.server != nil {
-			window.addServer(in.server.Requests, in.server.Errors)
-			total.addServer(in.server.TotalRequests, in.server.TotalErrors)
+			window.addServer(in.server.Window.Requests, in.server.Window.Errors)
+			total.addServer(in.server.Total.Requests, in.server.Total.Errors)
 		}
 	}
 	// The gap keeps a share near the line from changing the alert's kind.

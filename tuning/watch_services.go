@@ -21,16 +21,16 @@ func mergeServers(servers []scrape.Server) []*serviceRates {
 		}
 		s := all[len(all)-1]
 		add := func(rate *scrape.Value, count scrape.Value) {
-			*rate = rate.Plus(count.Over(scrape.Known(server.Seconds)))
+			*rate = rate.Plus(count.Over(scrape.Known(server.Window.Seconds)))
 		}
-		add(&s.Rate, server.Requests)
-		add(&s.errors, server.Errors)
-		add(&s.expired, server.Expired)
-		add(&s.limited, server.RateLimited)
-		add(&s.abandoned, server.Abandoned)
-		add(&s.waste, server.AbandonedSeconds)
+		add(&s.Rate, server.Window.Requests)
+		add(&s.errors, server.Window.Errors)
+		add(&s.expired, server.Window.Expired)
+		add(&s.limited, server.Window.RateLimited)
+		add(&s.abandoned, server.Window.Abandoned)
+		add(&s.waste, server.Window.AbandonedSeconds)
 		s.Instances++
-		s.seconds = max(s.seconds, server.Seconds)
+		s.seconds = max(s.seconds, server.Window.Seconds)
 		s.ErrorShare = s.share(s.errors)
 	}
 	return all
