@@ -37,6 +37,7 @@ type attempt struct {
 	async        bool
 	stream       bool
 	repeatable   bool
+	repeated     bool
 	boundByOuter bool
 	cutShort     bool // a deadline comes before its timeout
 	hurried      bool // an inherited deadline left it less than half its time, or its call was crowded
@@ -109,6 +110,7 @@ func (a *attempt) limit(s *scope) {
 	a.async = s.async || s.outer != nil && s.outer.async
 	a.stream = s.options.has(declaredStream)
 	a.repeatable = s.options.mayRetry() || s.outer != nil && s.outer.repeatable
+	a.repeated = s.options.has(declaredRepeated) || s.outer != nil && s.outer.repeated
 
 	own := s.ownTime()
 	limit := min(own, s.inherited-s.now)
@@ -163,6 +165,7 @@ func (a *attempt) settle(now time.Duration) {
 	}
 	a.settled = true
 	g, v, t := a.call.g, &a.verdict, &a.owner.ticket
+	v.blamed = v.blamed && !a.repeated
 	fresh := v.outcome != success && !v.counted
 	if fresh {
 		g.counts.countFailure(v)

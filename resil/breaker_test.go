@@ -336,3 +336,15 @@ func TestBreakerTurnsOnAndOffWithCallsInFlight(t *testing.T) {
 		b.Expect(series{"breakers_open": 0})
 	})
 }
+
+func TestRepeatedFailureIsNoNewEvidence(t *testing.T) {
+	onBench(t, resil.Policy{Breaker: resil.Breaker{Consecutive: 1, Probes: 1}}, func(_ *testing.T, b *bench) {
+		b.do(errBoom, fail, resil.Repeated())
+		b.do(errBoom, func(ctx context.Context) (int, error) { return resil.Do(ctx, b.Guard, fail) }, resil.Repeated())
+		b.Expect(series{"breaker_state{closed}": 1, "attempt_failures_total": 0, "calls_total{failure}": 2})
+		b.do(errBoom, fail)
+		time.Sleep(10 * time.Second)
+		b.do(nil, succeed, resil.Repeated())
+		b.Expect(series{"breaker_state{closed}": 1, "breaker_transitions_total{open}": 1})
+	})
+}

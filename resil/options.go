@@ -13,6 +13,7 @@ const (
 	declaredKeyed
 	declaredOnce
 	declaredStream
+	declaredRepeated
 	declaredLeg // of a fork or a broadcast, which picks the verdict of the call
 )
 
@@ -26,6 +27,11 @@ func Keyed() CallOption { return CallOption{declared: declaredKeyed} }
 
 // Once rules out retries and hedges, whatever the other options say.
 func Once() CallOption { return CallOption{declared: declaredOnce} }
+
+// Repeated declares a call that repeats one that has already failed, such as a
+// queued message. To fail again is no new evidence, so that does not count
+// against the dependency. A success counts as usual.
+func Repeated() CallOption { return CallOption{declared: declaredRepeated} }
 
 // Stream declares a call that lasts. Timeout and Deadline limit only its
 // opening; after that it ends when nothing moves for Transport.Idle.
