@@ -38,8 +38,9 @@ func TestImportsFollowTheLayers(t *testing.T) {
 		"fixtures":  {"resil"},
 		"scrape":    {"resil", "internal"},
 		"tuning":    {"resil", "scrape", "littlelaw", "internal"},
-		"load":      {"scrape", "tuning", "internal"},
-		"tui":       {"resil", "scrape", "tuning", "littlelaw", "internal"},
+		"diagnose":  {"resil", "scrape", "tuning", "internal"},
+		"load":      {"scrape", "diagnose", "tuning", "internal"},
+		"tui":       {"resil", "scrape", "diagnose", "tuning", "littlelaw", "internal"},
 	}
 	top := func(path string) string {
 		name, _, _ := strings.Cut(strings.TrimPrefix(path, module), "/")

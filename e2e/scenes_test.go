@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/resiltop/resiltop/internal/demo"
+	"github.com/resiltop/resiltop/cmd/resiltop/demo"
 	"github.com/resiltop/resiltop/resil/resiladmin"
 	"github.com/resiltop/resiltop/scrape"
 )

@@ -19,8 +19,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/resiltop/resiltop/cmd/resiltop/demo"
 	"github.com/resiltop/resiltop/fixtures"
-	"github.com/resiltop/resiltop/internal/demo"
 	"github.com/resiltop/resiltop/internal/testterm"
 	"github.com/resiltop/resiltop/load"
 	"github.com/resiltop/resiltop/resil/resiladmin"

@@ -9,10 +9,10 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/resiltop/resiltop/cmd/resiltop/demo"
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/fixtures"
-	"github.com/resiltop/resiltop/internal/demo"
 	"github.com/resiltop/resiltop/scrape"
-	"github.com/resiltop/resiltop/tuning"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -22,15 +22,15 @@ type stage struct {
 	*demo.Demo
 	t        *testing.T
 	ledger   ledger
-	analyzer *tuning.Analyzer
+	analyzer *diagnose.Analyzer
 	snapshot *scrape.Snapshot
-	report   *tuning.Report
+	report   *diagnose.Report
 }
 
 // start runs a healthy shop for one window, in which no alert may fire.
 func start(t *testing.T, traffic demo.Traffic) *stage {
 	t.Parallel()
-	s := &stage{t: t, analyzer: tuning.NewAnalyzer()}
+	s := &stage{t: t, analyzer: diagnose.NewAnalyzer()}
 	var err error
 	if s.Demo, err = demo.Start(fixtures.Config{Trace: s.ledger.add}, scrape.Config{}, traffic); err != nil {
 		t.Fatal(err)
@@ -92,9 +92,9 @@ func (s *stage) within(seconds int, checks ...func() error) {
 	s.t.Fatalf("after %d s: %v\nalerts: %#v", seconds, err, s.report.Alerts)
 }
 
-func (s *stage) row(dependency string) tuning.Dependency {
+func (s *stage) row(dependency string) diagnose.Dependency {
 	s.t.Helper()
-	i := slices.IndexFunc(s.report.Dependencies, func(d tuning.Dependency) bool { return d.Dependency == dependency })
+	i := slices.IndexFunc(s.report.Dependencies, func(d diagnose.Dependency) bool { return d.Dependency == dependency })
 	if i < 0 {
 		s.t.Fatalf("no row for %s", dependency)
 	}
@@ -150,7 +150,7 @@ func (s *stage) p99Agrees(dependencies ...string) func() error {
 
 func (s *stage) alert(kind, dependency string) func() error {
 	return func() error {
-		if !slices.ContainsFunc(s.report.Alerts, func(a tuning.Alert) bool { return a.Kind == kind && a.Dependency == dependency }) {
+		if !slices.ContainsFunc(s.report.Alerts, func(a diagnose.Alert) bool { return a.Kind == kind && a.Dependency == dependency }) {
 			return fmt.Errorf("no %s alert on %s", kind, dependency)
 		}
 		return nil
@@ -169,7 +169,7 @@ func (s *stage) cause(dependency string) func() error {
 // usersFail checks the share of errors that the gateway answers.
 func (s *stage) usersFail(least, most float64) func() error {
 	return func() error {
-		i := slices.IndexFunc(s.report.Services, func(service tuning.Service) bool { return service.Name == "gateway" })
+		i := slices.IndexFunc(s.report.Services, func(service diagnose.Service) bool { return service.Name == "gateway" })
 		if share := s.report.Services[i].ErrorShare.Or(-1); share < least || share > most {
 			return fmt.Errorf("users get %.3f errors, want %v to %v", share, least, most)
 		}

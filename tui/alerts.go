@@ -7,18 +7,18 @@ import (
 	"charm.land/bubbles/v2/key"
 	tea "charm.land/bubbletea/v2"
 
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/internal/show"
-	"github.com/resiltop/resiltop/tuning"
 )
 
 // finding is a cause, or an alert. Alerts follow the cause that explains them.
 type finding struct {
-	cause   *tuning.Cause
-	alert   *tuning.Alert
+	cause   *diagnose.Cause
+	alert   *diagnose.Alert
 	symptom bool
 }
 
-func groupFindings(r *tuning.Report, keep func(*tuning.Alert) bool) []finding {
+func groupFindings(r *diagnose.Report, keep func(*diagnose.Alert) bool) []finding {
 	symptoms := make(map[string][]finding, len(r.Causes))
 	for _, c := range r.Causes {
 		symptoms[c.Subject] = nil
@@ -45,7 +45,7 @@ func groupFindings(r *tuning.Report, keep func(*tuning.Alert) bool) []finding {
 	return append(grouped, others...)
 }
 
-func alertSubject(a *tuning.Alert) line {
+func alertSubject(a *diagnose.Alert) line {
 	if a.Dependency == "" {
 		return spaced(1, strong.text(a.Caller), strong.text(a.Source))
 	}
@@ -80,7 +80,7 @@ func (f finding) indent() line {
 }
 
 // brief draws a finding in at most so many lines, its subject padded to line up with the others.
-func (f finding) brief(r *tuning.Report, subjectWidth, width, most int, withAction bool) []line {
+func (f finding) brief(r *diagnose.Report, subjectWidth, width, most int, withAction bool) []line {
 	if f.cause != nil {
 		return []line{join(critical.text(" ● "), strong.text(f.cause.Message)).cut(width)}
 	}
@@ -106,7 +106,7 @@ func (f finding) brief(r *tuning.Report, subjectWidth, width, most int, withActi
 }
 
 // full draws a finding with nothing left out.
-func (f finding) full(r *tuning.Report, width int) []line {
+func (f finding) full(r *diagnose.Report, width int) []line {
 	if f.cause != nil {
 		return strong.hang(critical.text(" ● "), f.cause.Message, width)
 	}
@@ -157,7 +157,7 @@ func drawAlertDigest(b *board, a area) []line {
 }
 
 // drawBriefs gives each finding a line, and the first ones what room is left.
-func drawBriefs(r *tuning.Report, findings []finding, a area) (lines []line, hiddenAlerts int) {
+func drawBriefs(r *diagnose.Report, findings []finding, a area) (lines []line, hiddenAlerts int) {
 	shown := findings[:min(len(findings), a.height)]
 	subjectWidth := 0
 	for i, f := range findings {

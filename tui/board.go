@@ -6,25 +6,25 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/scrape"
-	"github.com/resiltop/resiltop/tuning"
 )
 
 // board is what the views share: the moment shown, the filter, the order and
 // the selected edge.
 type board struct {
 	moment
-	byEdge                   map[tuning.Edge]*tuning.Dependency
+	byEdge                   map[diagnose.Edge]*diagnose.Dependency
 	overrides, lostOverrides int
 
 	filter string
 	order  int // in orders
 	// rows are the dependencies that pass the filter, in order.
-	rows []*tuning.Dependency
+	rows []*diagnose.Dependency
 	// findings are the alerts that pass it, under their causes.
 	findings []finding
 
-	selected tuning.Edge
+	selected diagnose.Edge
 	// picked is set once the user has chosen a row. Until then the selection
 	// goes to the likely cause, or else to the worst row.
 	picked bool
@@ -34,22 +34,22 @@ type board struct {
 // figure it keeps the report's order.
 type order struct {
 	name string
-	by   func(d *tuning.Dependency) scrape.Value
+	by   func(d *diagnose.Dependency) scrape.Value
 }
 
 var orders = []order{
 	{name: "worst first"},
-	{"by name", func(*tuning.Dependency) scrape.Value { return scrape.Value{} }},
-	{"by rate", func(d *tuning.Dependency) scrape.Value { return d.Rate }},
-	{"by errors", func(d *tuning.Dependency) scrape.Value { return d.ErrorShare }},
-	{"by P99", func(d *tuning.Dependency) scrape.Value { return d.P99Seconds }},
-	{"by pool use", func(d *tuning.Dependency) scrape.Value { return measuresOf(&d.Figures)[saturation] }},
-	{"by amplification", func(d *tuning.Dependency) scrape.Value { return d.Amplification }},
+	{"by name", func(*diagnose.Dependency) scrape.Value { return scrape.Value{} }},
+	{"by rate", func(d *diagnose.Dependency) scrape.Value { return d.Rate }},
+	{"by errors", func(d *diagnose.Dependency) scrape.Value { return d.ErrorShare }},
+	{"by P99", func(d *diagnose.Dependency) scrape.Value { return d.P99Seconds }},
+	{"by pool use", func(d *diagnose.Dependency) scrape.Value { return measuresOf(&d.Figures)[saturation] }},
+	{"by amplification", func(d *diagnose.Dependency) scrape.Value { return d.Amplification }},
 }
 
 func (b *board) show(m moment) {
 	b.moment, b.overrides, b.lostOverrides = m, 0, 0
-	b.byEdge = make(map[tuning.Edge]*tuning.Dependency, len(m.report.Dependencies))
+	b.byEdge = make(map[diagnose.Edge]*diagnose.Dependency, len(m.report.Dependencies))
 	for i := range m.report.Dependencies {
 		d := &m.report.Dependencies[i]
 		b.byEdge[d.Edge] = d
@@ -63,14 +63,14 @@ func (b *board) show(m moment) {
 }
 
 // firstSuspect is the zero Edge when all is well.
-func firstSuspect(r *tuning.Report) tuning.Edge {
+func firstSuspect(r *diagnose.Report) diagnose.Edge {
 	switch {
 	case len(r.Causes) > 0:
 		return r.Causes[0].Edge
 	case len(r.Dependencies) > 0 && r.Dependencies[0].Severity != "":
 		return r.Dependencies[0].Edge
 	}
-	return tuning.Edge{}
+	return diagnose.Edge{}
 }
 
 // arrange brings the rows up to date with the report, the filter and the order.
@@ -82,11 +82,11 @@ func (b *board) arrange() {
 		}
 	}
 	if o := orders[b.order]; o.by != nil {
-		slices.SortFunc(b.rows, func(x, y *tuning.Dependency) int {
+		slices.SortFunc(b.rows, func(x, y *diagnose.Dependency) int {
 			return cmp.Or(cmp.Compare(o.by(y).Or(math.Inf(-1)), o.by(x).Or(math.Inf(-1))), compareNames(x, y))
 		})
 	}
-	b.findings = groupFindings(b.report, func(a *tuning.Alert) bool {
+	b.findings = groupFindings(b.report, func(a *diagnose.Alert) bool {
 		return b.matches(a.Caller, a.Dependency, a.Source, a.Kind, a.Cause)
 	})
 	if len(b.rows) > 0 && b.current() == nil {
@@ -94,21 +94,21 @@ func (b *board) arrange() {
 	}
 }
 
-func compareNames(x, y *tuning.Dependency) int {
+func compareNames(x, y *diagnose.Dependency) int {
 	return cmp.Or(strings.Compare(x.Caller, y.Caller), strings.Compare(x.Dependency, y.Dependency))
 }
 
 // current is the selected row, or nil when there is none.
-func (b *board) current() *tuning.Dependency {
+func (b *board) current() *diagnose.Dependency {
 	if len(b.rows) == 0 {
 		return nil
 	}
 	return b.byEdge[b.selected]
 }
 
-func (b *board) pick(e tuning.Edge) { b.selected, b.picked = e, true }
+func (b *board) pick(e diagnose.Edge) { b.selected, b.picked = e, true }
 
-func (b *board) matchesEdge(e tuning.Edge) bool { return b.matches(e.Caller, e.Dependency) }
+func (b *board) matchesEdge(e diagnose.Edge) bool { return b.matches(e.Caller, e.Dependency) }
 
 // matches reports whether every word of the filter is in one of the texts.
 func (b *board) matches(texts ...string) bool {

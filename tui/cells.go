@@ -5,9 +5,10 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/internal/show"
 	"github.com/resiltop/resiltop/scrape"
-	"github.com/resiltop/resiltop/tuning"
+	"github.com/resiltop/resiltop/tuning/sizing"
 )
 
 var dash = muted.text("-")
@@ -61,24 +62,24 @@ func amplificationTone(n float64) tone {
 }
 
 // severityMark gives each severity a shape of its own, as well as a colour.
-func severityMark(s tuning.Severity) line {
+func severityMark(s diagnose.Severity) line {
 	switch s {
-	case tuning.Critical:
+	case diagnose.Critical:
 		return critical.text("✗")
-	case tuning.Warning:
+	case diagnose.Warning:
 		return warning.text("▲")
-	case tuning.Info:
+	case diagnose.Info:
 		return accent.text("i")
 	}
 	return blank(1)
 }
 
-func edgeName(e tuning.Edge) line {
+func edgeName(e diagnose.Edge) line {
 	return join(plain.text(e.Caller), muted.text(" → "), strong.text(e.Dependency))
 }
 
 // edgeNameIn gives up the arrow's spaces first, then some of the caller, and then of both names.
-func edgeNameIn(e tuning.Edge, width int) line {
+func edgeNameIn(e diagnose.Edge, width int) line {
 	if name := edgeName(e); name.width() <= width {
 		return name
 	}
@@ -87,7 +88,7 @@ func edgeNameIn(e tuning.Edge, width int) line {
 	return join(caller, dependency).cut(width)
 }
 
-func breakerCell(b *tuning.Breaker, instances int) line {
+func breakerCell(b *diagnose.Breaker, instances int) line {
 	if b == nil {
 		return dash
 	}
@@ -103,7 +104,7 @@ func breakerCell(b *tuning.Breaker, instances int) line {
 	return t.text(state)
 }
 
-func breakerState(b *tuning.Breaker) (tone, string) {
+func breakerState(b *diagnose.Breaker) (tone, string) {
 	switch {
 	case b.Untested:
 		return warning, "untested"
@@ -122,7 +123,7 @@ func breakerState(b *tuning.Breaker) (tone, string) {
 }
 
 // slotsCell writes slots in use, the size and the queue: "40/40+12".
-func slotsCell(f *tuning.Figures) line {
+func slotsCell(f *diagnose.Figures) line {
 	b := f.Bulkhead
 	if b == nil {
 		if !f.InFlight.IsKnown() {
@@ -141,7 +142,7 @@ func slotsCell(f *tuning.Figures) line {
 	return cell
 }
 
-func poolBar(b *tuning.Bulkhead, width int) line {
+func poolBar(b *diagnose.Bulkhead, width int) line {
 	if b == nil || b.Unlimited {
 		return nil
 	}
@@ -158,7 +159,7 @@ func poolBar(b *tuning.Bulkhead, width int) line {
 
 // suggestedCell stands out when a pool is under the minimum for its traffic.
 // A size from before some trouble is in brackets, as it is no cure.
-func suggestedCell(s *tuning.Sizing, short bool) line {
+func suggestedCell(s *sizing.Sizes, short bool) line {
 	if s == nil || !s.Suggested.IsKnown() && !s.Minimum.IsKnown() {
 		return dash
 	}
@@ -177,7 +178,7 @@ func suggestedCell(s *tuning.Sizing, short bool) line {
 	return cell
 }
 
-func undersized(instances ...tuning.Instance) bool {
+func undersized(instances ...diagnose.Instance) bool {
 	for i := range instances {
 		in := &instances[i]
 		if in.Bulkhead != nil && in.Sizing != nil && in.Bulkhead.Size.IsKnown() && in.Bulkhead.Size.Or(0) < in.Sizing.Minimum.Or(0) {
@@ -188,7 +189,7 @@ func undersized(instances ...tuning.Instance) bool {
 }
 
 // staleCell gives the age of old figures, or how many instances live ones leave out.
-func staleCell(f *tuning.Figures, down int) line {
+func staleCell(f *diagnose.Figures, down int) line {
 	if s, ok := f.StaleSeconds.Get(); ok {
 		return warning.text(shortAge(seconds(s)) + " old")
 	}

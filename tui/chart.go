@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/internal/show"
-	"github.com/resiltop/resiltop/tuning"
 )
 
 var eighths = []rune(" ▁▂▃▄▅▆▇█")
@@ -110,7 +110,7 @@ func amplificationInk(v float64) tone {
 }
 
 // drawChart takes two lines of the area for the title and the time axis.
-func (m moment) drawChart(d *tuning.Dependency, which measure, a area) []line {
+func (m moment) drawChart(d *diagnose.Dependency, which measure, a area) []line {
 	width, height := max(a.width-1, 1), max(a.height-2, 1)
 	c, values := charts[which], m.history.series(d.Edge, which, width)
 	top := roundUp(max(highest(values), c.leastTop))
@@ -129,7 +129,7 @@ func (m moment) drawChart(d *tuning.Dependency, which measure, a area) []line {
 }
 
 // timeAxis says how far back a chart goes, and marks tuning and restarts.
-func (m moment) timeAxis(d *tuning.Dependency, width int) line {
+func (m moment) timeAxis(d *diagnose.Dependency, width int) line {
 	frames := m.history.last(width)
 	cells := slices.Repeat([]line{faint.text("─")}, width)
 	first := width - len(frames)
@@ -150,17 +150,17 @@ func (m moment) timeAxis(d *tuning.Dependency, width int) line {
 	return join(cells...)
 }
 
-func chartMark(e tuning.Event, d *tuning.Dependency) line {
+func chartMark(e diagnose.Event, d *diagnose.Dependency) line {
 	switch {
-	case e.Kind == tuning.TuningEvent && e.Edge == d.Edge:
+	case e.Kind == diagnose.TuningEvent && e.Edge == d.Edge:
 		return tuned.text("◆")
-	case e.Kind == tuning.RestartEvent && servedBy(d, e.Source):
+	case e.Kind == diagnose.RestartEvent && servedBy(d, e.Source):
 		return warning.text("R")
 	}
 	return nil
 }
 
-func servedBy(d *tuning.Dependency, source string) bool {
+func servedBy(d *diagnose.Dependency, source string) bool {
 	for i := range d.PerInstance {
 		if d.PerInstance[i].Source == source {
 			return true
@@ -170,7 +170,7 @@ func servedBy(d *tuning.Dependency, source string) bool {
 }
 
 // drawCharts lays out a row's charts, so many across and each of the area's height.
-func (m moment) drawCharts(d *tuning.Dependency, across int, a area) []line {
+func (m moment) drawCharts(d *diagnose.Dependency, across int, a area) []line {
 	shown := []measure{callRate, errorShare, p99Seconds, saturation, amplification, inFlight}
 	if d.Bulkhead == nil || !d.Bulkhead.Saturation.IsKnown() {
 		shown = []measure{callRate, errorShare, p99Seconds, inFlight, amplification}

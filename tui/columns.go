@@ -1,27 +1,28 @@
 package tui
 
 import (
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/internal/show"
-	"github.com/resiltop/resiltop/tuning"
+	"github.com/resiltop/resiltop/tuning/sizing"
 )
 
 // row is one line of a table: an edge, a hop of the tree, or an instance.
 type row struct {
-	*tuning.Figures
+	*diagnose.Figures
 	name      func(width int) line
-	edge      tuning.Edge
+	edge      diagnose.Edge
 	instances int
 	// down counts the instances left out of the figures, as their sources are down.
 	down          int
-	sizing        *tuning.Sizing
+	sizing        *sizing.Sizes
 	undersized    bool
 	overrides     []override
 	lostOverrides int
-	hop           *tuning.Hop
+	hop           *diagnose.Hop
 	history       history
 }
 
-func edgeRow(d *tuning.Dependency, h history) row {
+func edgeRow(d *diagnose.Dependency, h history) row {
 	return row{
 		Figures: &d.Figures, edge: d.Edge, instances: d.Instances, down: d.StaleInstances, history: h,
 		name:   func(width int) line { return edgeNameIn(d.Edge, width) },

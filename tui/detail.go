@@ -4,13 +4,13 @@ import (
 	"charm.land/bubbles/v2/key"
 	tea "charm.land/bubbletea/v2"
 
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/internal/show"
-	"github.com/resiltop/resiltop/tuning"
 )
 
 // detailView shows everything about one edge.
 type detailView struct {
-	edge     tuning.Edge
+	edge     diagnose.Edge
 	scroller scroller
 }
 
@@ -36,7 +36,7 @@ func (v *detailView) draw(b *board, a area) []line {
 	return append([]line{join(blank(1), edgeHeadline(d)).between(join(note, blank(1)), a.width)}, lines...)
 }
 
-func edgeHeadline(d *tuning.Dependency) line {
+func edgeHeadline(d *diagnose.Dependency) line {
 	var mark, breaker line
 	if d.Severity != "" {
 		mark = severityMark(d.Severity)
@@ -47,7 +47,7 @@ func edgeHeadline(d *tuning.Dependency) line {
 	return spaced(2, spaced(1, mark, edgeName(d.Edge)), staleCell(&d.Figures, d.StaleInstances), breaker, muted.text(show.Count(d.Instances, "instance")))
 }
 
-func drawChartSection(b *board, d *tuning.Dependency, a area) []line {
+func drawChartSection(b *board, d *diagnose.Dependency, a area) []line {
 	each := a.inside().withHeight(min(max(a.height/5, 4), 10))
 	across := min(max(each.width/25, 1), 3)
 	legend := join(tuned.text("◆"), muted.text(" tuned  "), warning.text("R"), muted.text(" restarted"))
@@ -76,7 +76,7 @@ func drawPreview(b *board, a area) []line {
 	return append(upper.panel(edgeName(d.Edge), previewNote(d), b.drawCharts(d, across, each)), lower...)
 }
 
-func previewNote(d *tuning.Dependency) line {
+func previewNote(d *diagnose.Dependency) line {
 	switch overrides, s := overridesOf(d), d.Sizing; {
 	case len(d.LostOverrides) > 0:
 		return warning.text("◆ " + describeLost(d.LostOverrides[0]))
@@ -94,7 +94,7 @@ func previewNote(d *tuning.Dependency) line {
 }
 
 // drawSizingAndOutcomes takes the area's height, or what it needs when that is 0.
-func drawSizingAndOutcomes(d *tuning.Dependency, a area) []line {
+func drawSizingAndOutcomes(d *diagnose.Dependency, a area) []line {
 	sizingTitle, outcomesTitle := heading.text("Pool size"), heading.text("Outcomes")
 	note := muted.text("per instance")
 	if inside := a.inside(); a.width < 100 {
@@ -114,7 +114,7 @@ func drawSizingAndOutcomes(d *tuning.Dependency, a area) []line {
 	return beside(left.panel(sizingTitle, note, sizing), left.width+1, right.panel(outcomesTitle, nil, outcomes))
 }
 
-func drawEdgeAlerts(b *board, d *tuning.Dependency, a area) []line {
+func drawEdgeAlerts(b *board, d *diagnose.Dependency, a area) []line {
 	var lines []line
 	for i := range b.report.Alerts {
 		if alert := &b.report.Alerts[i]; alert.Edge == d.Edge {
@@ -132,14 +132,14 @@ var instanceColumns = []column{
 	barColumn, slotsColumn, rejectedColumn, suggestedColumn, amplificationColumn, overrideColumn,
 }
 
-func drawInstances(d *tuning.Dependency, a area) []line {
+func drawInstances(d *diagnose.Dependency, a area) []line {
 	rows := make([]row, len(d.PerInstance))
 	for i := range rows {
 		in := &d.PerInstance[i]
 		rows[i] = row{
 			Figures: &in.Figures, instances: 1, sizing: in.Sizing, undersized: undersized(*in),
 			name:      func(width int) line { return sourceNameIn(in.Source, width) },
-			overrides: overridesOf(&tuning.Dependency{PerInstance: d.PerInstance[i : i+1]}),
+			overrides: overridesOf(&diagnose.Dependency{PerInstance: d.PerInstance[i : i+1]}),
 		}
 	}
 	lines := drawTable("INSTANCE", instanceColumns, rows, a.inside().width-1)

@@ -8,9 +8,9 @@ import (
 	"charm.land/bubbles/v2/key"
 	tea "charm.land/bubbletea/v2"
 
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/internal/show"
 	"github.com/resiltop/resiltop/resil/resiladmin"
-	"github.com/resiltop/resiltop/tuning"
 )
 
 // dialog takes the keys, and the bottom of the screen, until it is done.
@@ -100,7 +100,7 @@ func (d *confirmChange) draw(a area) (title, note line, content []line) {
 	return question("Change", d.edge), note, content
 }
 
-func question(verb string, e tuning.Edge) line {
+func question(verb string, e diagnose.Edge) line {
 	return badge.text(" " + verb + " " + edgeName(e).String() + "? ")
 }
 

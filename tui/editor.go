@@ -6,10 +6,10 @@ import (
 	"charm.land/bubbles/v2/key"
 	tea "charm.land/bubbletea/v2"
 
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/resil"
 	"github.com/resiltop/resiltop/resil/resiladmin"
 	"github.com/resiltop/resiltop/scrape"
-	"github.com/resiltop/resiltop/tuning"
 )
 
 // editorHeight leaves the rows in view above the list of settings.
@@ -18,7 +18,7 @@ const editorHeight = 12
 // editor lists an edge's settings, and takes a new value for one.
 type editor struct {
 	tuner   *tuner
-	edge    tuning.Edge
+	edge    diagnose.Edge
 	targets []target
 	names   []string
 	cursor  cursor
@@ -26,7 +26,7 @@ type editor struct {
 	problem string
 }
 
-func newEditor(t *tuner, edge tuning.Edge, targets []target) *editor {
+func newEditor(t *tuner, edge diagnose.Edge, targets []target) *editor {
 	e := &editor{tuner: t, edge: edge, targets: targets, names: resil.SettingNames()}
 	// The target says how rows link up, which is no knob for an incident.
 	e.names = slices.DeleteFunc(e.names, func(name string) bool { return name == "target" })
@@ -117,7 +117,7 @@ func (e *editor) drawSetting(i, width int) line {
 		return join(l, muted.text(" to "), e.typing.draw(width-l.width()-4))
 	}
 	if o := e.override(name); o != nil {
-		s := tuning.Setting{Configured: o.Configured}
+		s := diagnose.Setting{Configured: o.Configured}
 		if o.SecondsLeft != nil {
 			s.SecondsLeft = scrape.Known(*o.SecondsLeft)
 		}

@@ -3,15 +3,15 @@ package tui_test
 import (
 	"os"
 
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/scrape"
 	"github.com/resiltop/resiltop/tui"
-	"github.com/resiltop/resiltop/tuning"
 )
 
 func ExampleWriteReport() {
-	row := tuning.Dependency{Edge: tuning.Edge{Caller: "orders", Dependency: "risk"}, Instances: 1}
+	row := diagnose.Dependency{Edge: diagnose.Edge{Caller: "orders", Dependency: "risk"}, Instances: 1}
 	row.Rate, row.P99Seconds = scrape.Known(500), scrape.Known(0.141)
-	report := &tuning.Report{Sources: []tuning.Source{{Source: "orders:9101", Up: true}}, Dependencies: []tuning.Dependency{row}}
+	report := &diagnose.Report{Sources: []diagnose.Source{{Source: "orders:9101", Up: true}}, Dependencies: []diagnose.Dependency{row}}
 	if err := tui.WriteReport(os.Stdout, report); err != nil {
 		panic(err)
 	}

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/internal/show"
-	"github.com/resiltop/resiltop/tuning"
 )
 
 // drawStatus is the top line. Its parts are in the order that they give way,
@@ -49,7 +49,7 @@ func (m *model) drawStatus(width int) line {
 }
 
 // breakerCount gives the all-clear only when every source has been heard.
-func breakerCount(r *tuning.Report) line {
+func breakerCount(r *diagnose.Report) line {
 	switch up := sourcesUp(r); {
 	case r.OpenBreakers > 0:
 		return critical.text(show.Count(r.OpenBreakers, "breaker") + " open")
@@ -61,11 +61,11 @@ func breakerCount(r *tuning.Report) line {
 	return good.text("0 breakers open")
 }
 
-func allEasing(r *tuning.Report) bool {
-	return !slices.ContainsFunc(r.Alerts, func(a tuning.Alert) bool { return !a.Easing })
+func allEasing(r *diagnose.Report) bool {
+	return !slices.ContainsFunc(r.Alerts, func(a diagnose.Alert) bool { return !a.Easing })
 }
 
-func alertCount(r *tuning.Report) line {
+func alertCount(r *diagnose.Report) line {
 	if len(r.Alerts) == 0 {
 		return muted.text("0 alerts")
 	}
@@ -76,7 +76,7 @@ func alertCount(r *tuning.Report) line {
 	return join(mark, mark[0].tone.text(" "+show.Count(len(r.Alerts), "alert")))
 }
 
-func sourcesUp(r *tuning.Report) int {
+func sourcesUp(r *diagnose.Report) int {
 	up := 0
 	for _, s := range r.Sources {
 		if s.Up {
@@ -86,7 +86,7 @@ func sourcesUp(r *tuning.Report) int {
 	return up
 }
 
-func sourceCount(r *tuning.Report) line {
+func sourceCount(r *diagnose.Report) line {
 	t, up := muted, sourcesUp(r)
 	if up < len(r.Sources) {
 		t = warning
@@ -110,13 +110,13 @@ func (m *model) drawTabs(width int) line {
 	return tabs
 }
 
-var bannerTones = map[tuning.Severity]tone{"": good, tuning.Info: accent, tuning.Warning: warningBanner, tuning.Critical: criticalBanner}
+var bannerTones = map[diagnose.Severity]tone{"": good, diagnose.Info: accent, diagnose.Warning: warningBanner, diagnose.Critical: criticalBanner}
 
 // drawBanner names the likely cause, or else the worst alert, in at most so many lines.
-func drawBanner(r *tuning.Report, width, most int) []line {
+func drawBanner(r *diagnose.Report, width, most int) []line {
 	severity, text := bannerText(r)
 	if len(r.Causes)+len(r.Alerts) > 0 && allEasing(r) {
-		severity = tuning.Info
+		severity = diagnose.Info
 	}
 	t, mark := bannerTones[severity], " "+severityMark(severity).String()+" "
 	if severity == "" {
@@ -129,7 +129,7 @@ func drawBanner(r *tuning.Report, width, most int) []line {
 	return lines
 }
 
-func bannerText(r *tuning.Report) (severity tuning.Severity, text string) {
+func bannerText(r *diagnose.Report) (severity diagnose.Severity, text string) {
 	switch {
 	case len(r.Causes) > 0:
 		severity, text = r.Causes[0].Severity, r.Causes[0].Message
@@ -140,17 +140,17 @@ func bannerText(r *tuning.Report) (severity tuning.Severity, text string) {
 	case len(r.Alerts) > 0:
 		a := &r.Alerts[0]
 		return a.Severity, alertSubject(a).String() + ": " + after(a.Source, a.Message)
-	case r.At.IsZero() || slices.ContainsFunc(r.Sources, func(s tuning.Source) bool { return s.Pending }):
-		return tuning.Info, "Waiting for the first answer of " + pendingSources(r)
+	case r.At.IsZero() || slices.ContainsFunc(r.Sources, func(s diagnose.Source) bool { return s.Pending }):
+		return diagnose.Info, "Waiting for the first answer of " + pendingSources(r)
 	case len(r.Dependencies) == 0:
-		return tuning.Warning, "No source shows a guard, a breaker or a pool"
+		return diagnose.Warning, "No source shows a guard, a breaker or a pool"
 	case sourcesUp(r) < len(r.Sources):
-		return tuning.Info, "No alerts, but not every source answered its last read"
+		return diagnose.Info, "No alerts, but not every source answered its last read"
 	}
 	return "", "No alerts"
 }
 
-func pendingSources(r *tuning.Report) string {
+func pendingSources(r *diagnose.Report) string {
 	pending := 0
 	for _, s := range r.Sources {
 		if s.Pending {

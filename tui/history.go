@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/scrape"
-	"github.com/resiltop/resiltop/tuning"
 )
 
 // historyLength is how many snapshots the charts keep: under 6 MB at 2,000 rows.
@@ -32,7 +32,7 @@ type sample [numMeasures]float32
 type frame struct {
 	at time.Time
 	// index is shared between frames for as long as the rows stay the same.
-	index   map[tuning.Edge]int
+	index   map[diagnose.Edge]int
 	samples []sample
 }
 
@@ -42,11 +42,11 @@ type history []*frame
 
 // moment is what the screen shows at one time.
 type moment struct {
-	report  *tuning.Report
+	report  *diagnose.Report
 	history history
 }
 
-func (m moment) then(r *tuning.Report) moment {
+func (m moment) then(r *diagnose.Report) moment {
 	f := &frame{at: r.At, index: m.history.indexFor(r), samples: make([]sample, len(r.Dependencies))}
 	for i := range r.Dependencies {
 		d := &r.Dependencies[i]
@@ -56,18 +56,18 @@ func (m moment) then(r *tuning.Report) moment {
 	return moment{r, slices.Concat(kept, history{f})}
 }
 
-func (h history) indexFor(r *tuning.Report) map[tuning.Edge]int {
+func (h history) indexFor(r *diagnose.Report) map[diagnose.Edge]int {
 	if len(h) > 0 && h[len(h)-1].hasRowsOf(r) {
 		return h[len(h)-1].index
 	}
-	index := make(map[tuning.Edge]int, len(r.Dependencies))
+	index := make(map[diagnose.Edge]int, len(r.Dependencies))
 	for i := range r.Dependencies {
 		index[r.Dependencies[i].Edge] = i
 	}
 	return index
 }
 
-func (f *frame) hasRowsOf(r *tuning.Report) bool {
+func (f *frame) hasRowsOf(r *diagnose.Report) bool {
 	for i := range r.Dependencies {
 		if _, ok := f.index[r.Dependencies[i].Edge]; !ok {
 			return false
@@ -76,7 +76,7 @@ func (f *frame) hasRowsOf(r *tuning.Report) bool {
 	return len(f.samples) == len(r.Dependencies)
 }
 
-func sampleOf(f *tuning.Figures) sample {
+func sampleOf(f *diagnose.Figures) sample {
 	var s sample
 	for m, v := range liveMeasuresOf(f) {
 		s[m] = float32(v.Or(math.NaN()))
@@ -85,14 +85,14 @@ func sampleOf(f *tuning.Figures) sample {
 }
 
 // liveMeasuresOf leaves out old figures, which a chart would show as measured just now.
-func liveMeasuresOf(f *tuning.Figures) [numMeasures]scrape.Value {
+func liveMeasuresOf(f *diagnose.Figures) [numMeasures]scrape.Value {
 	if f.StaleSeconds.IsKnown() {
 		return [numMeasures]scrape.Value{}
 	}
 	return measuresOf(f)
 }
 
-func measuresOf(f *tuning.Figures) [numMeasures]scrape.Value {
+func measuresOf(f *diagnose.Figures) [numMeasures]scrape.Value {
 	values := [numMeasures]scrape.Value{
 		callRate: f.Rate, errorShare: f.ErrorShare, p99Seconds: f.P99Seconds,
 		inFlight: f.InFlight, amplification: f.Amplification,
@@ -106,7 +106,7 @@ func measuresOf(f *tuning.Figures) [numMeasures]scrape.Value {
 func (h history) last(n int) history { return h[max(len(h)-n, 0):] }
 
 // series gives the last n values, oldest first, with NaN where there is none.
-func (h history) series(e tuning.Edge, m measure, n int) []float64 {
+func (h history) series(e diagnose.Edge, m measure, n int) []float64 {
 	values := slices.Repeat([]float64{math.NaN()}, n)
 	h = h.last(n)
 	for i, f := range h {

@@ -7,6 +7,7 @@ import (
 	"charm.land/bubbles/v2/key"
 	tea "charm.land/bubbletea/v2"
 
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/tuning"
 )
 
@@ -53,7 +54,7 @@ type model struct {
 func newModel(look Look) *model {
 	m := &model{look: look, theme: newTheme(look)}
 	m.tabs = []view{new(overview), new(treeView), new(alertsView), new(timelineView), new(sourcesView)}
-	m.board.show(moment{report: new(tuning.Report)})
+	m.board.show(moment{report: new(diagnose.Report)})
 	return m
 }
 
@@ -122,7 +123,7 @@ func (m *model) dialog() dialog {
 }
 
 // selection is the row that the view shows as selected, if any.
-func (m *model) selection() *tuning.Dependency {
+func (m *model) selection() *diagnose.Dependency {
 	switch v := m.view().(type) {
 	case *overview, *treeView:
 		return m.board.current()

@@ -6,17 +6,17 @@ import (
 	"math"
 	"slices"
 
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/internal/show"
-	"github.com/resiltop/resiltop/tuning"
 )
 
 // override is one overridden setting, on so many instances of an edge.
 type override struct {
-	tuning.Setting
+	diagnose.Setting
 	instances int
 }
 
-func overridesOf(d *tuning.Dependency) []override {
+func overridesOf(d *diagnose.Dependency) []override {
 	var found []override
 	for i := range d.PerInstance {
 		for _, s := range d.PerInstance[i].Settings {
@@ -34,7 +34,7 @@ func overridesOf(d *tuning.Dependency) []override {
 }
 
 // describeOverride says what an override replaced and how long it lasts.
-func describeOverride(s tuning.Setting) string {
+func describeOverride(s diagnose.Setting) string {
 	lasts := "until reset"
 	if left, ok := s.SecondsLeft.Get(); ok {
 		lasts = show.Age(seconds(left)) + " left"
@@ -50,7 +50,7 @@ func (o override) describe(instances int) string {
 	return text + ")"
 }
 
-func describeLost(s tuning.Setting) string {
+func describeLost(s diagnose.Setting) string {
 	return s.Name + "=" + s.Value + " was lost in a restart"
 }
 

@@ -6,7 +6,7 @@ import (
 	"charm.land/bubbles/v2/key"
 	tea "charm.land/bubbletea/v2"
 
-	"github.com/resiltop/resiltop/tuning"
+	"github.com/resiltop/resiltop/diagnose"
 )
 
 var edgeColumns = []column{
@@ -98,7 +98,7 @@ func drawEdges(b *board, c *cursor, columns []column, rows []row, width int) []l
 	lines := drawTable("CALLER → DEPENDENCY", columns, rows, width-3)
 	lines[0] = join(blank(3), lines[0])
 	for i, r := range rows {
-		var severity tuning.Severity
+		var severity diagnose.Severity
 		if d := b.byEdge[r.edge]; d != nil {
 			severity = d.Severity
 		}

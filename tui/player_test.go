@@ -12,8 +12,8 @@ import (
 
 	tea "charm.land/bubbletea/v2"
 
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/scrape"
-	"github.com/resiltop/resiltop/tuning"
 )
 
 type listFeed []*scrape.Snapshot
@@ -47,12 +47,12 @@ func outage() listFeed {
 }
 
 func TestEveryWayThroughARecordingGivesTheLiveReports(t *testing.T) {
-	var live []*tuning.Report
-	analyzer := tuning.NewAnalyzer()
+	var live []*diagnose.Report
+	analyzer := diagnose.NewAnalyzer()
 	for _, snapshot := range outage() {
 		live = append(live, analyzer.Observe(snapshot))
 	}
-	firstAlert := slices.IndexFunc(live, func(r *tuning.Report) bool { return len(r.Alerts) > 0 })
+	firstAlert := slices.IndexFunc(live, func(r *diagnose.Report) bool { return len(r.Alerts) > 0 })
 
 	synctest.Test(t, func(t *testing.T) {
 		d, err := newDeck(t.Context(), func() (scrape.Feed, error) { return new(outage()), nil })

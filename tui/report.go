@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/internal/show"
-	"github.com/resiltop/resiltop/tuning"
 )
 
 // plainGlyphs keeps a report to ASCII, apart from the names in it.
@@ -22,7 +22,7 @@ var reportColumns = []column{
 }
 
 // WriteReport writes a report as plain text, with nothing cut short.
-func WriteReport(w io.Writer, r *tuning.Report) error {
+func WriteReport(w io.Writer, r *diagnose.Report) error {
 	var b strings.Builder
 	fmt.Fprintf(&b, "%s open, %s, %d of %s up\n", show.Count(r.OpenBreakers, "breaker"), show.Count(len(r.Alerts), "alert"),
 		sourcesUp(r), show.Count(len(r.Sources), "source"))
@@ -38,9 +38,9 @@ func WriteReport(w io.Writer, r *tuning.Report) error {
 	return err
 }
 
-func findingLines(r *tuning.Report) []string {
+func findingLines(r *diagnose.Report) []string {
 	var lines []string
-	for _, f := range groupFindings(r, func(*tuning.Alert) bool { return true }) {
+	for _, f := range groupFindings(r, func(*diagnose.Alert) bool { return true }) {
 		if f.cause != nil {
 			lines = append(lines, "Likely cause: "+f.cause.Message)
 			continue
@@ -61,14 +61,14 @@ func findingLines(r *tuning.Report) []string {
 	return lines
 }
 
-func subjectText(e tuning.Edge, source string) string {
+func subjectText(e diagnose.Edge, source string) string {
 	if e.Dependency == "" {
 		return strings.TrimSpace(e.Caller + " " + source)
 	}
 	return e.String()
 }
 
-func tableLines(r *tuning.Report) []string {
+func tableLines(r *diagnose.Report) []string {
 	if len(r.Dependencies) == 0 {
 		return nil
 	}
@@ -88,7 +88,7 @@ func tableLines(r *tuning.Report) []string {
 	return lines
 }
 
-func serviceLines(r *tuning.Report) []string {
+func serviceLines(r *diagnose.Report) []string {
 	var lines []string
 	for _, s := range r.Services {
 		if s.ErrorShare.IsKnown() {
@@ -100,7 +100,7 @@ func serviceLines(r *tuning.Report) []string {
 }
 
 // adviceLines gives each row's notes. Rows that have the same share them.
-func adviceLines(r *tuning.Report) []string {
+func adviceLines(r *diagnose.Report) []string {
 	type block struct{ edges, notes []string }
 	var blocks []*block
 	byNotes := map[string]*block{}
@@ -130,7 +130,7 @@ func adviceLines(r *tuning.Report) []string {
 	return lines
 }
 
-func notesOn(d *tuning.Dependency) []string {
+func notesOn(d *diagnose.Dependency) []string {
 	var notes []string
 	for _, o := range overridesOf(d) {
 		notes = append(notes, "override "+o.describe(d.Instances))
@@ -145,10 +145,10 @@ func notesOn(d *tuning.Dependency) []string {
 }
 
 // sourceLines leaves out problems that an alert has already given.
-func sourceLines(r *tuning.Report) []string {
+func sourceLines(r *diagnose.Report) []string {
 	alerted := map[string]bool{}
 	for _, a := range r.Alerts {
-		alerted[a.Source] = alerted[a.Source] || a.Kind == tuning.SourceDown
+		alerted[a.Source] = alerted[a.Source] || a.Kind == diagnose.SourceDown
 	}
 	var lines []string
 	for _, s := range r.Sources {
@@ -165,7 +165,7 @@ func sourceLines(r *tuning.Report) []string {
 }
 
 // WriteEvents writes entries of the timeline as plain text, one a line.
-func WriteEvents(w io.Writer, events []tuning.Event) error {
+func WriteEvents(w io.Writer, events []diagnose.Event) error {
 	for _, e := range events {
 		text := fmt.Sprintf("%s  %-7s  %s: %s", e.At.UTC().Format("2006-01-02 15:04:05Z"), e.Kind, subjectText(e.Edge, e.Source), eventText(&e, true))
 		if _, err := fmt.Fprintln(w, show.Text(text)); err != nil {

@@ -12,6 +12,7 @@ import (
 
 	tea "charm.land/bubbletea/v2"
 
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/scrape"
 	"github.com/resiltop/resiltop/tuning"
 )
@@ -102,7 +103,7 @@ func (s *session) run() error {
 
 // watch analyses snapshots off the screen's goroutine, so that keys never wait for it.
 func (s *session) watch(ctx context.Context, feed scrape.Feed, story Story) error {
-	analyzer := tuning.NewAnalyzer()
+	analyzer := diagnose.NewAnalyzer()
 	var now moment
 	for ctx.Err() == nil {
 		snapshot, err := feed.Next(ctx)

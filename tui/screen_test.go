@@ -11,8 +11,9 @@ import (
 	"github.com/charmbracelet/x/ansi"
 	"pgregory.net/rapid"
 
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/scrape"
-	"github.com/resiltop/resiltop/tuning"
+	"github.com/resiltop/resiltop/tuning/sizing"
 )
 
 func TestEverythingAboutARowFitsAt80By24(t *testing.T) {
@@ -29,8 +30,8 @@ func TestEverythingAboutARowFitsAt80By24(t *testing.T) {
 
 func TestSymptomsAreGroupedUnderTheirCause(t *testing.T) {
 	r := incident()
-	r.Causes = append(r.Causes, tuning.Cause{Edge: edge("gateway", "popular"), Subject: "popular", Message: "popular is failing"})
-	r.Alerts = append(r.Alerts, tuning.Alert{Severity: tuning.Critical, Edge: edge("gateway", "popular"), Cause: "popular", Message: "fallbacks hide it"})
+	r.Causes = append(r.Causes, diagnose.Cause{Edge: edge("gateway", "popular"), Subject: "popular", Message: "popular is failing"})
+	r.Alerts = append(r.Alerts, diagnose.Alert{Severity: diagnose.Critical, Edge: edge("gateway", "popular"), Cause: "popular", Message: "fallbacks hide it"})
 	s := newScreen(t, 120, 40, r)
 	inOrder := []string{"credit is slow", "breaker is open", "pool rejects 80/s", "popular is failing", "fallbacks hide it", "connection refused"}
 	s.shows("(+1 more cause)").shows(inOrder...)
@@ -78,14 +79,14 @@ func TestASizeFromBeforeTheTroubleSaysSo(t *testing.T) {
 func TestWithoutACauseTheWorstRowIsSelected(t *testing.T) {
 	a, b := healthy("a", "x"), healthy("b", "x")
 	s := newScreen(t, 80, 24, reportOf(a, b)).shows("▌ a → x")
-	b.Severity = tuning.Warning
+	b.Severity = diagnose.Warning
 	s.send(reportOf(b, a))
 	s.shows("▌▲ b → x")
 }
 
 func TestTreeShowsDepthPathAndBudget(t *testing.T) {
 	r := incident()
-	r.Chain = append(r.Chain[:3], tuning.Hop{Edge: edge("gateway", "popular"), Depth: 1, Repeat: true})
+	r.Chain = append(r.Chain[:3], diagnose.Hop{Edge: edge("gateway", "popular"), Depth: 1, Repeat: true})
 	s := newScreen(t, 100, 24, r).keys("tab")
 	s.shows("gateway → orders", "├ orders → risk", "│ └ risk → credit ← cause", "~8.7× 1.5s", "└ gateway → popular (see above)")
 	s.keys("/").typeText("credit").shows("gateway → orders", "└ orders → risk", "└ risk → credit").hides("popular")
@@ -98,7 +99,7 @@ func TestSelectionStaysOnItsRowWhenRowsMove(t *testing.T) {
 	s := newScreen(t, 80, 24, reportOf(a, b, c)).keys("down")
 	s.shows("▌ b → x")
 	moved := reportOf(c, a, b)
-	moved.Causes = []tuning.Cause{{Edge: c.Edge, Message: "x is slow"}}
+	moved.Causes = []diagnose.Cause{{Edge: c.Edge, Message: "x is slow"}}
 	s.send(moved)
 	s.shows("c → x", "a → x", "▌ b → x")
 	s.keys("s").shows("by name", "a → x", "▌ b → x", "c → x")
@@ -128,8 +129,8 @@ func TestPauseHoldsTheScreenAndLosesNoHistory(t *testing.T) {
 
 func TestWhatIsNotKnownIsNotShownAsANumber(t *testing.T) {
 	blank, unlimited, bound := healthy("a", "blank"), healthy("a", "free"), healthy("a", "bound")
-	blank.Figures, blank.Sizing = tuning.Figures{}, nil
-	unlimited.Bulkhead = &tuning.Bulkhead{Unlimited: true, InUse: known(7)}
+	blank.Figures, blank.Sizing = diagnose.Figures{}, nil
+	unlimited.Bulkhead = &diagnose.Bulkhead{Unlimited: true, InUse: known(7)}
 	bound.AmplificationAtLeast, bound.P99AtLeast, bound.P99Seconds = true, true, known(10.9)
 	s := newScreen(t, 90, 24, reportOf(blank, unlimited, bound))
 	s.shows("a → blank - - - - - - - a → free", "141ms ▃ 7/unlimited", "a → bound", "≥10s", "≥1.0×")
@@ -138,7 +139,7 @@ func TestWhatIsNotKnownIsNotShownAsANumber(t *testing.T) {
 
 func TestOneOpenBreakerInTwelveShows(t *testing.T) {
 	d := healthy("orders", "risk")
-	d.Instances, d.Breaker = 12, &tuning.Breaker{State: scrape.Opened, OpenInstances: 1, Seconds: known(9)}
+	d.Instances, d.Breaker = 12, &diagnose.Breaker{State: scrape.Opened, OpenInstances: 1, Seconds: known(9)}
 	for _, width := range []int{40, 80, 250} {
 		newScreen(t, width, 24, reportOf(d)).shows("1 of 12 open 9s")
 	}
@@ -161,7 +162,7 @@ func TestOldFiguresShowTheirAgeAndLeaveAGapInCharts(t *testing.T) {
 func TestAnEmptyScreenSaysWhy(t *testing.T) {
 	s := newScreen(t, 80, 24)
 	s.shows("Waiting for the first answer")
-	s.send(&tuning.Report{At: noon, Sources: []tuning.Source{
+	s.send(&diagnose.Report{At: noon, Sources: []diagnose.Source{
 		{Source: "a:1", Up: true, Notes: []string{"skipped line 7"}},
 		{Source: "b:1", Problem: "answered with HTML"},
 		{Source: "c:1", Pending: true},
@@ -171,15 +172,15 @@ func TestAnEmptyScreenSaysWhy(t *testing.T) {
 
 func TestOverridesAndChartMarks(t *testing.T) {
 	d := healthy("orders", "risk")
-	d.PerInstance[0].Settings[1] = tuning.Setting{Name: "bulkhead.size", Value: "60", Overridden: true, Configured: "8", SecondsLeft: known(540)}
+	d.PerInstance[0].Settings[1] = diagnose.Setting{Name: "bulkhead.size", Value: "60", Overridden: true, Configured: "8", SecondsLeft: known(540)}
 	s := newScreen(t, 80, 24)
 	for i := range 10 {
 		r := reportOf(d)
 		r.At = noon.Add(time.Duration(i) * time.Second)
-		r.Events = []tuning.Event{
-			{At: noon.Add(5 * time.Second), Kind: tuning.TuningEvent, Edge: d.Edge},
-			{At: noon.Add(6 * time.Second), Kind: tuning.TuningEvent, Edge: edge("other", "edge")},
-			{At: noon.Add(7 * time.Second), Kind: tuning.RestartEvent, Source: "orders:9100"},
+		r.Events = []diagnose.Event{
+			{At: noon.Add(5 * time.Second), Kind: diagnose.TuningEvent, Edge: d.Edge},
+			{At: noon.Add(6 * time.Second), Kind: diagnose.TuningEvent, Edge: edge("other", "edge")},
+			{At: noon.Add(7 * time.Second), Kind: diagnose.RestartEvent, Source: "orders:9100"},
 		}
 		s.send(r)
 	}
@@ -188,7 +189,7 @@ func TestOverridesAndChartMarks(t *testing.T) {
 
 func TestAnOverrideLostInARestartIsPointedOut(t *testing.T) {
 	d := healthy("orders", "risk")
-	d.LostOverrides = []tuning.Setting{{Name: "bulkhead.size", Value: "106"}}
+	d.LostOverrides = []diagnose.Setting{{Name: "bulkhead.size", Value: "106"}}
 	newScreen(t, 80, 24, reportOf(d)).shows("1 override lost", "◆lost", "bulkhead.size=106 was lost in a restart")
 }
 
@@ -212,26 +213,26 @@ func TestWideCharactersLineUp(t *testing.T) {
 }
 
 // hostile has a control character in every text that a source can set.
-func hostile() *tuning.Report {
+func hostile() *diagnose.Report {
 	const bad = "a\x1b]0;title\a\u009b2J\r\n\t\u202e支\xff"
 	d := healthy(bad, bad)
 	d.Breaker.State = bad
-	d.Sizing.Notes, d.Advice = []string{bad}, []tuning.Advice{{Message: bad}}
-	d.PerInstance[0].Settings = []tuning.Setting{{Name: bad, Value: bad}, {Name: bad, Value: bad, Overridden: true, Configured: bad}}
+	d.Sizing.Notes, d.Advice = []string{bad}, []sizing.Advice{{Message: bad}}
+	d.PerInstance[0].Settings = []diagnose.Setting{{Name: bad, Value: bad}, {Name: bad, Value: bad, Overridden: true, Configured: bad}}
 	r := incident()
-	r.Dependencies = append([]tuning.Dependency{d}, r.Dependencies...)
-	r.Chain = append(r.Chain, tuning.Hop{Edge: d.Edge, Depth: 1})
-	r.Sources = append(r.Sources, tuning.Source{Source: bad, Problem: bad, Notes: []string{bad}})
+	r.Dependencies = append([]diagnose.Dependency{d}, r.Dependencies...)
+	r.Chain = append(r.Chain, diagnose.Hop{Edge: d.Edge, Depth: 1})
+	r.Sources = append(r.Sources, diagnose.Source{Source: bad, Problem: bad, Notes: []string{bad}})
 	r.Causes[0].Edge, r.Causes[0].Message = d.Edge, strings.Repeat(bad, 20)
-	r.Alerts = append(r.Alerts, tuning.Alert{Kind: bad, Edge: d.Edge, Message: strings.Repeat(bad+" ", 20), Action: bad, Cause: "credit"})
-	r.Events = append(r.Events, tuning.Event{At: noon, Kind: bad, Edge: d.Edge, Message: bad})
+	r.Alerts = append(r.Alerts, diagnose.Alert{Kind: bad, Edge: d.Edge, Message: strings.Repeat(bad+" ", 20), Action: bad, Cause: "credit"})
+	r.Events = append(r.Events, diagnose.Event{At: noon, Kind: bad, Edge: d.Edge, Message: bad})
 	return r
 }
 
 func isUnsafe(r rune) bool { return r != '\n' && unicode.IsControl(r) || r == '\u202e' }
 
 func TestAnyKeysAtAnySizeStayWithinTheScreen(t *testing.T) {
-	reports := []*tuning.Report{incident(), hostile(), fleet(80), {At: noon}}
+	reports := []*diagnose.Report{incident(), hostile(), fleet(80), {At: noon}}
 	keys := strings.Fields("tab tab tab enter enter esc down up end home pgdown pgup ? / s c p a x")
 	rapid.Check(t, func(rt *rapid.T) {
 		s := newScreen(t, 80, 24)

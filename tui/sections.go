@@ -5,20 +5,21 @@ import (
 	"math"
 	"slices"
 
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/internal/show"
 	"github.com/resiltop/resiltop/scrape"
-	"github.com/resiltop/resiltop/tuning"
+	"github.com/resiltop/resiltop/tuning/sizing"
 )
 
-func sizingOf(d *tuning.Dependency) *tuning.Sizing {
+func sizingOf(d *diagnose.Dependency) *sizing.Sizes {
 	if d.Sizing == nil {
-		return &tuning.Sizing{Notes: []string{"These sources give too little to size a pool from."}}
+		return &sizing.Sizes{Notes: []string{"These sources give too little to size a pool from."}}
 	}
 	return d.Sizing
 }
 
 // drawSizing gives the three sizes, the arithmetic behind them, and any advice.
-func drawSizing(d *tuning.Dependency, width int) []line {
+func drawSizing(d *diagnose.Dependency, width int) []line {
 	s := sizingOf(d)
 	labelled := func(label string, value line) line { return join(muted.text(label+" "), value) }
 	figures := []line{
@@ -41,7 +42,7 @@ func drawSizing(d *tuning.Dependency, width int) []line {
 }
 
 // currentSize is the pool size of one instance, or the range where they differ.
-func currentSize(d *tuning.Dependency) line {
+func currentSize(d *diagnose.Dependency) line {
 	var sizes []float64
 	for i := range d.PerInstance {
 		if b := d.PerInstance[i].Bulkhead; b != nil && b.Size.IsKnown() {
@@ -72,7 +73,7 @@ func outcomeTone(o scrape.Outcome) tone {
 }
 
 // drawOutcomes shows how calls end, and what is still in flight.
-func drawOutcomes(d *tuning.Dependency, width int) []line {
+func drawOutcomes(d *diagnose.Dependency, width int) []line {
 	total := 0.0
 	for _, rate := range d.Outcomes {
 		total += rate
@@ -103,7 +104,7 @@ func drawOutcomes(d *tuning.Dependency, width int) []line {
 	return append(lines, flow(callFacts(d), 3, width)...)
 }
 
-func callFacts(d *tuning.Dependency) []line {
+func callFacts(d *diagnose.Dependency) []line {
 	facts := []line{join(muted.text("mean "), latency(d.MeanSeconds)), join(muted.text("in flight "), number(d.InFlight))}
 	if d.OldestCallSeconds.Or(0) > 0 {
 		facts = append(facts, join(muted.text("oldest "), latency(d.OldestCallSeconds)))
@@ -119,7 +120,7 @@ func callFacts(d *tuning.Dependency) []line {
 
 // drawSettings lists the settings in force, overrides first. A value that only
 // some instances have says how many.
-func drawSettings(d *tuning.Dependency, a area) []line {
+func drawSettings(d *diagnose.Dependency, a area) []line {
 	type value struct{ name, text string }
 	var values []value
 	counts := map[value]int{}

@@ -1,8 +1,8 @@
 package tui
 
 import (
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/internal/show"
-	"github.com/resiltop/resiltop/tuning"
 )
 
 // servicesWidth is that of the panel beside the alerts.
@@ -11,7 +11,7 @@ const servicesWidth = 40
 // drawServices shows what each service answers its own callers, failing ones
 // first. Beside a row's errors, that tells what a fallback hides.
 func drawServices(b *board, a area) []line {
-	var services []*tuning.Service
+	var services []*diagnose.Service
 	for _, failing := range []bool{true, false} {
 		for i := range b.report.Services {
 			if s := &b.report.Services[i]; failing == (errorTone(s.ErrorShare.Or(0)) != muted) && b.matches(s.Name) {

@@ -6,8 +6,8 @@ import (
 	"charm.land/bubbles/v2/key"
 	tea "charm.land/bubbletea/v2"
 
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/internal/show"
-	"github.com/resiltop/resiltop/tuning"
 )
 
 // sourcesView says how reading each source goes, those in trouble first.
@@ -20,7 +20,7 @@ func (*sourcesView) keys() []key.Binding { return []key.Binding{keyFilter} }
 func (v *sourcesView) press(k tea.KeyPressMsg, _ *board) { v.scroller.press(k) }
 
 func (v *sourcesView) draw(b *board, a area) []line {
-	var down, up []*tuning.Source
+	var down, up []*diagnose.Source
 	for i := range b.report.Sources {
 		switch s := &b.report.Sources[i]; {
 		case !b.matches(s.Source, s.Problem):
@@ -42,7 +42,7 @@ func (v *sourcesView) draw(b *board, a area) []line {
 	return a.panel(heading.text(v.name()), note, lines)
 }
 
-func drawSource(s *tuning.Source, width int) []line {
+func drawSource(s *diagnose.Source, width int) []line {
 	state, read := critical.text(" ✗ down "), "never read"
 	if age, ok := s.AgeSeconds.Get(); ok {
 		read = "read " + show.Age(seconds(age)) + " ago"

@@ -6,7 +6,7 @@ import (
 
 	"charm.land/bubbles/v2/key"
 
-	"github.com/resiltop/resiltop/tuning"
+	"github.com/resiltop/resiltop/diagnose"
 )
 
 // Story is a demonstration that runs beside the dashboard. Its methods must be
@@ -19,7 +19,7 @@ type Story interface {
 	// Play goes to a scene, from 0.
 	Play(scene int)
 	// Observe is given every report, in order.
-	Observe(*tuning.Report)
+	Observe(*diagnose.Report)
 }
 
 func sceneKeys(s Story) []key.Binding {

@@ -7,8 +7,8 @@ import (
 	"io"
 	"time"
 
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/scrape"
-	"github.com/resiltop/resiltop/tuning"
 )
 
 // keptRows bounds the moments that a tape keeps: over half an hour of a small
@@ -21,7 +21,7 @@ const keptRows = 30_000
 type tape struct {
 	open     func() (scrape.Feed, error)
 	feed     scrape.Feed
-	analyzer *tuning.Analyzer
+	analyzer *diagnose.Analyzer
 	unread   *scrape.Snapshot // nil at the end
 	// damage is why the recording could not be read to its end.
 	damage error
@@ -42,7 +42,7 @@ func (t *tape) rewind(ctx context.Context, at time.Time) error {
 	if err != nil {
 		return err
 	}
-	*t = tape{open: t.open, budget: t.budget, feed: feed, analyzer: tuning.NewAnalyzer(), index: -1}
+	*t = tape{open: t.open, budget: t.budget, feed: feed, analyzer: diagnose.NewAnalyzer(), index: -1}
 	if t.readAhead(ctx); t.unread == nil {
 		return cmp.Or(t.damage, errors.New("the recording holds no snapshot"))
 	}
@@ -105,7 +105,7 @@ func (t *tape) nextAt() (at time.Time, ok bool) {
 func (t *tape) raisedAlert() bool {
 	events := t.now().report.Events
 	for i := len(events) - 1; i >= 0 && !events[i].At.Before(t.at()); i-- {
-		if events[i].Kind == tuning.AlertEvent {
+		if events[i].Kind == diagnose.AlertEvent {
 			return true
 		}
 	}

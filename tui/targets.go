@@ -7,8 +7,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/resil/resiladmin"
-	"github.com/resiltop/resiltop/tuning"
 )
 
 // adminRequests is how many instances are asked at once.
@@ -22,7 +22,7 @@ type target struct {
 }
 
 // targetsOf gives only addresses that the report's own sources were read from.
-func targetsOf(r *tuning.Report, d *tuning.Dependency) []target {
+func targetsOf(r *diagnose.Report, d *diagnose.Dependency) []target {
 	urls := map[string]string{}
 	for _, s := range r.Sources {
 		urls[s.Source] = s.URL

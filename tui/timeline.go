@@ -7,7 +7,7 @@ import (
 	"charm.land/bubbles/v2/key"
 	tea "charm.land/bubbletea/v2"
 
-	"github.com/resiltop/resiltop/tuning"
+	"github.com/resiltop/resiltop/diagnose"
 )
 
 // timelineView lists state changes, alerts, restarts and tuning, newest first.
@@ -31,8 +31,8 @@ func (v *timelineView) draw(b *board, a area) []line {
 }
 
 // events gives those that pass the filter, newest first.
-func (b *board) events() []*tuning.Event {
-	var events []*tuning.Event
+func (b *board) events() []*diagnose.Event {
+	var events []*diagnose.Event
 	for i := range b.report.Events {
 		if e := &b.report.Events[i]; b.matches(e.Caller, e.Dependency, e.Source, string(e.Kind), e.Message) {
 			events = append(events, e)
@@ -49,12 +49,12 @@ func (b *board) noEvents(width int) []line {
 	return muted.hang(blank(1), "Nothing yet. Breaker changes, alerts, restarts and tuning appear here.", width)
 }
 
-var eventTones = map[tuning.EventKind]tone{
-	tuning.BreakerEvent: warning, tuning.AlertEvent: critical, tuning.ClearEvent: good,
-	tuning.RestartEvent: warning, tuning.TuningEvent: tuned,
+var eventTones = map[diagnose.EventKind]tone{
+	diagnose.BreakerEvent: warning, diagnose.AlertEvent: critical, diagnose.ClearEvent: good,
+	diagnose.RestartEvent: warning, diagnose.TuningEvent: tuned,
 }
 
-func eventHead(e *tuning.Event) line {
+func eventHead(e *diagnose.Event) line {
 	subject := spaced(1, strong.text(e.Caller), strong.text(e.Source))
 	if e.Dependency != "" {
 		subject = edgeName(e.Edge)
@@ -64,14 +64,14 @@ func eventHead(e *tuning.Event) line {
 }
 
 // eventText names the instance after the message, if asked and the event is about one.
-func eventText(e *tuning.Event, withInstance bool) string {
+func eventText(e *diagnose.Event, withInstance bool) string {
 	if withInstance && e.Dependency != "" && e.Source != "" {
 		return e.Message + " [" + e.Source + "]"
 	}
 	return e.Message
 }
 
-func (b *board) drawEvent(e *tuning.Event, width int) []line {
+func (b *board) drawEvent(e *diagnose.Event, width int) []line {
 	d := b.byEdge[e.Edge]
 	head, text := eventHead(e), eventText(e, d == nil || len(d.PerInstance) > 1)
 	if whole := join(head, plain.text(text)); whole.width() <= width {

@@ -6,7 +6,7 @@ import (
 	"charm.land/bubbles/v2/key"
 	tea "charm.land/bubbletea/v2"
 
-	"github.com/resiltop/resiltop/tuning"
+	"github.com/resiltop/resiltop/diagnose"
 )
 
 var treeColumns = []column{
@@ -39,8 +39,8 @@ func (v *treeView) press(k tea.KeyPressMsg, b *board) {
 
 // hops gives those that match the filter or lead to one that does, and puts
 // the cursor on the selected edge.
-func (v *treeView) hops(b *board) []*tuning.Hop {
-	var hops []*tuning.Hop
+func (v *treeView) hops(b *board) []*diagnose.Hop {
+	var hops []*diagnose.Hop
 	keptDepth := 0
 	for i := len(b.report.Chain) - 1; i >= 0; i-- {
 		if h := &b.report.Chain[i]; h.Depth < keptDepth || b.matchesEdge(h.Edge) {
@@ -48,7 +48,7 @@ func (v *treeView) hops(b *board) []*tuning.Hop {
 		}
 	}
 	slices.Reverse(hops)
-	if v.cursor.at = max(slices.IndexFunc(hops, func(h *tuning.Hop) bool { return h.Edge == b.selected }), 0); len(hops) > 0 {
+	if v.cursor.at = max(slices.IndexFunc(hops, func(h *diagnose.Hop) bool { return h.Edge == b.selected }), 0); len(hops) > 0 {
 		b.selected = hops[v.cursor.at].Edge
 	}
 	return hops
@@ -74,13 +74,13 @@ func (v *treeView) draw(b *board, a area) []line {
 	return append(table.panel(heading.text(v.name()), note, lines), drawPreview(b, a.withHeight(preview))...)
 }
 
-func hopRow(b *board, h *tuning.Hop, guide string) row {
-	r := row{Figures: &tuning.Figures{}, edge: h.Edge}
+func hopRow(b *board, h *diagnose.Hop, guide string) row {
+	r := row{Figures: &diagnose.Figures{}, edge: h.Edge}
 	if d := b.byEdge[h.Edge]; d != nil {
 		r = edgeRow(d, b.history)
 	}
 	var tag line
-	if slices.ContainsFunc(b.report.Causes, func(c tuning.Cause) bool { return c.Edge == h.Edge }) {
+	if slices.ContainsFunc(b.report.Causes, func(c diagnose.Cause) bool { return c.Edge == h.Edge }) {
 		tag = critical.text(" ← cause")
 	} else if h.Repeat {
 		tag = muted.text(" (see above)")
@@ -94,7 +94,7 @@ func hopRow(b *board, h *tuning.Hop, guide string) row {
 }
 
 // treeGuides draws the branches in front of hops[first:end].
-func treeGuides(hops []*tuning.Hop, first, end int) []string {
+func treeGuides(hops []*diagnose.Hop, first, end int) []string {
 	guides := make([]string, end-first)
 	// continues[d] says that a later hop at depth d hangs from the same branch.
 	var continues []bool

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/internal/show"
 	"github.com/resiltop/resiltop/littlelaw"
 	"github.com/resiltop/resiltop/resil/resiladmin"
@@ -20,7 +21,7 @@ const undoDepth = 32
 
 // proposal is a change that waits for a yes.
 type proposal struct {
-	edge           tuning.Edge
+	edge           diagnose.Edge
 	targets        []target
 	setting, value string
 	// reset takes the setting back to its configured value.
@@ -51,7 +52,7 @@ type tuner struct {
 }
 
 // offerSize asks whether to apply the suggested pool size.
-func (t *tuner) offerSize(r *tuning.Report, d *tuning.Dependency) {
+func (t *tuner) offerSize(r *diagnose.Report, d *diagnose.Dependency) {
 	s := sizingOf(d)
 	size := int(s.Suggested.Or(s.Minimum.Or(0)))
 	if size == 0 || s.Baseline {
@@ -69,7 +70,7 @@ func (t *tuner) offerSize(r *tuning.Report, d *tuning.Dependency) {
 	})
 }
 
-func (t *tuner) edit(r *tuning.Report, d *tuning.Dependency) {
+func (t *tuner) edit(r *diagnose.Report, d *diagnose.Dependency) {
 	t.read(r, d, func(targets []target) dialog { return newEditor(t, d.Edge, targets) })
 }
 
@@ -83,7 +84,7 @@ func (t *tuner) offerUndo() {
 
 // read asks every instance for its settings, which also gives the versions
 // that keep this operator from overwriting another.
-func (t *tuner) read(r *tuning.Report, d *tuning.Dependency, next func([]target) dialog) {
+func (t *tuner) read(r *diagnose.Report, d *diagnose.Dependency, next func([]target) dialog) {
 	targets := targetsOf(r, d)
 	wait := &message{title: "Reading the settings of " + d.String() + "…"}
 	t.dialog = wait
@@ -106,7 +107,7 @@ func (t *tuner) read(r *tuning.Report, d *tuning.Dependency, next func([]target)
 
 // state makes sure that the endpoint's guard is the row's: one page may hold
 // the metrics of several callers.
-func (t *tuner) state(ctx context.Context, url string, e tuning.Edge) (*resiladmin.State, error) {
+func (t *tuner) state(ctx context.Context, url string, e diagnose.Edge) (*resiladmin.State, error) {
 	state, err := t.client.State(ctx, url, e.Dependency)
 	if err == nil && cmp.Or(t.aliases[state.Caller], state.Caller) != e.Caller {
 		return nil, fmt.Errorf("the admin endpoint there is that of %s, not of %s", state.Caller, e.Caller)

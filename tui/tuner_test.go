@@ -9,9 +9,11 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/resil"
 	"github.com/resiltop/resiltop/resil/resiladmin"
 	"github.com/resiltop/resiltop/tuning"
+	"github.com/resiltop/resiltop/tuning/sizing"
 )
 
 const testToken = "a-token-for-tests"
@@ -55,20 +57,20 @@ func (s *service) hasSize(t *testing.T, want int) {
 	}
 }
 
-func reportOn(services ...*service) *tuning.Report {
+func reportOn(services ...*service) *diagnose.Report {
 	d := healthy("orders", "risk")
 	r, instance := reportOf(), d.PerInstance[0]
 	d.PerInstance, d.Instances = nil, len(services)
 	for _, s := range services {
 		instance.Source = s.url
 		d.PerInstance = append(d.PerInstance, instance)
-		r.Sources = append(r.Sources, tuning.Source{Source: s.url, URL: s.url, Up: true})
+		r.Sources = append(r.Sources, diagnose.Source{Source: s.url, URL: s.url, Up: true})
 	}
-	r.Dependencies = []tuning.Dependency{d}
+	r.Dependencies = []diagnose.Dependency{d}
 	return r
 }
 
-func tuningScreen(t *testing.T, r *tuning.Report) *screen {
+func tuningScreen(t *testing.T, r *diagnose.Report) *screen {
 	client, err := tuning.NewClient(tuning.ClientConfig{Token: testToken})
 	if err != nil {
 		t.Fatal(err)
@@ -157,14 +159,14 @@ func TestAWrongTokenIsSaidAndNeverShown(t *testing.T) {
 
 func TestNoRequestIsMadeWhenTuningCannotBeRight(t *testing.T) {
 	one := newService(t, testToken)
-	for why, change := range map[string]func(*tuning.Report){
-		"risk has turned slow": func(r *tuning.Report) {
-			r.Dependencies[0].Sizing = &tuning.Sizing{Notes: []string{"risk has turned slow"}}
+	for why, change := range map[string]func(*diagnose.Report){
+		"risk has turned slow": func(r *diagnose.Report) {
+			r.Dependencies[0].Sizing = &sizing.Sizes{Notes: []string{"risk has turned slow"}}
 		},
-		"No size to suggest":     func(r *tuning.Report) { r.Dependencies[0].Sizing.Baseline = true },
-		"does not read this":     func(r *tuning.Report) { r.Sources[0].URL = "" },
-		"only guards of the res": func(r *tuning.Report) { r.Dependencies[0].PerInstance[0].Settings = nil },
-		"the source is down":     func(r *tuning.Report) { r.Dependencies[0].PerInstance[0].StaleSeconds = known(9) },
+		"No size to suggest":     func(r *diagnose.Report) { r.Dependencies[0].Sizing.Baseline = true },
+		"does not read this":     func(r *diagnose.Report) { r.Sources[0].URL = "" },
+		"only guards of the res": func(r *diagnose.Report) { r.Dependencies[0].PerInstance[0].Settings = nil },
+		"the source is down":     func(r *diagnose.Report) { r.Dependencies[0].PerInstance[0].StaleSeconds = known(9) },
 	} {
 		r := reportOn(one)
 		change(r)

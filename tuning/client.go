@@ -1,3 +1,4 @@
+// Package tuning changes the settings of a running service, through its admin endpoint.
 package tuning
 
 import (

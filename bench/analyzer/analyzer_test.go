@@ -11,9 +11,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/resil"
 	"github.com/resiltop/resiltop/scrape"
-	"github.com/resiltop/resiltop/tuning"
 )
 
 // realInstance reads one guard after a second of calls, to be copied all over the fleet.
@@ -84,7 +84,7 @@ func BenchmarkObserve(b *testing.B) {
 	for _, size := range [][2]int{{2, 10}, {20, 10}, {200, 1}} {
 		services, replicas := size[0], size[1]
 		b.Run(fmt.Sprintf("%d_rows_%d_instances", 10*services, 10*services*replicas), func(b *testing.B) {
-			analyzer, snapshot := tuning.NewAnalyzer(), fleet(in, services, replicas)
+			analyzer, snapshot := diagnose.NewAnalyzer(), fleet(in, services, replicas)
 			observe := func() {
 				snapshot.At = snapshot.At.Add(time.Second)
 				for _, edge := range snapshot.Edges {

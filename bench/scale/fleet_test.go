@@ -15,8 +15,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/scrape"
-	"github.com/resiltop/resiltop/tuning"
 )
 
 const (
@@ -104,14 +104,14 @@ func watchFleet(b *testing.B, sources int, record bool) {
 }
 
 // follow opens a feed, and analyses a snapshot at each refresh.
-func follow(b *testing.B, cfg scrape.Config) (refresh func() *tuning.Report) {
+func follow(b *testing.B, cfg scrape.Config) (refresh func() *diagnose.Report) {
 	feed, err := scrape.Open(cfg)
 	if err != nil {
 		b.Fatal(err)
 	}
 	b.Cleanup(func() { _ = feed.Close() })
-	analyzer := tuning.NewAnalyzer()
-	return func() *tuning.Report {
+	analyzer := diagnose.NewAnalyzer()
+	return func() *diagnose.Report {
 		snap, err := feed.Next(b.Context())
 		if err != nil {
 			b.Fatal(err)
@@ -120,7 +120,7 @@ func follow(b *testing.B, cfg scrape.Config) (refresh func() *tuning.Report) {
 	}
 }
 
-func measure(b *testing.B, sources int, refresh func() *tuning.Report) {
+func measure(b *testing.B, sources int, refresh func() *diagnose.Report) {
 	before, _ := usage()
 	var lag time.Duration
 	for b.Loop() {

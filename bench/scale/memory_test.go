@@ -12,8 +12,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/scrape"
-	"github.com/resiltop/resiltop/tuning"
 )
 
 var (
@@ -42,7 +42,7 @@ func TestMemoryIsFlat(t *testing.T) {
 		}
 		defer feed.Close()
 
-		analyzer, metrics := tuning.NewAnalyzer(), s.Handler()
+		analyzer, metrics := diagnose.NewAnalyzer(), s.Handler()
 		var heaps []float64
 		for quarter := range 4 {
 			for time.Since(began) < *runLength*time.Duration(quarter+1)/4 {

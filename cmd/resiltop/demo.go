@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/resiltop/resiltop/cmd/resiltop/demo"
 	"github.com/resiltop/resiltop/fixtures"
 	"github.com/resiltop/resiltop/internal/cli"
-	"github.com/resiltop/resiltop/internal/demo"
 	"github.com/resiltop/resiltop/scrape"
 	"github.com/resiltop/resiltop/tui"
 	"github.com/resiltop/resiltop/tuning"

@@ -17,7 +17,7 @@ import (
 	"github.com/resiltop/resiltop/internal/textfile"
 	"github.com/resiltop/resiltop/resil/resilyaml"
 	"github.com/resiltop/resiltop/scrape"
-	"github.com/resiltop/resiltop/tuning"
+	"github.com/resiltop/resiltop/tuning/doctor"
 )
 
 type doctorFlags struct {
@@ -44,7 +44,7 @@ some faults lie between two of them. It exits 1 on a finding.`,
 	cmd.Flags().StringSliceVar(&flags.profiles, "profile", nil, "active Spring `profiles`")
 	cmd.Flags().StringSliceVar(&flags.skip, "skip", nil, "`rules` to leave out")
 	cmd.Flags().BoolVar(&flags.json, "json", false, "print JSON")
-	_ = cmd.RegisterFlagCompletionFunc("skip", cobra.FixedCompletions(tuning.DoctorRules(), cobra.ShellCompDirectiveNoFileComp))
+	_ = cmd.RegisterFlagCompletionFunc("skip", cobra.FixedCompletions(doctor.Rules(), cobra.ShellCompDirectiveNoFileComp))
 	return cmd
 }
 
@@ -53,8 +53,8 @@ func (f *doctorFlags) run(cmd *cobra.Command, args []string) error {
 		return errors.New("name a metrics URL, a host:port or a policy file, as in: resiltop doctor policies.yaml")
 	}
 	for _, rule := range f.skip {
-		if !slices.Contains(tuning.DoctorRules(), rule) {
-			return fmt.Errorf("--skip: no rule %q; there are %s", rule, strings.Join(tuning.DoctorRules(), ", "))
+		if !slices.Contains(doctor.Rules(), rule) {
+			return fmt.Errorf("--skip: no rule %q; there are %s", rule, strings.Join(doctor.Rules(), ", "))
 		}
 	}
 	files, sources, err := f.loadFiles(args)
@@ -67,8 +67,8 @@ func (f *doctorFlags) run(cmd *cobra.Command, args []string) error {
 			return err
 		}
 	}
-	diagnosis := tuning.Diagnose(files, last)
-	diagnosis.Findings = slices.DeleteFunc(diagnosis.Findings, func(found tuning.Finding) bool { return slices.Contains(f.skip, found.Rule) })
+	diagnosis := doctor.Examine(files, last)
+	diagnosis.Findings = slices.DeleteFunc(diagnosis.Findings, func(found doctor.Finding) bool { return slices.Contains(f.skip, found.Rule) })
 	unread := 0
 	for _, source := range last.Sources {
 		if source.LastRead.IsZero() {
@@ -121,7 +121,7 @@ func isPolicyFile(arg string) bool {
 	return err == nil && policyKey.Match(text)
 }
 
-func printDiagnosis(w io.Writer, d tuning.Diagnosis) {
+func printDiagnosis(w io.Writer, d doctor.Diagnosis) {
 	for _, found := range d.Findings {
 		subject := found.String()
 		if found.Caller == "" || found.Dependency == "" {

@@ -9,10 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/resiltop/resiltop/diagnose"
+	"github.com/resiltop/resiltop/diagnose/summary"
 	"github.com/resiltop/resiltop/internal/cli"
 	"github.com/resiltop/resiltop/scrape"
 	"github.com/resiltop/resiltop/tui"
-	"github.com/resiltop/resiltop/tuning"
 )
 
 func replayCommand() *cobra.Command {
@@ -50,24 +51,24 @@ live run. Without a terminal, the timeline is printed instead.`,
 
 // printSummary sums up as much as can be read, and then reports any damage.
 func printSummary(ctx context.Context, out io.Writer, path string) error {
-	var summary tuning.Summary
+	var incident summary.Summary
 	reports := 0
-	err := analyzeRecording(ctx, path, func(r *tuning.Report) error {
-		summary.Add(r)
+	err := analyzeRecording(ctx, path, func(r *diagnose.Report) error {
+		incident.Add(r)
 		reports++
 		return nil
 	})
 	if reports == 0 && err != nil {
 		return err
 	}
-	return errors.Join(summary.WriteMarkdown(out), err)
+	return errors.Join(incident.WriteMarkdown(out), err)
 }
 
 // printTimeline prints events as they come, since a report keeps only the latest.
 func printTimeline(ctx context.Context, out io.Writer, path string) error {
 	var printed time.Time
-	return analyzeRecording(ctx, path, func(r *tuning.Report) error {
-		fresh := slices.IndexFunc(r.Events, func(e tuning.Event) bool { return e.At.After(printed) })
+	return analyzeRecording(ctx, path, func(r *diagnose.Report) error {
+		fresh := slices.IndexFunc(r.Events, func(e diagnose.Event) bool { return e.At.After(printed) })
 		if printed = r.At; fresh < 0 {
 			return nil
 		}
@@ -75,13 +76,13 @@ func printTimeline(ctx context.Context, out io.Writer, path string) error {
 	})
 }
 
-func analyzeRecording(ctx context.Context, path string, each func(*tuning.Report) error) error {
+func analyzeRecording(ctx context.Context, path string, each func(*diagnose.Report) error) error {
 	feed, err := scrape.OpenRecording(path)
 	if err != nil {
 		return err
 	}
 	defer feed.Close()
-	for analyzer := tuning.NewAnalyzer(); ctx.Err() == nil; {
+	for analyzer := diagnose.NewAnalyzer(); ctx.Err() == nil; {
 		snapshot, err := feed.Next(ctx)
 		if errors.Is(err, io.EOF) {
 			return nil

@@ -14,7 +14,7 @@ import (
 	"github.com/resiltop/resiltop/internal/cli"
 	"github.com/resiltop/resiltop/littlelaw"
 	"github.com/resiltop/resiltop/scrape"
-	"github.com/resiltop/resiltop/tuning"
+	"github.com/resiltop/resiltop/tuning/sizing"
 )
 
 // Limits on the numbers given, which keep every size within littlelaw.MaxSlots.
@@ -27,7 +27,7 @@ const (
 type sizeFlags struct {
 	sources    sourceFlags
 	dependency string
-	goal       tuning.Goal
+	goal       sizing.Goal
 	rejections string
 	mean, p99  time.Duration
 	burstiness float64
@@ -63,7 +63,7 @@ rejections, and YAML to paste into a policy file.
 	flags.Float64Var(&f.goal.Rate, "rate", 0, "calls a second over all instances (default with a source: today's)")
 	flags.Float64Var(&f.goal.Times, "times", 1, "plan for this multiple of the rate")
 	flags.IntVar(&f.goal.Instances, "instances", 0, "instances that share the rate (default 1, or those read)")
-	flags.Float64Var(&f.goal.Headroom, "headroom", tuning.DefaultHeadroom, "multiple of little_p99 to suggest")
+	flags.Float64Var(&f.goal.Headroom, "headroom", sizing.DefaultHeadroom, "multiple of little_p99 to suggest")
 	flags.StringVar(&f.rejections, "rejections", "0.1%", "`share` of calls that the minimum may reject")
 	flags.DurationVar(&f.p99, "p99", 0, "P99 of the time that a call holds a slot, retries included")
 	flags.DurationVar(&f.mean, "mean", 0, "mean of that time")
@@ -150,7 +150,7 @@ func (f *sizeFlags) checkInputs(cmd *cobra.Command, live bool) error {
 }
 
 func (f *sizeFlags) calculate(cmd *cobra.Command) sizePlan {
-	var estimate tuning.Estimate
+	var estimate sizing.Estimate
 	if f.mean > 0 {
 		estimate.MeanSeconds = scrape.Known(f.mean.Seconds())
 	}

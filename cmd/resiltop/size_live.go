@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/internal/cli"
 	"github.com/resiltop/resiltop/scrape"
-	"github.com/resiltop/resiltop/tuning"
 )
 
 // measure reads the sources for one window, and plans each dependency asked for.
@@ -16,8 +16,8 @@ func (f *sizeFlags) measure(cmd *cobra.Command, args []string) ([]sizePlan, erro
 	if cli.IsTerminal(cmd.ErrOrStderr()) {
 		cmd.PrintErrf("Measuring for %s.\n", f.sources.config.Window)
 	}
-	analyzer := tuning.NewAnalyzer()
-	var report *tuning.Report
+	analyzer := diagnose.NewAnalyzer()
+	var report *diagnose.Report
 	err := f.sources.observe(cmd.Context(), args, func(snap *scrape.Snapshot) { report = analyzer.Observe(snap) })
 	if err != nil {
 		return nil, err
@@ -32,7 +32,7 @@ func (f *sizeFlags) measure(cmd *cobra.Command, args []string) ([]sizePlan, erro
 		return nil, err
 	}
 	if len(chosen) > 1 && (f.json || f.goal.Rate > 0) {
-		return nil, fmt.Errorf("--json and --rate are for one dependency; pick one with --dependency: %s", tuning.NameAll(chosen))
+		return nil, fmt.Errorf("--json and --rate are for one dependency; pick one with --dependency: %s", diagnose.NameAll(chosen))
 	}
 	plans := make([]sizePlan, len(chosen))
 	for i := range chosen {
@@ -41,14 +41,14 @@ func (f *sizeFlags) measure(cmd *cobra.Command, args []string) ([]sizePlan, erro
 	return plans, nil
 }
 
-func (f *sizeFlags) planLive(cmd *cobra.Command, d *tuning.Dependency) sizePlan {
-	sizing := d.Plan(f.goal)
-	pool := sizing.Pool()
+func (f *sizeFlags) planLive(cmd *cobra.Command, d *diagnose.Dependency) sizePlan {
+	sizes := d.Plan(f.goal)
+	pool := sizes.Pool()
 	if cmd.Flags().Changed("queue") {
 		pool.Queue = f.queue
 	}
 	pool.Wait = cmp.Or(f.wait.Seconds(), pool.Wait)
-	plan := newSizePlan(sizing, pool)
+	plan := newSizePlan(sizes, pool)
 	plan.Caller, plan.Dependency = d.Caller, d.Dependency
 	plan.todayRate, plan.todayInstances = d.SizedRate()
 	plan.Instances = cmp.Or(f.goal.Instances, plan.todayInstances)

@@ -12,27 +12,28 @@ import (
 	"github.com/charmbracelet/x/ansi"
 	"github.com/goccy/go-yaml"
 
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/internal/show"
 	"github.com/resiltop/resiltop/littlelaw"
-	"github.com/resiltop/resiltop/tuning"
+	"github.com/resiltop/resiltop/tuning/sizing"
 )
 
 // sizePlan is a sizing, with what resiltop size prints around it.
 type sizePlan struct {
-	*tuning.Sizing
+	*sizing.Sizes
 	Caller     string              `json:"caller,omitempty"`
 	Dependency string              `json:"dependency,omitempty"`
 	Instances  int                 `json:"instances"`
-	Table      []tuning.Prediction `json:"table,omitempty"`
-	Advice     []tuning.Advice     `json:"advice,omitempty"`
+	Table      []sizing.Prediction `json:"table,omitempty"`
+	Advice     []sizing.Advice     `json:"advice,omitempty"`
 
 	pool           littlelaw.Pool
 	todayRate      float64
 	todayInstances int
 }
 
-func newSizePlan(sizing *tuning.Sizing, pool littlelaw.Pool) sizePlan {
-	return sizePlan{Sizing: sizing, Table: sizing.Table(pool), pool: pool}
+func newSizePlan(sizes *sizing.Sizes, pool littlelaw.Pool) sizePlan {
+	return sizePlan{Sizes: sizes, Table: sizes.Table(pool), pool: pool}
 }
 
 // size is the one to set, or 0 if there is none.
@@ -56,7 +57,7 @@ func writeSizePlans(w io.Writer, plans []sizePlan) error {
 
 func (p sizePlan) writeFigures(out *bytes.Buffer) {
 	if p.todayInstances > 0 {
-		fmt.Fprintln(out, tuning.Edge{Caller: p.Caller, Dependency: p.Dependency})
+		fmt.Fprintln(out, diagnose.Edge{Caller: p.Caller, Dependency: p.Dependency})
 	}
 	if calls, ok := p.Calls.Get(); ok {
 		fmt.Fprintf(out, "Measured %s on %s, from %s in %s on the one that needs most.\n", show.Rate(p.todayRate),

@@ -6,10 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/internal/cli"
 	"github.com/resiltop/resiltop/scrape"
 	"github.com/resiltop/resiltop/tui"
-	"github.com/resiltop/resiltop/tuning"
 )
 
 func snapshotCommand() *cobra.Command {
@@ -20,7 +20,7 @@ func snapshotCommand() *cobra.Command {
 The exit status is 0 whatever that is, as long as one source could be read.`,
 		Example: `  resiltop snapshot localhost:9101
   resiltop snapshot --json --window 30s localhost:9101 localhost:9102`,
-	}, func(*tuning.Report) error { return nil })
+	}, func(*diagnose.Report) error { return nil })
 }
 
 func checkCommand() *cobra.Command {
@@ -30,7 +30,7 @@ func checkCommand() *cobra.Command {
 		Long: `Read the sources for one window, and print a snapshot. The exit status is 0
 without an alert, 1 with one, and 2 when no source could be read.`,
 		Example: `  resiltop check localhost:9101 || echo "not ready to ship"`,
-	}, func(r *tuning.Report) error {
+	}, func(r *diagnose.Report) error {
 		if len(r.Alerts) > 0 {
 			return cli.ErrFinding
 		}
@@ -39,7 +39,7 @@ without an alert, 1 with one, and 2 when no source could be read.`,
 }
 
 // reportCommand completes a command that prints one report and then judges it.
-func reportCommand(cmd *cobra.Command, judge func(*tuning.Report) error) *cobra.Command {
+func reportCommand(cmd *cobra.Command, judge func(*diagnose.Report) error) *cobra.Command {
 	var sources sourceFlags
 	sources.add(cmd)
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
@@ -73,8 +73,8 @@ func printSnapshot(cmd *cobra.Command, sources *sourceFlags, args []string) erro
 	return tui.WriteReport(cmd.OutOrStdout(), report)
 }
 
-func readReport(ctx context.Context, sources *sourceFlags, args []string) (report *tuning.Report, err error) {
-	analyzer := tuning.NewAnalyzer()
+func readReport(ctx context.Context, sources *sourceFlags, args []string) (report *diagnose.Report, err error) {
+	analyzer := diagnose.NewAnalyzer()
 	err = sources.observe(ctx, args, func(s *scrape.Snapshot) { report = analyzer.Observe(s) })
 	return report, err
 }

@@ -14,10 +14,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/internal/testprog"
 	"github.com/resiltop/resiltop/load"
 	"github.com/resiltop/resiltop/scrape"
-	"github.com/resiltop/resiltop/tuning"
 )
 
 const haproxyConfig = `
@@ -95,7 +95,7 @@ func TestARealHAProxyAgreesWithItsBackends(t *testing.T) {
 	// One window holds the whole run, so that the figures can be exact.
 	flags := sourceFlags{config: scrape.Config{Interval: 100 * time.Millisecond, Window: time.Hour, Timeout: time.Minute}}
 	watch := watchThrough(t, &flags, address)
-	watch.until(func(r *tuning.Report) bool { return slices.Contains(alertKindsOn(r, "checked"), "breaker_open") })
+	watch.until(func(r *diagnose.Report) bool { return slices.Contains(alertKindsOn(r, "checked"), "breaker_open") })
 
 	plan := load.Plan{Stages: []load.Stage{load.Hold(300, 2*time.Second)}, InOrder: true, Connections: 200, Timeout: time.Minute}
 	for _, name := range []string{"flaky", "slow", "dead", "checked"} {
@@ -110,7 +110,7 @@ func TestARealHAProxyAgreesWithItsBackends(t *testing.T) {
 		ended.Store(new(time.Now()))
 	}()
 	var saturated bool
-	watch.until(func(r *tuning.Report) bool {
+	watch.until(func(r *diagnose.Report) bool {
 		saturated = saturated || slices.Contains(alertKindsOn(r, "slow"), "bulkhead_saturated")
 		return ended.Load() != nil && watch.snap.Sources[0].LastRead.After(ended.Load().Add(200*time.Millisecond))
 	})
@@ -145,9 +145,9 @@ func TestARealHAProxyAgreesWithItsBackends(t *testing.T) {
 type analysedFeed struct {
 	t        *testing.T
 	feed     scrape.Feed
-	analyzer *tuning.Analyzer
+	analyzer *diagnose.Analyzer
 	snap     *scrape.Snapshot
-	report   *tuning.Report
+	report   *diagnose.Report
 }
 
 func watchThrough(t *testing.T, flags *sourceFlags, sources ...string) *analysedFeed {
@@ -156,10 +156,10 @@ func watchThrough(t *testing.T, flags *sourceFlags, sources ...string) *analysed
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = feed.Close() })
-	return &analysedFeed{t: t, feed: feed, analyzer: tuning.NewAnalyzer()}
+	return &analysedFeed{t: t, feed: feed, analyzer: diagnose.NewAnalyzer()}
 }
 
-func (a *analysedFeed) until(done func(*tuning.Report) bool) {
+func (a *analysedFeed) until(done func(*diagnose.Report) bool) {
 	a.t.Helper()
 	ctx, cancel := context.WithTimeout(a.t.Context(), time.Minute)
 	defer cancel()

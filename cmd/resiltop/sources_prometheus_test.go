@@ -11,10 +11,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/fixtures"
 	"github.com/resiltop/resiltop/internal/testprog"
 	"github.com/resiltop/resiltop/scrape"
-	"github.com/resiltop/resiltop/tuning"
 )
 
 // startPrometheus scrapes the gateway and orders as one job, and the gateway
@@ -55,7 +55,7 @@ func TestARealPrometheusGivesTheShopLiveAndInThePast(t *testing.T) {
 	live := watchThrough(t, &sourceFlags{config: scrape.Config{Prometheus: address, Interval: 250 * time.Millisecond, Window: time.Minute}})
 	caughtUp := func() {
 		since := time.Now()
-		live.until(func(r *tuning.Report) bool {
+		live.until(func(r *diagnose.Report) bool {
 			behind := func(s scrape.SourceStatus) bool { return !s.Up || s.LastRead.Before(since) }
 			return len(r.Sources) == 3 && !slices.ContainsFunc(live.snap.Sources, behind)
 		})
@@ -70,7 +70,7 @@ func TestARealPrometheusGivesTheShopLiveAndInThePast(t *testing.T) {
 		t.Fatalf("got %+v", seen)
 	}
 	direct := watchThrough(t, &sourceFlags{}, shop.Gateway.MetricsURL())
-	direct.until(func(r *tuning.Report) bool { return len(r.Dependencies) > 0 })
+	direct.until(func(r *diagnose.Report) bool { return len(r.Dependencies) > 0 })
 	got, want := seen.Instances[0], direct.snap.Edges[1].Instances[0]
 	if !reflect.DeepEqual(got.Window.SlotTime.Buckets, want.Total.SlotTime.Buckets) || *got.Policy != *want.Policy || *got.Bulkhead != *want.Bulkhead {
 		t.Errorf("Prometheus gave\n%+v\nand the page\n%+v", got, want)

@@ -15,10 +15,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/internal/cli"
 	"github.com/resiltop/resiltop/internal/testprog"
 	"github.com/resiltop/resiltop/scrape"
-	"github.com/resiltop/resiltop/tuning"
 )
 
 func runSnapshot(t *testing.T, args ...string) (status int, stdout, stderr string) {
@@ -30,26 +30,26 @@ func runSnapshot(t *testing.T, args ...string) (status int, stdout, stderr strin
 	return cli.Run(t.Context(), root), out.String(), errs.String()
 }
 
-func snapshotOf(t *testing.T, args ...string) *tuning.Report {
+func snapshotOf(t *testing.T, args ...string) *diagnose.Report {
 	t.Helper()
 	status, stdout, stderr := runSnapshot(t, append(args, "--json")...)
-	report := new(tuning.Report)
+	report := new(diagnose.Report)
 	if err := json.Unmarshal([]byte(stdout), report); status != 0 || err != nil {
 		t.Fatalf("status %d, %v: %s", status, err, stderr)
 	}
 	return report
 }
 
-func rowOf(t *testing.T, r *tuning.Report, dependency string) tuning.Dependency {
+func rowOf(t *testing.T, r *diagnose.Report, dependency string) diagnose.Dependency {
 	t.Helper()
-	i := slices.IndexFunc(r.Dependencies, func(d tuning.Dependency) bool { return d.Dependency == dependency })
+	i := slices.IndexFunc(r.Dependencies, func(d diagnose.Dependency) bool { return d.Dependency == dependency })
 	if i < 0 {
 		t.Fatalf("no row for %s in %+v", dependency, r)
 	}
 	return r.Dependencies[i]
 }
 
-func alertKindsOn(r *tuning.Report, dependency string) (kinds []string) {
+func alertKindsOn(r *diagnose.Report, dependency string) (kinds []string) {
 	for _, a := range r.Alerts {
 		if a.Dependency == dependency {
 			kinds = append(kinds, a.Kind)

@@ -30,6 +30,12 @@ func Age(d time.Duration) string {
 	}
 }
 
+// AtLeast writes a lower bound on a latency, rounded down so that it stays true.
+func AtLeast(seconds float64) string { return "at least " + Seconds(RoundDown(seconds, 3)) }
+
+// Lasted writes the length of something that was seen, so it is never "0 s".
+func Lasted(d time.Duration) string { return Age(max(d.Round(time.Second), time.Second)) }
+
 // Rate writes a rate per second: "500/s", "0.4/s", "12,000/s".
 func Rate(r float64) string { return Number(r) + "/s" }
 

@@ -11,11 +11,13 @@ import (
 	"sync"
 	"time"
 
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/internal/show"
 	"github.com/resiltop/resiltop/load"
 	"github.com/resiltop/resiltop/load/report"
 	"github.com/resiltop/resiltop/scrape"
 	"github.com/resiltop/resiltop/tuning"
+	"github.com/resiltop/resiltop/tuning/sizing"
 )
 
 // Proof says what to prove. Only Dependency, Sizes and Progress may be zero.
@@ -40,10 +42,10 @@ type Proof struct {
 // session is one run of a proof.
 type session struct {
 	*Proof
-	analyzer *tuning.Analyzer
+	analyzer *diagnose.Analyzer
 	snapshot *scrape.Snapshot
-	report   *tuning.Report
-	edge     tuning.Edge
+	report   *diagnose.Report
+	edge     diagnose.Edge
 	// sizedMean is the mean slot time that the predictions rest on.
 	sizedMean float64
 
@@ -55,7 +57,7 @@ type session struct {
 // Run leaves every pool as it found it, however it ends. When ctx is cancelled
 // or a step fails, the result has what was measured until then, if anything.
 func (p *Proof) Run(ctx context.Context) (*Result, error) {
-	s := &session{Proof: p, analyzer: tuning.NewAnalyzer()}
+	s := &session{Proof: p, analyzer: diagnose.NewAnalyzer()}
 	plan := p.Plan
 	plan.ClosedLoop, plan.Count, plan.Warmup = false, 0, 0
 	plan.Stages, plan.OnInterval = []load.Stage{load.Hold(p.Rate, load.Forever)}, s.count
@@ -117,7 +119,7 @@ func (s *session) prepare(ctx context.Context) error {
 		return err
 	}
 	if len(found) > 1 {
-		return fmt.Errorf("pick one dependency with --dependency: %s", tuning.NameAll(found))
+		return fmt.Errorf("pick one dependency with --dependency: %s", diagnose.NameAll(found))
 	}
 	s.edge = found[0].Edge
 	for _, in := range s.instances() {
@@ -135,13 +137,13 @@ func (s *session) prove(ctx context.Context) (*Result, error) {
 	if err := s.watch(ctx, max(s.Plan.Warmup, s.settleTime()), nil); err != nil {
 		return nil, err
 	}
-	s.analyzer = tuning.NewAnalyzer()
+	s.analyzer = diagnose.NewAnalyzer()
 	if err := s.watch(ctx, s.Measure, nil); err != nil {
 		return nil, err
 	}
 	row := s.row()
-	if sizing := row.Sizing; sizing == nil || !sizing.Minimum.IsKnown() || sizing.Baseline {
-		return nil, s.noSize(sizing)
+	if figures := row.Sizing; figures == nil || !figures.Minimum.IsKnown() || figures.Baseline {
+		return nil, s.noSize(figures)
 	}
 	s.sizedMean = row.Sizing.MeanSeconds.Or(0)
 	pool := row.Sizing.Pool()
@@ -159,10 +161,10 @@ func (s *session) prove(ctx context.Context) (*Result, error) {
 	return result, nil
 }
 
-func (s *session) noSize(sizing *tuning.Sizing) error {
+func (s *session) noSize(figures *sizing.Sizes) error {
 	why := "It is no longer in the metrics."
-	if sizing != nil && len(sizing.Notes) > 0 {
-		why = sizing.Notes[0]
+	if figures != nil && len(figures.Notes) > 0 {
+		why = figures.Notes[0]
 	}
 	if requests := s.takeRequests(); requests.Failed() > 0 {
 		why += fmt.Sprintf(" Of %s, %d failed.", show.Count(int(requests.Ended()), "request"), requests.Failed())
@@ -172,14 +174,14 @@ func (s *session) noSize(sizing *tuning.Sizing) error {
 
 // predictions come largest first, so that the harm done by a small pool, such
 // as a breaker opened upstream, spoils no other trial.
-func (s *session) predictions(row tuning.Dependency) []tuning.Prediction {
-	pool, sizing := row.Sizing.Pool(), row.Sizing
+func (s *session) predictions(row diagnose.Dependency) []sizing.Prediction {
+	pool, figures := row.Sizing.Pool(), row.Sizing
 	sizes := slices.Clone(s.Sizes)
 	if len(sizes) == 0 {
-		short := row.Plan(tuning.Goal{Rejections: 0.01}).Minimum
-		sizes = []int{pool.Size, int(short.Or(0)), int(sizing.LittleP99.Or(0)), int(sizing.Minimum.Or(0)), int(sizing.Suggested.Or(0))}
+		short := row.Plan(sizing.Goal{Rejections: 0.01}).Minimum
+		sizes = []int{pool.Size, int(short.Or(0)), int(figures.LittleP99.Or(0)), int(figures.Minimum.Or(0)), int(figures.Suggested.Or(0))}
 	}
-	predictions := sizing.PredictSizes(pool, sizes)
+	predictions := figures.PredictSizes(pool, sizes)
 	slices.Reverse(predictions)
 	return predictions
 }
@@ -212,13 +214,13 @@ func (s *session) watch(ctx context.Context, length time.Duration, each func()) 
 	}
 }
 
-func (s *session) row() tuning.Dependency {
+func (s *session) row() diagnose.Dependency {
 	for _, d := range s.report.Dependencies {
 		if d.Edge == s.edge {
 			return d
 		}
 	}
-	return tuning.Dependency{}
+	return diagnose.Dependency{}
 }
 
 func (s *session) instances() []scrape.Instance {

@@ -10,13 +10,14 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/internal/show"
-	"github.com/resiltop/resiltop/tuning"
+	"github.com/resiltop/resiltop/tuning/sizing"
 )
 
 // allowed is the share that a size of at least the minimum may reject: twice
 // its target, which is about one slot's difference.
-const allowed = 2 * tuning.DefaultRejections
+const allowed = 2 * sizing.DefaultRejections
 
 // Verdict says whether the sizes tried, from the minimum up, held.
 type Verdict string
@@ -31,11 +32,11 @@ const (
 
 // Result is what a proof measured.
 type Result struct {
-	tuning.Edge
+	diagnose.Edge
 	// Rate is that of the load, in requests a second.
-	Rate      float64        `json:"rate"`
-	Instances int            `json:"instances"`
-	Sizing    *tuning.Sizing `json:"sizing"`
+	Rate      float64       `json:"rate"`
+	Instances int           `json:"instances"`
+	Sizing    *sizing.Sizes `json:"sizing"`
 	// Queue is the length of the queue, which the trials leave as it is.
 	Queue  int     `json:"queue"`
 	Trials []Trial `json:"trials"`

@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/resiltop/resiltop/scrape"
-	"github.com/resiltop/resiltop/tuning"
+	"github.com/resiltop/resiltop/tuning/sizing"
 )
 
 func TestTheVerdictSaysNoMoreThanTheTrialsShow(t *testing.T) {
@@ -27,7 +27,7 @@ func TestTheVerdictSaysNoMoreThanTheTrialsShow(t *testing.T) {
 		"load not delivered":   {Result{Trials: good, Undelivered: "no ports"}, Unproven},
 		"interrupted":          {Result{Trials: good, Interrupted: true}, Unproven},
 	} {
-		c.result.Sizing = &tuning.Sizing{Minimum: scrape.Known(41)}
+		c.result.Sizing = &sizing.Sizes{Minimum: scrape.Known(41)}
 		if c.result.judge(); c.result.Verdict != c.want {
 			t.Errorf("%s: %s (%s), want %s", name, c.result.Verdict, c.result.Message, c.want)
 		}

@@ -13,7 +13,7 @@ import (
 	"github.com/resiltop/resiltop/internal/show"
 	"github.com/resiltop/resiltop/resil/resiladmin"
 	"github.com/resiltop/resiltop/scrape"
-	"github.com/resiltop/resiltop/tuning"
+	"github.com/resiltop/resiltop/tuning/sizing"
 )
 
 // ttlMargin is how long a size outlives its trial if loadgen is killed.
@@ -48,7 +48,7 @@ type Trial struct {
 }
 
 // try sets a size, measures it, and takes it back.
-func (s *session) try(ctx context.Context, prediction tuning.Prediction) (trial *Trial, err error) {
+func (s *session) try(ctx context.Context, prediction sizing.Prediction) (trial *Trial, err error) {
 	settle := s.settleTime()
 	change := resiladmin.Change{
 		Caller: s.edge.Caller, Dependency: s.edge.Dependency,
@@ -92,7 +92,7 @@ func (s *session) settleTime() time.Duration {
 	return settle
 }
 
-func (s *session) measure(ctx context.Context, prediction tuning.Prediction) (*Trial, error) {
+func (s *session) measure(ctx context.Context, prediction sizing.Prediction) (*Trial, error) {
 	trial := &Trial{Size: prediction.Size, Labels: prediction.Labels, Predicted: prediction.Rejections, PredictedWait: prediction.WaitSeconds}
 	counts := map[string]scrape.Counts{}
 	s.takeRequests()

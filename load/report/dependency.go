@@ -4,13 +4,13 @@ import (
 	"slices"
 	"time"
 
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/scrape"
-	"github.com/resiltop/resiltop/tuning"
 )
 
 // Dependency is one edge over the whole run.
 type Dependency struct {
-	tuning.Edge
+	diagnose.Edge
 	PeakSaturation    scrape.Value `json:"peak_saturation"`
 	PeakAmplification scrape.Value `json:"peak_amplification"`
 	PeakP99Seconds    scrape.Value `json:"peak_p99_seconds"`

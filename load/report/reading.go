@@ -3,8 +3,8 @@ package report
 import (
 	"time"
 
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/scrape"
-	"github.com/resiltop/resiltop/tuning"
 )
 
 // fewCalls is the number of calls below which amplification is mostly chance.
@@ -14,10 +14,10 @@ const fewCalls = 20
 type reading struct {
 	At time.Duration `json:"at_nanoseconds"`
 	// Up means that some source answered, and Down names one that did not.
-	Up      bool           `json:"up"`
-	Down    string         `json:"down,omitempty"`
-	Samples []sample       `json:"samples"`
-	Alerts  []tuning.Alert `json:"alerts,omitempty"`
+	Up      bool             `json:"up"`
+	Down    string           `json:"down,omitempty"`
+	Samples []sample         `json:"samples"`
+	Alerts  []diagnose.Alert `json:"alerts,omitempty"`
 	// The likeliest cause, and any others.
 	keyedCause
 	OtherCauses []keyedCause `json:"other_causes,omitempty"`
@@ -32,7 +32,7 @@ type keyedCause struct {
 
 // sample is one edge in a reading.
 type sample struct {
-	tuning.Edge
+	diagnose.Edge
 	Breaker       scrape.BreakerState `json:"breaker,omitempty"`
 	Saturation    scrape.Value        `json:"saturation,omitzero"`
 	Amplification scrape.Value        `json:"amplification,omitzero"`
@@ -57,7 +57,7 @@ type sample struct {
 }
 
 // readingOf leaves out the time and the events, which depend on the run.
-func readingOf(snapshot *scrape.Snapshot, seen *tuning.Report) *reading {
+func readingOf(snapshot *scrape.Snapshot, seen *diagnose.Report) *reading {
 	r := &reading{Alerts: seen.Alerts}
 	for _, source := range snapshot.Sources {
 		if source.Up {
@@ -73,9 +73,9 @@ func readingOf(snapshot *scrape.Snapshot, seen *tuning.Report) *reading {
 	if len(causes) > 0 {
 		r.keyedCause, r.OtherCauses = causes[0], causes[1:]
 	}
-	instances := map[tuning.Edge][]scrape.Instance{}
+	instances := map[diagnose.Edge][]scrape.Instance{}
 	for _, e := range snapshot.Edges {
-		instances[tuning.Edge{Caller: e.Caller, Dependency: e.Dependency}] = e.Instances
+		instances[diagnose.Edge{Caller: e.Caller, Dependency: e.Dependency}] = e.Instances
 	}
 	for i := range seen.Dependencies {
 		if d := &seen.Dependencies[i]; d.StaleSeconds.Or(0) == 0 {
@@ -85,7 +85,7 @@ func readingOf(snapshot *scrape.Snapshot, seen *tuning.Report) *reading {
 	return r
 }
 
-func sampleOf(d *tuning.Dependency, instances []scrape.Instance) sample {
+func sampleOf(d *diagnose.Dependency, instances []scrape.Instance) sample {
 	s := sample{Edge: d.Edge, Amplification: d.Amplification, P99Seconds: d.P99Seconds}
 	s.AmplificationAtLeast, s.P99AtLeast = d.AmplificationAtLeast, d.P99AtLeast
 	if d.Breaker != nil {

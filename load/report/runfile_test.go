@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/load"
 	"github.com/resiltop/resiltop/scrape"
-	"github.com/resiltop/resiltop/tuning"
 )
 
 // shardLines are the lines of one shard's run file.
@@ -129,7 +129,7 @@ func TestForeignTextStaysText(t *testing.T) {
 	run.Result.Setup.Names[0], run.Result.Details = hostile, map[load.Failure]string{load.TLS: hostile}
 	run.Server = newServer(0)
 	run.Server.add(&reading{At: time.Second, keyedCause: keyedCause{Message: hostile}, Events: []Event{{1, hostile, hostile, hostile}}, Samples: []sample{{
-		Edge: tuning.Edge{Caller: hostile, Dependency: hostile}, Breaker: scrape.Opened, Saturation: scrape.Known(1), Hidden: 1, Advice: []string{hostile},
+		Edge: diagnose.Edge{Caller: hostile, Dependency: hostile}, Breaker: scrape.Opened, Saturation: scrape.Known(1), Hidden: 1, Advice: []string{hostile},
 	}}})
 	var text, page strings.Builder
 	if err := Summarize(run).WriteText(&text); err != nil || strings.Contains(text.String(), "\x1b") {

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/internal/show"
 	"github.com/resiltop/resiltop/scrape"
-	"github.com/resiltop/resiltop/tuning"
 )
 
 // maxEvents bounds a run's timeline of events. The earliest are kept.
@@ -38,7 +38,7 @@ type Server struct {
 // Alert is an alert, at the time into the run at which it was first seen.
 type Alert struct {
 	Seconds float64 `json:"at_seconds"`
-	tuning.Alert
+	diagnose.Alert
 }
 
 // Cause is a likely cause, at the time into the run at which it was first named.
@@ -87,11 +87,11 @@ func (s *Server) add(r *reading) {
 	}
 }
 
-func (s *Server) addAlert(alert tuning.Alert, at time.Duration) {
+func (s *Server) addAlert(alert diagnose.Alert, at time.Duration) {
 	seen := func(a Alert) bool { return a.Kind == alert.Kind && a.Edge == alert.Edge && a.Source == alert.Source }
 	if i := slices.IndexFunc(s.Alerts, seen); i < 0 {
 		s.Alerts = append(s.Alerts, Alert{at.Seconds(), alert})
-	} else if s.Alerts[i].Severity == tuning.Info {
+	} else if s.Alerts[i].Severity == diagnose.Info {
 		s.Alerts[i].Alert = alert
 	}
 }
@@ -119,8 +119,8 @@ func (s *Server) addAdvice(d *Dependency, now *sample, at time.Duration) {
 
 func tooSmall(size, minimum scrape.Value) bool { return size.IsKnown() && size.Or(0) < minimum.Or(0) }
 
-func (s *Server) dependency(edge tuning.Edge) *Dependency {
-	i, found := slices.BinarySearchFunc(s.Dependencies, edge, func(d *Dependency, e tuning.Edge) int {
+func (s *Server) dependency(edge diagnose.Edge) *Dependency {
+	i, found := slices.BinarySearchFunc(s.Dependencies, edge, func(d *Dependency, e diagnose.Edge) int {
 		return slices.Compare([]string{d.Caller, d.Dependency}, []string{e.Caller, e.Dependency})
 	})
 	if !found {
@@ -147,7 +147,7 @@ func (s *Server) peak(of func(*Dependency) figure) (peak figure) {
 // lose nothing, since the next has their counts, unless the run ends first.
 func (s *Server) outage() string {
 	source := s.down
-	if i := slices.IndexFunc(s.Alerts, func(a Alert) bool { return a.Kind == tuning.SourceDown }); i >= 0 {
+	if i := slices.IndexFunc(s.Alerts, func(a Alert) bool { return a.Kind == diagnose.SourceDown }); i >= 0 {
 		source = s.Alerts[i].Source
 	}
 	if source == "" {
@@ -163,7 +163,7 @@ func (s *Server) alertCount() figure {
 	}
 	var n float64
 	for _, a := range s.Alerts {
-		if a.Severity != tuning.Info {
+		if a.Severity != diagnose.Info {
 			n++
 		}
 	}
@@ -177,7 +177,7 @@ func (s *Server) hiddenBreakers() (messages []string) {
 		return nil
 	}
 	for _, d := range s.Dependencies {
-		alerted := slices.ContainsFunc(s.Alerts, func(a Alert) bool { return a.Kind == tuning.SilentOpenBreaker && a.Edge == d.Edge })
+		alerted := slices.ContainsFunc(s.Alerts, func(a Alert) bool { return a.Kind == diagnose.SilentOpenBreaker && a.Edge == d.Edge })
 		switch {
 		case d.Hidden > 0:
 			messages = append(messages, fmt.Sprintf("%s: fallbacks answered %s that its open breaker refused", d.Edge, show.Count(int(d.Hidden), "call")))

@@ -6,11 +6,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/scrape"
-	"github.com/resiltop/resiltop/tuning"
 )
 
-var risk = tuning.Edge{Caller: "orders", Dependency: "risk"}
+var risk = diagnose.Edge{Caller: "orders", Dependency: "risk"}
 
 func serverWith(warmup time.Duration, samples ...sample) *Server {
 	s := newServer(warmup)
@@ -45,9 +45,9 @@ func TestLowerBoundsAreShownAsSuch(t *testing.T) {
 
 func TestLowerBoundPassesOnlyWhatItProves(t *testing.T) {
 	known := sample{Edge: risk, Amplification: scrape.Known(1.4), Saturation: scrape.Known(0.5)}
-	other := tuning.Edge{Caller: "orders", Dependency: "stock"}
+	other := diagnose.Edge{Caller: "orders", Dependency: "stock"}
 	beside := func(s sample) []reading { return []reading{{Samples: []sample{known, s}}} }
-	outage := tuning.Alert{Kind: tuning.SourceDown, Severity: tuning.Warning, Source: "risk:9101"}
+	outage := diagnose.Alert{Kind: diagnose.SourceDown, Severity: diagnose.Warning, Source: "risk:9101"}
 	for name, c := range map[string]struct {
 		readings   []reading
 		pass, fail string
@@ -62,7 +62,7 @@ func TestLowerBoundPassesOnlyWhatItProves(t *testing.T) {
 		"size not exported":    {beside(sample{Edge: other, SizeUnknown: true}), "amplification<2", "saturation<80%"},
 		"a missed scrape":      {[]reading{{Down: "risk:9101"}, {Samples: []sample{known}}}, "amplification<2 saturation<80% alerts=0", ""},
 		"a missed last scrape": {[]reading{{Samples: []sample{known}}, {Down: "risk:9101"}}, "", "amplification<2 saturation<80% alerts=0"},
-		"an outage":            {[]reading{{Alerts: []tuning.Alert{outage}}, {Samples: []sample{known}}}, "alerts>0", "amplification<2 saturation<80% alerts<5"},
+		"an outage":            {[]reading{{Alerts: []diagnose.Alert{outage}}, {Samples: []sample{known}}}, "alerts>0", "amplification<2 saturation<80% alerts<5"},
 	} {
 		run := summarize(t, c.pass+" "+c.fail, answered(9, 1000, 200, time.Millisecond)).run
 		run.Server = newServer(0)
@@ -79,13 +79,13 @@ func TestLowerBoundPassesOnlyWhatItProves(t *testing.T) {
 func TestWithheldFigureIsToldFromAnAbsentOne(t *testing.T) {
 	var calls, borrowings scrape.Counts
 	calls.Calls[scrape.Success], borrowings.Calls[scrape.Timeout] = scrape.Known(30), scrape.Known(2)
-	busy := func(pool *tuning.Bulkhead) *tuning.Dependency {
-		return &tuning.Dependency{Figures: tuning.Figures{Rate: scrape.Known(6), Bulkhead: pool}}
+	busy := func(pool *diagnose.Bulkhead) *diagnose.Dependency {
+		return &diagnose.Dependency{Figures: diagnose.Figures{Rate: scrape.Known(6), Bulkhead: pool}}
 	}
-	if s := sampleOf(busy(&tuning.Bulkhead{}), []scrape.Instance{{Window: calls}}); !s.RetriesUnknown || !s.SizeUnknown {
+	if s := sampleOf(busy(&diagnose.Bulkhead{}), []scrape.Instance{{Window: calls}}); !s.RetriesUnknown || !s.SizeUnknown {
 		t.Errorf("a proxy that exports neither: %+v", s)
 	}
-	if s := sampleOf(busy(&tuning.Bulkhead{Unlimited: true}), []scrape.Instance{{Window: borrowings}}); s.RetriesUnknown || s.SizeUnknown {
+	if s := sampleOf(busy(&diagnose.Bulkhead{Unlimited: true}), []scrape.Instance{{Window: borrowings}}); s.RetriesUnknown || s.SizeUnknown {
 		t.Errorf("a connection pool without a limit: %+v", s)
 	}
 }
@@ -138,16 +138,16 @@ func TestPoolAdviceIsOnTheTimelineOnce(t *testing.T) {
 
 func TestEachIncidentOfARunHasItsCause(t *testing.T) {
 	s := newServer(0)
-	pool := func(message string) tuning.Cause {
-		return tuning.Cause{Kind: "undersized", Subject: "orders -> risk", Message: message}
+	pool := func(message string) diagnose.Cause {
+		return diagnose.Cause{Kind: "undersized", Subject: "orders -> risk", Message: message}
 	}
-	for i, causes := range [][]tuning.Cause{
+	for i, causes := range [][]diagnose.Cause{
 		{pool("the pool is too small (20%)")},
 		{pool("the pool is too small (21%)")},
 		nil,
 		{pool("the pool is too small (22%)"), {Kind: "slow", Subject: "risk", Message: "risk is slow"}},
 	} {
-		r := readingOf(&scrape.Snapshot{}, &tuning.Report{Causes: causes})
+		r := readingOf(&scrape.Snapshot{}, &diagnose.Report{Causes: causes})
 		r.At = time.Duration(i+1) * time.Second
 		s.add(r)
 	}

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/internal/show"
-	"github.com/resiltop/resiltop/tuning"
 )
 
 // Event is one entry on the run's timeline.
@@ -25,8 +25,8 @@ func (s *Server) timeline() []Event {
 	events := slices.Clone(s.Events)
 	for _, a := range s.Alerts {
 		subject := subjectOf(a.Edge, a.Source)
-		if !slices.ContainsFunc(s.Events, func(e Event) bool { return e.Kind == string(tuning.AlertEvent) && e.Subject == subject }) {
-			events = append(events, Event{a.Seconds, string(tuning.AlertEvent), subject, a.Message})
+		if !slices.ContainsFunc(s.Events, func(e Event) bool { return e.Kind == string(diagnose.AlertEvent) && e.Subject == subject }) {
+			events = append(events, Event{a.Seconds, string(diagnose.AlertEvent), subject, a.Message})
 		}
 	}
 	slices.SortStableFunc(events, func(a, b Event) int { return cmp.Compare(a.Seconds, b.Seconds) })

@@ -8,23 +8,23 @@ import (
 	"slices"
 	"time"
 
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/scrape"
-	"github.com/resiltop/resiltop/tuning"
 )
 
 // Watcher reads the server's side for one run after another. It keeps its
 // baselines between them.
 type Watcher struct {
 	feed     scrape.Feed
-	analyzer *tuning.Analyzer
+	analyzer *diagnose.Analyzer
 	// told holds the events that earlier readings had.
-	told map[tuning.Event]bool
+	told map[diagnose.Event]bool
 }
 
 // Watch waits until every source has been read once, and fails if one cannot
 // be. The feed stays the caller's to close.
 func Watch(ctx context.Context, feed scrape.Feed) (*Watcher, error) {
-	w := &Watcher{feed: feed, analyzer: tuning.NewAnalyzer()}
+	w := &Watcher{feed: feed, analyzer: diagnose.NewAnalyzer()}
 	for {
 		snapshot, _, err := w.next(ctx, time.Time{})
 		if err != nil {
@@ -82,8 +82,8 @@ func (w *Watcher) next(ctx context.Context, start time.Time) (*scrape.Snapshot, 
 	return snapshot, r, nil
 }
 
-func (w *Watcher) newEvents(all []tuning.Event, start time.Time) (fresh []Event) {
-	told := make(map[tuning.Event]bool, len(all))
+func (w *Watcher) newEvents(all []diagnose.Event, start time.Time) (fresh []Event) {
+	told := make(map[diagnose.Event]bool, len(all))
 	for _, e := range all {
 		told[e] = true
 		if !w.told[e] {
@@ -94,7 +94,7 @@ func (w *Watcher) newEvents(all []tuning.Event, start time.Time) (fresh []Event)
 	return fresh
 }
 
-func subjectOf(edge tuning.Edge, source string) string {
+func subjectOf(edge diagnose.Edge, source string) string {
 	if edge.Dependency == "" {
 		return cmp.Or(edge.Caller, source)
 	}

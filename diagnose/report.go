@@ -1,0 +1,283 @@
+// Package diagnose turns snapshots into reports: figures, alerts and likely causes.
+//
+// [Analyzer.Observe] takes a snapshot through these steps, each in its own files:
+//
+//   - watch*.go merge the instances of an edge, and follow its breakers, pools and retries.
+//   - verdict*.go compare one stretch of calls with the edge's baseline.go.
+//   - health.go and streak.go follow the verdicts over time.
+//   - fault.go says what is wrong with each edge, and fault_trace.go which edge below explains it.
+//   - alert_*.go are the rules, and alert_board.go keeps their alerts steady.
+//   - cause*.go group the alerts by the fault that they lead to.
+//   - rows.go and figures.go fill in the rest of the [Report].
+package diagnose
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/resiltop/resiltop/scrape"
+	"github.com/resiltop/resiltop/tuning/sizing"
+)
+
+// Report is everything that resiltop knows at one moment. The dashboard draws
+// it, and --json prints it. Nothing changes a report once it is returned.
+type Report struct {
+	At           time.Time    `json:"at"`
+	Sources      []Source     `json:"sources"`
+	Dependencies []Dependency `json:"dependencies"` // worst first
+	Alerts       []Alert      `json:"alerts"`       // worst first
+	Causes       []Cause      `json:"causes"`       // most likely first
+	Services     []Service    `json:"services"`     // by name
+	// OpenBreakers counts breakers, over all instances, that are not passing normal traffic.
+	OpenBreakers int `json:"open_breakers"`
+	// Chain is the call tree in drawing order.
+	Chain []Hop `json:"chain"`
+	// Events is the timeline so far, oldest first and bounded in length.
+	Events []Event `json:"events"`
+}
+
+// Source says how reading one source goes.
+type Source struct {
+	Source  string   `json:"source"`
+	URL     string   `json:"-"`
+	Up      bool     `json:"up"`
+	Pending bool     `json:"pending,omitempty"`
+	Problem string   `json:"problem,omitempty"`
+	Notes   []string `json:"notes,omitempty"`
+	// AgeSeconds is the time since the last good read.
+	AgeSeconds scrape.Value `json:"age_seconds"`
+}
+
+// Service is what one service answers its own callers, over its live instances.
+type Service struct {
+	Name      string       `json:"name"`
+	Instances int          `json:"instances"`
+	Rate      scrape.Value `json:"rate"`
+	// ErrorShare is of the requests that arrived: those answered with a server error.
+	ErrorShare scrape.Value `json:"error_share"`
+}
+
+// Edge names one caller's calls to one dependency. Without a dependency it
+// names the caller as a whole.
+type Edge struct {
+	Caller     string `json:"caller"`
+	Dependency string `json:"dependency"`
+}
+
+func (e Edge) String() string {
+	if e.Dependency == "" {
+		return e.Caller
+	}
+	return e.Caller + " -> " + e.Dependency
+}
+
+// Compare orders by caller, then dependency.
+func (e Edge) Compare(other Edge) int {
+	return cmp.Or(cmp.Compare(e.Caller, other.Caller), cmp.Compare(e.Dependency, other.Dependency))
+}
+
+// Dependency is one row: an edge over all its instances.
+type Dependency struct {
+	Edge
+	Target string `json:"target"`
+	// Instances counts those behind the figures: the live ones, or all when
+	// none is live. StaleInstances counts those whose source is down.
+	Instances      int `json:"instances"`
+	StaleInstances int `json:"stale_instances,omitempty"`
+	// Severity is that of its worst alert. A row whose alerts are all folded
+	// into others is a warning.
+	Severity Severity `json:"severity,omitempty"`
+	// Cause is the Subject of the cause that this row suffers from.
+	Cause string `json:"cause,omitempty"`
+	Figures
+	// AmplificationAtMost means that traffic has just fallen, so the window holds
+	// the retries of calls from before it.
+	AmplificationAtMost bool `json:"amplification_at_most,omitempty"`
+	// Sizing is per instance, for the one that needs most.
+	Sizing *sizing.Sizes   `json:"sizing"`
+	Advice []sizing.Advice `json:"advice,omitempty"`
+	// LostOverrides are those that a restart has lately taken away.
+	LostOverrides []Setting  `json:"lost_overrides,omitempty"`
+	PerInstance   []Instance `json:"per_instance"`
+}
+
+// Figures are the measurements of one instance, or of all of them together.
+type Figures struct {
+	// StaleSeconds is the age of the figures when their sources are down.
+	StaleSeconds scrape.Value `json:"stale_seconds"`
+	Rate         scrape.Value `json:"rate"`
+	// ErrorShare is of the calls that ended, rejections included, before any fallback.
+	ErrorShare  scrape.Value `json:"error_share"`
+	MeanSeconds scrape.Value `json:"mean_seconds"`
+	P99Seconds  scrape.Value `json:"p99_seconds"`
+	// P99AtLeast marks a lower bound, as in a stall whose calls have not ended.
+	P99AtLeast           bool         `json:"p99_at_least,omitempty"`
+	Amplification        scrape.Value `json:"amplification"`
+	AmplificationAtLeast bool         `json:"amplification_at_least,omitempty"`
+	InFlight             scrape.Value `json:"in_flight"`
+	OldestCallSeconds    scrape.Value `json:"oldest_call_seconds"`
+	FallbackRate         scrape.Value `json:"fallback_rate"`
+	// Outcomes holds the rate of each outcome that the sources export.
+	Outcomes map[string]float64 `json:"outcomes"`
+	Breaker  *Breaker           `json:"breaker"`
+	Bulkhead *Bulkhead          `json:"bulkhead"`
+}
+
+// Breaker is the worst state over the instances.
+type Breaker struct {
+	State         scrape.BreakerState `json:"state"`
+	OpenInstances int                 `json:"open_instances"`
+	// Seconds is the time since it was last closed, or else the time that it has been.
+	Seconds scrape.Value `json:"seconds"`
+	// Untested means half-open with no traffic to probe with.
+	Untested bool `json:"untested,omitempty"`
+	// FailureShare is the share in the breaker's own window.
+	FailureShare scrape.Value `json:"failure_share"`
+	// Members and MembersOut count a cluster's instances, and those taken out.
+	Members    scrape.Value `json:"members"`
+	MembersOut scrape.Value `json:"members_out"`
+}
+
+// Bulkhead sums the pools of the instances.
+type Bulkhead struct {
+	Size      scrape.Value `json:"size"`
+	Unlimited bool         `json:"unlimited,omitempty"`
+	InUse     scrape.Value `json:"in_use"`
+	Queued    scrape.Value `json:"queued"`
+	QueueSize scrape.Value `json:"queue_size"`
+	// Saturation is the mean share in use, on the fullest instance.
+	Saturation scrape.Value `json:"saturation"`
+	RejectRate scrape.Value `json:"reject_rate"`
+}
+
+// Instance is an edge as one source shows it.
+type Instance struct {
+	Source string `json:"source"`
+	Figures
+	Sizing *sizing.Sizes `json:"sizing"`
+	// Settings are those in force; empty when the source does not export them.
+	Settings []Setting `json:"settings,omitempty"`
+}
+
+// Setting is one setting in force.
+type Setting struct {
+	Name       string `json:"name"`
+	Value      string `json:"value"`
+	Overridden bool   `json:"overridden,omitempty"`
+	// Configured and SecondsLeft describe an override.
+	Configured  string       `json:"configured,omitempty"`
+	SecondsLeft scrape.Value `json:"seconds_left,omitzero"`
+}
+
+// Severity ranks alerts. The zero value means none.
+type Severity string
+
+// The severities, mildest first.
+const (
+	Info     Severity = "info"
+	Warning  Severity = "warning"
+	Critical Severity = "critical"
+)
+
+// Rank rises with the severity.
+func (s Severity) Rank() int { return slices.Index([]Severity{Info, Warning, Critical}, s) }
+
+func worse(a, b Severity) Severity {
+	if b.Rank() > a.Rank() {
+		return b
+	}
+	return a
+}
+
+// The kinds of alert.
+const (
+	BreakerOpen        = "breaker_open"
+	SilentOpenBreaker  = "silent_open_breaker"
+	BreakerTripped     = "breaker_tripped"
+	BreakerFlapping    = "breaker_flapping"
+	BreakerForced      = "breaker_forced"
+	MembersOut         = "members_out"
+	BulkheadSaturated  = "bulkhead_saturated"
+	RetryAmplification = "retry_amplification"
+	DependencySlow     = "dependency_slow"
+	DependencyFailing  = "dependency_failing"
+	FallbackFailing    = "fallback_failing"
+	LoadShed           = "load_shed"
+	RateLimited        = "rate_limited"
+	DegradeOn          = "degrade_on"
+	AbandonedWork      = "abandoned_work"
+	SourceDown         = "source_down"
+)
+
+// Alert is a condition that someone should look at.
+type Alert struct {
+	Kind     string   `json:"kind"`
+	Severity Severity `json:"severity"`
+	Edge
+	// Source is set on alerts about a source.
+	Source string `json:"source,omitempty"`
+	// Message gives the evidence, and Action what to do.
+	Message string    `json:"message"`
+	Action  string    `json:"action"`
+	Since   time.Time `json:"since"`
+	// Easing marks an alert whose condition has just ended. It stays a moment,
+	// in case the condition returns.
+	Easing bool `json:"easing,omitempty"`
+	// Cause is the Subject of the cause that this alert belongs to.
+	Cause string `json:"cause,omitempty"`
+}
+
+// Cause is a fault that explains a group of alerts.
+type Cause struct {
+	Edge
+	// Subject is what is at fault: a service, or an edge whose own settings are.
+	Subject string `json:"subject"`
+	// Kind is slow, failing, undersized, limited or switched_off.
+	Kind string `json:"kind"`
+	// Severity is that of its worst alert.
+	Severity Severity `json:"severity"`
+	// Message is one line with the evidence and the reach.
+	Message string    `json:"message"`
+	Since   time.Time `json:"since"`
+	// Easing means that all its alerts are.
+	Easing bool `json:"easing,omitempty"`
+
+	weight int // of its weightiest alert
+	// Timeless is Message without "42 s ago".
+	Timeless string `json:"-"`
+}
+
+// Hop is one edge in the call tree.
+type Hop struct {
+	Edge
+	Depth int `json:"depth"`
+	// Amplification is multiplied along the worst path that ends in this hop,
+	// which makes it an estimate.
+	Amplification scrape.Value `json:"amplification"`
+	// BudgetSeconds is the most time that a call on this hop can take.
+	BudgetSeconds scrape.Value `json:"budget_seconds"`
+	// Repeat marks a hop whose target's own hops are drawn elsewhere: a diamond or a cycle.
+	Repeat bool `json:"repeat,omitempty"`
+}
+
+// EventKind says what an event is about.
+type EventKind string
+
+// The kinds of event.
+const (
+	BreakerEvent EventKind = "breaker"
+	AlertEvent   EventKind = "alert"
+	ClearEvent   EventKind = "cleared"
+	RestartEvent EventKind = "restart"
+	TuningEvent  EventKind = "tuning"
+)
+
+// Event is one entry of the timeline.
+type Event struct {
+	At   time.Time `json:"at"`
+	Kind EventKind `json:"kind"`
+	Edge
+	Source  string `json:"source,omitempty"`
+	Message string `json:"message"`
+}

@@ -1,0 +1,148 @@
+// Package doctor finds settings that are likely to make an incident worse.
+package doctor
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/resiltop/resiltop/resil/resilyaml"
+	"github.com/resiltop/resiltop/scrape"
+)
+
+// Guard names one caller's guard of one dependency.
+type Guard struct{ Caller, Dependency string }
+
+func (g Guard) String() string {
+	if g.Dependency == "" {
+		return g.Caller
+	}
+	return g.Caller + " -> " + g.Dependency
+}
+
+// Finding is a setting that is likely to make an incident worse.
+type Finding struct {
+	Rule string
+	// Caller is empty when a file does not name its service, and Dependency
+	// when the finding is about a whole service.
+	Guard
+	// Message gives the evidence, and Fix what to do.
+	Message, Fix string
+	// Where lists the sources, or the files and lines, that have the fault.
+	Where []string
+
+	live bool
+}
+
+// MarshalJSON writes a name that is not known as null.
+func (f Finding) MarshalJSON() ([]byte, error) {
+	orNull := func(name string) *string {
+		if name == "" {
+			return nil
+		}
+		return &name
+	}
+	return json.Marshal(struct {
+		Rule       string   `json:"rule"`
+		Caller     *string  `json:"caller"`
+		Dependency *string  `json:"dependency"`
+		Message    string   `json:"message"`
+		Fix        string   `json:"fix"`
+		Where      []string `json:"where"`
+	}{f.Rule, orNull(f.Caller), orNull(f.Dependency), f.Message, f.Fix, f.Where})
+}
+
+// Diagnosis is the doctor's result.
+type Diagnosis struct {
+	Findings []Finding `json:"findings"`
+	// Examined counts the guards, one for each instance or file.
+	Examined int `json:"examined"`
+	// Notes say what could not be examined.
+	Notes []string `json:"notes"`
+}
+
+// Examine examines policy files and a snapshot, which may be nil, together.
+func Examine(files []*resilyaml.File, snapshot *scrape.Snapshot) Diagnosis {
+	d := Diagnosis{Findings: []Finding{}, Notes: []string{}}
+	var patients []*patient
+	for _, file := range files {
+		patients = append(patients, patientsInFile(file)...)
+		for _, note := range file.Notes {
+			d.Notes = append(d.Notes, file.Path+": "+note)
+		}
+	}
+	if snapshot != nil {
+		live := livePatients(snapshot)
+		d.Notes = append(d.Notes, blindSpots(live)...)
+		patients = append(patients, live...)
+	}
+	linkPatients(patients)
+	d.Examined = len(patients)
+	for _, p := range patients {
+		for _, rule := range rules {
+			d.record(rule, p)
+		}
+	}
+	slices.SortStableFunc(d.Findings, func(a, b Finding) int {
+		return cmp.Or(cmp.Compare(a.Caller, b.Caller), cmp.Compare(a.Dependency, b.Dependency))
+	})
+	return d
+}
+
+// record gives one finding for a fault that several instances share.
+func (d *Diagnosis) record(rule rule, p *patient) {
+	if rule.wholeService && p != p.neighbours[0] {
+		return
+	}
+	evidence, fix := rule.check(p)
+	if evidence == "" {
+		return
+	}
+	if p.spring != nil {
+		fix = cmp.Or(rule.springFix, fix)
+	}
+	found := Finding{Rule: rule.name, Guard: p.Guard, Message: evidence, Fix: fix, Where: []string{p.where}}
+	if rule.wholeService {
+		found.Dependency = ""
+	}
+	for i := range d.Findings {
+		earlier := &d.Findings[i]
+		if p.live && earlier.live && earlier.Rule == found.Rule && earlier.Guard == found.Guard {
+			earlier.Where = append(earlier.Where, p.where)
+			return
+		}
+	}
+	found.live = p.live
+	d.Findings = append(d.Findings, found)
+}
+
+// blindSpots keeps "no findings" from promising more than was examined.
+func blindSpots(patients []*patient) []string {
+	var noSettings, noTraffic []string
+	for _, p := range patients {
+		if !p.hasPolicy {
+			noSettings = append(noSettings, p.String())
+		} else if p.seen.Arrivals.Or(0) == 0 {
+			noTraffic = append(noTraffic, p.String())
+		}
+	}
+	var notes []string
+	if len(noSettings) > 0 {
+		notes = append(notes, "no settings are exported for "+firstFew(noSettings)+", so only pools were examined; give the policy file or application.yml too")
+	}
+	if len(noTraffic) > 0 {
+		notes = append(notes, "no calls were seen on "+firstFew(noTraffic)+", so the rules that need traffic were left out; try a longer --window")
+	}
+	return notes
+}
+
+func firstFew(names []string) string {
+	const few = 3
+	names = slices.Compact(names)
+	if len(names) > few {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:few], ", "), len(names)-few)
+	}
+	return strings.Join(names, ", ")
+}

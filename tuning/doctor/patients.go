@@ -1,0 +1,93 @@
+package doctor
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/resiltop/resiltop/resil"
+	"github.com/resiltop/resiltop/resil/resilyaml"
+	"github.com/resiltop/resiltop/scrape"
+)
+
+// patient is one guard on one instance, or in one file.
+type patient struct {
+	Guard
+	target, where string
+	// policy has its defaults. It is zero unless hasPolicy.
+	policy    resil.Policy
+	hasPolicy bool
+	// seen is all unknown for a file.
+	seen scrape.Counts
+	pool *scrape.Bulkhead
+	live bool
+	// middleware means that the service counts incoming requests with resil,
+	// and so takes part in passing deadlines down and "already retried" up.
+	middleware bool
+	spring     *resilyaml.Entry
+
+	// neighbours are the guards of the same instance or file, this one included.
+	neighbours []*patient
+	// callers call this guard's service; callees are the guards of its target.
+	callers, callees []*patient
+}
+
+func patientsInFile(file *resilyaml.File) []*patient {
+	// Named guards have the defaults merged in, so those are examined through them.
+	entries := file.Guards
+	if len(entries) == 0 && file.Defaults != nil {
+		entries = []resilyaml.Entry{*file.Defaults}
+	}
+	patients := make([]*patient, len(entries))
+	for i, entry := range entries {
+		patients[i] = &patient{
+			Guard:  Guard{file.Caller, entry.Name},
+			target: cmp.Or(entry.Policy.Target, entry.Name), where: fmt.Sprintf("%s:%d", file.Path, entry.Line),
+			policy: entry.Policy.WithDefaults(), hasPolicy: true, neighbours: patients,
+		}
+		if file.Spring {
+			patients[i].spring = &entry
+		}
+	}
+	return patients
+}
+
+func livePatients(snapshot *scrape.Snapshot) []*patient {
+	type process struct{ caller, source string }
+	middleware := map[process]bool{}
+	for _, server := range snapshot.Servers {
+		middleware[process{server.Caller, server.Source}] = server.Window.Expired.IsKnown()
+	}
+	var patients []*patient
+	neighbours := map[process][]*patient{}
+	for _, edge := range snapshot.Edges {
+		for _, in := range edge.Instances {
+			own := process{edge.Caller, in.Source}
+			p := &patient{
+				Guard: Guard{edge.Caller, edge.Dependency}, target: edge.Target, where: in.Source,
+				seen: in.Window, pool: in.Bulkhead, live: true, middleware: middleware[own],
+			}
+			if in.Policy != nil {
+				p.policy, p.hasPolicy = *in.Policy, true
+			}
+			patients, neighbours[own] = append(patients, p), append(neighbours[own], p)
+		}
+	}
+	for _, p := range patients {
+		p.neighbours = neighbours[process{p.Caller, p.where}]
+	}
+	return patients
+}
+
+func linkPatients(patients []*patient) {
+	byCaller, byTarget := map[string][]*patient{}, map[string][]*patient{}
+	for _, p := range patients {
+		// A service that calls itself is no layer above itself.
+		if p.Caller != p.target {
+			byCaller[p.Caller] = append(byCaller[p.Caller], p)
+			byTarget[p.target] = append(byTarget[p.target], p)
+		}
+	}
+	for _, p := range patients {
+		p.callers, p.callees = byTarget[p.Caller], byCaller[p.target]
+	}
+}

@@ -1,0 +1,249 @@
+package sizing
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/resiltop/resiltop/scrape"
+)
+
+const (
+	// Calls stay on probation for this many seconds and calls, so that trouble
+	// is found before its first moments have become part of the baseline.
+	probationSeconds    = 5
+	probationCalls      = 100
+	maxProbationSeconds = 50
+	probationParts      = 5
+
+	// minCalls is how many calls it takes to give a figure.
+	minCalls = 200
+	// lullSeconds is how long lighter traffic must last, after its probation,
+	// to be sized for. Heavier traffic is sized for at once.
+	lullSeconds = 25
+	// newNormalAfter is how long a dependency must be slow, but otherwise well,
+	// before that counts as its speed.
+	newNormalAfter = 15 * time.Minute
+	// A guard's slot times from an incident fade over minutes. Until then it
+	// overstates what rejected calls would need.
+	aftermathRatio, maxAftermath = 5, 5 * time.Minute
+	// maxStragglers is how long calls from an incident are waited for.
+	maxStragglers = 2 * time.Minute
+	// quotedMemory is how long an incident can linger in a source's own P99.
+	quotedMemory = 10 * time.Minute
+)
+
+// Sizer sizes the pool of one instance. Every step starts on probation, and
+// then joins the history if the dependency has stayed well. The zero value works.
+type Sizer struct {
+	recent  []part // on probation, oldest first
+	history history
+	// lull holds lighter traffic than the history's, until it has lasted.
+	lull history
+	// last is the latest part to pass probation.
+	last  tally
+	usual speed
+	tail  rareTail
+	past  *lifetime
+
+	// heldBack says why the calls seen are only part of the traffic, if they are.
+	heldBack string
+
+	trouble                   trouble
+	troubleSince, troubleLast time.Time
+	slowSince, aftermathEnd   time.Time
+
+	figures figures
+}
+
+// part is a second or so on probation.
+type part struct {
+	stretch
+	// spoiled means that trouble reaches into it, and light that a lull does.
+	spoiled, light bool
+}
+
+// fit reports whether the part belongs with the history.
+func (p *part) fit() bool { return !p.spoiled && !p.light }
+
+// Observe takes the instance from each snapshot. healthy is false when the
+// dependency is slow or failing, or its breaker is not closed. heldBack says
+// why the calls seen are only part of the traffic, if they are.
+func (s *Sizer) Observe(in *scrape.Instance, healthy bool, heldBack string) {
+	s.heldBack = heldBack
+	if s.past == nil && in.Total.SlotTime.Count.IsKnown() {
+		s.past = newLifetime(&in.Total)
+	}
+	switch {
+	case in.Stale || in.Step.Seconds <= 0:
+		if s.figures.shown != nil && (healthy || s.trouble.found()) {
+			return
+		}
+		if !healthy {
+			s.enter(in.At, trouble{why: unwell})
+		}
+	default:
+		s.take(in)
+		s.judge(in, healthy)
+		s.followTraffic()
+		s.endProbation()
+	}
+	s.publish(in)
+}
+
+// Sizes is never nil after Observe, and is never changed once returned.
+func (s *Sizer) Sizes() *Sizes { return s.figures.shown }
+
+// Advice names the settings that do not fit the traffic.
+func (s *Sizer) Advice() []Advice { return s.figures.advice }
+
+// take puts the instance's latest step on probation.
+func (s *Sizer) take(in *scrape.Instance) {
+	step := newStretch(in)
+	if len(s.recent) == 0 && step.offered+step.ended+step.busy == 0 {
+		return // Traffic has not begun.
+	}
+	if haunted(in) || in.At.Before(s.aftermathEnd) && step.turned > 0.01*step.offered {
+		step.demand = demand{}
+	}
+	if in.At.Sub(s.troubleLast) < quotedMemory && in.QuotedP99.Or(0) > slowRatio*s.usual.p99 {
+		step.quotedP99, step.quotedCalls = 0, 0
+	}
+	if last := len(s.recent) - 1; last >= 0 && !s.complete(s.recent[last].tally, step.offered) {
+		s.recent[last].stretch = s.recent[last].plus(step)
+		return
+	}
+	s.recent = append(s.recent, part{stretch: step})
+}
+
+// complete reports whether a part should end before a step with these calls.
+func (s *Sizer) complete(part tally, next float64) bool {
+	long := part.seconds >= 0.9*s.probation()/probationParts
+	full := max(part.offered, next) >= probationCalls/probationParts
+	return long && full || part.seconds >= maxProbationSeconds/probationParts
+}
+
+// probation is in seconds. A stall among slow calls takes longer to show.
+func (s *Sizer) probation() float64 {
+	return min(max(probationSeconds, 3*s.usual.p99), maxProbationSeconds)
+}
+
+// judge looks for trouble, and spoils the parts that it reaches into.
+func (s *Sizer) judge(in *scrape.Instance, healthy bool) {
+	found := s.findTrouble(in)
+	switch {
+	case !healthy:
+		found.slow = false
+		if !found.found() {
+			found = trouble{why: unwell}
+		}
+	case found.slow && s.trouble.slow && in.At.Sub(s.slowSince) >= newNormalAfter:
+		*s = Sizer{past: &lifetime{}}
+		return
+	case !found.found() && s.heldBack != "":
+		found = trouble{why: s.heldBack, above: true}
+	case !found.found():
+		s.leave(in)
+		return
+	}
+	s.enter(in.At, found)
+}
+
+// leave ends trouble once the calls that began in it have ended. The part
+// in which they do is spoiled too.
+func (s *Sizer) leave(in *scrape.Instance) {
+	if !s.trouble.found() {
+		return
+	}
+	if len(s.recent) > 0 {
+		s.recent[len(s.recent)-1].spoiled = true
+	}
+	s.tail.saw(s.troubleLast, s.trouble.blip)
+	oldest, since := in.OldestCall.Or(0), in.At.Sub(s.troubleLast)
+	straggler := s.usual.ended > 0 && oldest > max(since.Seconds(), 2*s.usual.longest, 2*s.tail.seconds) &&
+		oldest < in.At.Sub(s.troubleSince).Seconds()+s.probation()
+	if !straggler || since > maxStragglers {
+		s.trouble = trouble{}
+	}
+}
+
+func (s *Sizer) enter(now time.Time, found trouble) {
+	from := found.from
+	if s.trouble.found() {
+		from = max(from, len(s.recent)-1)
+	} else {
+		s.troubleSince = now
+	}
+	if s.trouble.found() && s.trouble.blip == 0 {
+		found.blip = 0
+	}
+	if !s.trouble.slow {
+		s.slowSince = now
+	}
+	for i := max(from, 0); i < len(s.recent); i++ {
+		s.recent[i].spoiled = true
+	}
+	if end := now.Add(min(aftermathRatio*now.Sub(s.troubleSince), maxAftermath)); end.After(s.aftermathEnd) && !found.above {
+		s.aftermathEnd = end
+	}
+	s.trouble, s.troubleLast = found, now
+}
+
+// endProbation passes the parts that enough has come after.
+func (s *Sizer) endProbation() {
+	for len(s.recent) > 1 {
+		first, after := s.recent[0], sum(s.recent[1:])
+		if after.seconds < 0.98*s.probation() || after.offered < probationCalls && after.seconds < maxProbationSeconds {
+			return
+		}
+		if !first.spoiled {
+			s.pass(first)
+		}
+		s.recent = slices.Delete(s.recent, 0, 1)
+	}
+}
+
+func (s *Sizer) pass(p part) {
+	if calls := p.offered + s.last.offered; s.last.seconds > 0 && calls > 0 {
+		chance := calls / (p.seconds + s.last.seconds) * (1/p.seconds + 1/s.last.seconds)
+		p.jitter, p.parts = math.Pow(p.rate()-s.last.rate(), 2)/chance, 1
+	}
+	s.last = p.tally
+	if p.light {
+		s.lull.add(p.stretch)
+	} else {
+		s.history.add(p.stretch)
+		s.lull = history{}
+	}
+	if s.lull.total.seconds >= lullSeconds && s.lull.total.ended >= minCalls {
+		s.history, s.lull = s.lull, history{}
+		for i := range s.recent {
+			s.recent[i].light = false
+		}
+	}
+	s.usual.follow(s.history.total, p.seconds)
+}
+
+// evidence is the stretch to size from. While the history is short it includes
+// what is on probation, but the newest part only when the rest is too little:
+// a stall that has only just begun looks like a burst.
+func (s *Sizer) evidence() stretch {
+	total := s.history.total
+	if total.seconds >= 4*probationSeconds && total.ended >= 5*minCalls {
+		return total
+	}
+	for i, p := range s.recent {
+		if p.fit() && (i < len(s.recent)-1 || total.ended < minCalls) {
+			total = total.plus(p.stretch)
+		}
+	}
+	return total
+}
+
+func sum(parts []part) tally {
+	var total tally
+	for i := range parts {
+		total = total.plus(parts[i].tally)
+	}
+	return total
+}

@@ -1,0 +1,83 @@
+package sizing
+
+import (
+	"math"
+	"slices"
+)
+
+// rateRatio is the least change of rate that is not averaged over.
+const rateRatio = 1.12
+
+// followTraffic looks for a change of traffic that has lasted. An average over
+// it would describe neither side, so after a rise the history starts again,
+// and a lull is kept apart from it.
+func (s *Sizer) followTraffic() {
+	before, lull := s.history.total.tally, s.lull.total.tally
+	for i := range s.recent {
+		since := s.recent[i:]
+		if sum(since).seconds < 0.98*probationSeconds {
+			return
+		}
+		change := rateChange(before, since)
+		if change > 0 {
+			// The first part may be from either side.
+			s.history, s.lull, s.recent = history{}, history{}, slices.Delete(s.recent, 0, i+1)
+			return
+		}
+		if before.ended >= minCalls && (change < 0 || faster(before, since)) {
+			for j := range since {
+				since[j].light = true
+			}
+		}
+		if rateChange(lull, since) > 0 {
+			s.restartLull(i)
+			return
+		}
+		if p := &s.recent[i]; p.fit() {
+			before = before.plus(p.tally)
+		} else if !p.spoiled {
+			lull = lull.plus(p.tally)
+		}
+	}
+}
+
+// restartLull forgets the lull up to a part from which traffic has risen,
+// though perhaps not to what it was.
+func (s *Sizer) restartLull(upTo int) {
+	s.lull = history{}
+	for i := range s.recent[:upTo+1] {
+		s.recent[i].spoiled = s.recent[i].spoiled || s.recent[i].light
+	}
+}
+
+// faster reports whether every part was clearly quicker than before.
+func faster(before tally, since []part) bool {
+	for _, p := range since {
+		if p.spoiled || p.ended == 0 || p.mean()*slowRatio > before.mean() {
+			return false
+		}
+	}
+	now := sum(since)
+	return (before.mean()-now.mean())*now.ended > sure*chance(before, now, now.ended)
+}
+
+// rateChange is 1 or -1 when every part since has had a higher or a lower rate
+// than before, by more than its own bursts explain, and otherwise 0.
+func rateChange(before tally, since []part) int {
+	now := sum(since)
+	was, is := before.rate(), now.rate()
+	if before.seconds == 0 || max(was, is) <= rateRatio*min(was, is) {
+		return 0
+	}
+	for _, p := range since {
+		if p.spoiled || (p.rate()-was)/(is-was) < 0.4 {
+			return 0
+		}
+	}
+	jitter := max(1, before.jitter/max(1, before.parts))
+	standardError := math.Sqrt(jitter * before.plus(now).rate() * (1/before.seconds + 1/now.seconds))
+	if math.Abs(is-was) < sure*standardError {
+		return 0
+	}
+	return int(math.Copysign(1, is-was))
+}
