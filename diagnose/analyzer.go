@@ -53,7 +53,7 @@ func (a *Analyzer) Observe(s *scrape.Snapshot) *Report {
 
 	posted := a.board.settle(s.At)
 	held := standing(posted)
-	r := &Report{At: s.At, Sources: sourceRows(s), Services: serviceRows(services), Chain: graph.hops}
+	r := &Report{At: s.At, Sources: sourceRows(s), Services: serviceRows(services), Chain: graph.hops, Unread: s.Unread, Notes: s.Notes}
 	r.Causes = graph.groupByCause(held, s.At)
 	r.Alerts = publishAlerts(posted, r.Causes, &a.timeline)
 	r.Dependencies = dependencyRows(edges, markRows(held, r.Causes))

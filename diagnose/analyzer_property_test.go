@@ -96,7 +96,7 @@ func TestAnySnapshotsGiveASoundReportAndAReplayTheSame(t *testing.T) {
 			if _, err := json.Marshal(r.Dependencies); err != nil {
 				t.Fatalf("seed %d: %v", seed, err)
 			}
-			if !slices.Equal(r.Alerts, again.Alerts) || !slices.Equal(r.Causes, again.Causes) || !slices.Equal(r.Events, again.Events) {
+			if !slices.Equal(r.Alerts, again.Alerts) || !reflect.DeepEqual(r.Causes, again.Causes) || !slices.Equal(r.Events, again.Events) {
 				t.Fatalf("seed %d gave\n%s\nand then\n%s", seed, describeReport(r), describeReport(again))
 			}
 			for _, a := range r.Alerts {

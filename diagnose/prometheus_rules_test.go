@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/resiltop/resiltop/diagnose"
+	"github.com/resiltop/resiltop/diagnose/alert"
 	"github.com/resiltop/resiltop/internal/testprog"
 	"github.com/resiltop/resiltop/resil"
 )
@@ -179,7 +179,7 @@ func TestPrometheusRulesOnRareConditions(t *testing.T) {
 // kind caller dependency", fire at each time.
 func testWithPromtool(t *testing.T, series map[string][]string, firing map[string][]string) {
 	promtool := testprog.Find(t, "promtool")
-	rules, err := diagnose.PrometheusRules(2*time.Minute, []string{"namespace"})
+	rules, err := alert.PrometheusRules(2*time.Minute, []string{"namespace"})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -217,12 +217,12 @@ func testWithPromtool(t *testing.T, series map[string][]string, firing map[strin
 
 func TestPrometheusRulesRefuseWhatWouldBreakAQuery(t *testing.T) {
 	for _, label := range []string{"", "a b", "x) or vector(1", "__name__", "caller", "zöne"} {
-		if _, err := diagnose.PrometheusRules(time.Minute, []string{label}); err == nil {
+		if _, err := alert.PrometheusRules(time.Minute, []string{label}); err == nil {
 			t.Errorf("the label %q was accepted", label)
 		}
 	}
 	for _, window := range []time.Duration{0, -time.Minute, 1500 * millisecond, 2 * time.Hour} {
-		if _, err := diagnose.PrometheusRules(window, nil); err == nil {
+		if _, err := alert.PrometheusRules(window, nil); err == nil {
 			t.Errorf("the window %s was accepted", window)
 		}
 	}

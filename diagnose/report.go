@@ -1,14 +1,4 @@
 // Package diagnose turns snapshots into reports: figures, alerts and likely causes.
-//
-// [Analyzer.Observe] takes a snapshot through these steps, each in its own files:
-//
-//   - watch*.go merge the instances of an edge, and follow its breakers, pools and retries.
-//   - verdict*.go compare one stretch of calls with the edge's baseline.go.
-//   - health.go and streak.go follow the verdicts over time.
-//   - fault.go says what is wrong with each edge, and fault_trace.go which edge below explains it.
-//   - alert_*.go are the rules, and alert_board.go keeps their alerts steady.
-//   - cause*.go group the alerts by the fault that they lead to.
-//   - rows.go and figures.go fill in the rest of the [Report].
 package diagnose
 
 import (
@@ -29,6 +19,13 @@ type Report struct {
 	Alerts       []Alert      `json:"alerts"`       // worst first
 	Causes       []Cause      `json:"causes"`       // most likely first
 	Services     []Service    `json:"services"`     // by name
+	// Users is who is hurt. It is nil when no entry service has figures.
+	Users *Users `json:"users,omitempty"`
+	// Unread says what should have been read and was not. Nothing is known to
+	// be well while it has an entry.
+	Unread []string `json:"unread,omitempty"`
+	// Notes concern all sources, such as targets that have no known metric.
+	Notes []string `json:"notes,omitempty"`
 	// OpenBreakers counts breakers, over all instances, that are not passing normal traffic.
 	OpenBreakers int `json:"open_breakers"`
 	// Chain is the call tree in drawing order.
@@ -49,13 +46,68 @@ type Source struct {
 	AgeSeconds scrape.Value `json:"age_seconds"`
 }
 
+// Users is what the entry services answer: those that no other service calls.
+type Users struct {
+	Services []string `json:"services"`
+	Answers
+	// FallbackShare is the highest share of calls that get a fallback, on any edge with an alert.
+	FallbackShare scrape.Value `json:"fallback_share"`
+}
+
+// Answers is how requests are answered, beside how they usually are.
+type Answers struct {
+	Rate scrape.Value `json:"rate"`
+	// ErrorShare is of the requests that arrived: those answered with a server error.
+	ErrorShare  scrape.Value `json:"error_share"`
+	MeanSeconds scrape.Value `json:"mean_seconds"`
+	P99Seconds  scrape.Value `json:"p99_seconds"`
+	InFlight    scrape.Value `json:"in_flight"`
+
+	UsualRate        scrape.Value `json:"usual_rate"`
+	UsualErrorShare  scrape.Value `json:"usual_error_share"`
+	UsualMeanSeconds scrape.Value `json:"usual_mean_seconds"`
+	UsualP99Seconds  scrape.Value `json:"usual_p99_seconds"`
+
+	// Slow and Failing are the verdict. Slow counts requests that have not ended, which the times cannot.
+	Slow    bool `json:"slow,omitempty"`
+	Failing bool `json:"failing,omitempty"`
+}
+
 // Service is what one service answers its own callers, over its live instances.
 type Service struct {
-	Name      string       `json:"name"`
-	Instances int          `json:"instances"`
-	Rate      scrape.Value `json:"rate"`
-	// ErrorShare is of the requests that arrived: those answered with a server error.
-	ErrorShare scrape.Value `json:"error_share"`
+	Name      string `json:"name"`
+	Instances int    `json:"instances"`
+	// Entry means that no other service is seen to call it.
+	Entry bool `json:"entry,omitempty"`
+	Answers
+	// Severity is that of its worst alert, and Cause the Subject of the cause that it suffers from.
+	Severity    Severity `json:"severity,omitempty"`
+	Cause       string   `json:"cause,omitempty"`
+	PerInstance []View   `json:"per_instance,omitempty"`
+}
+
+// View is the answers of one instance, or those that one caller gets.
+type View struct {
+	Name string `json:"name"`
+	// Down means that the instance cannot be read, or has been taken out.
+	Down bool `json:"down,omitempty"`
+	Answers
+}
+
+// Evidence is the figures that a cause rests on.
+type Evidence struct {
+	// Service is the one that the figures are about: for an edge, its target.
+	Service string `json:"service"`
+	// A request takes OwnSeconds in the service, and BelowSeconds in its dependencies.
+	OwnSeconds        scrape.Value `json:"own_seconds"`
+	UsualOwnSeconds   scrape.Value `json:"usual_own_seconds"`
+	BelowSeconds      scrape.Value `json:"below_seconds"`
+	UsualBelowSeconds scrape.Value `json:"usual_below_seconds"`
+	// OwnErrorShare is the share of requests that fail although no dependency failed them.
+	OwnErrorShare scrape.Value `json:"own_error_share"`
+	ByInstance    []View       `json:"by_instance,omitempty"`
+	ByCaller      []View       `json:"by_caller,omitempty"`
+	ByDependency  []View       `json:"by_dependency,omitempty"`
 }
 
 // Edge names one caller's calls to one dependency. Without a dependency it
@@ -207,6 +259,9 @@ const (
 	RateLimited        = "rate_limited"
 	DegradeOn          = "degrade_on"
 	AbandonedWork      = "abandoned_work"
+	ServiceFailing     = "service_failing"
+	ServiceSlow        = "service_slow"
+	OnFallback         = "on_fallback"
 	SourceDown         = "source_down"
 )
 
@@ -233,13 +288,20 @@ type Cause struct {
 	Edge
 	// Subject is what is at fault: a service, or an edge whose own settings are.
 	Subject string `json:"subject"`
-	// Kind is slow, failing, undersized, limited or switched_off.
+	// Kind is slow, failing, undersized, limited, switched_off, link, setting or overloaded.
 	Kind string `json:"kind"`
 	// Severity is that of its worst alert.
 	Severity Severity `json:"severity"`
 	// Message is one line with the evidence and the reach.
 	Message string    `json:"message"`
 	Since   time.Time `json:"since"`
+	// Action says what to do.
+	Action string `json:"action"`
+	// Instances names those at fault, when the others are well.
+	Instances []string `json:"instances,omitempty"`
+	// Candidates are other subjects that the evidence fits as well.
+	Candidates []string  `json:"candidates,omitempty"`
+	Evidence   *Evidence `json:"evidence,omitempty"`
 	// Easing means that all its alerts are.
 	Easing bool `json:"easing,omitempty"`
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/resiltop/resiltop/diagnose"
+	"github.com/resiltop/resiltop/diagnose/alert"
 	"github.com/resiltop/resiltop/internal/cli"
 )
 
@@ -22,7 +22,7 @@ It reads the metrics of resil, and is tested with Prometheus 2.42.`,
   resiltop rules --window 4m --by cluster,namespace > resil.rules.yml`,
 		Args: cli.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			rules, err := diagnose.PrometheusRules(window, by)
+			rules, err := alert.PrometheusRules(window, by)
 			if err != nil {
 				return err
 			}

@@ -1,4 +1,4 @@
-package diagnose
+package alert
 
 import (
 	_ "embed"
