@@ -6,14 +6,18 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 )
 
 const (
-	storeTimeout = time.Second
-	saveInterval = 500 * time.Millisecond
+	storeTimeout  = time.Second
+	retryInterval = 500 * time.Millisecond
 	// maxUnsaved bounds memory when a store takes claims but not responses.
 	maxUnsaved = 256
+	// maxWithdrawing bounds the work that a dead store causes. The claims that
+	// land late are the first of an outage: later ones find no connection.
+	maxWithdrawing = 1024
 )
 
 var errLost = errors.New("the claim on an idempotency key ran out and another request took the key, so it may have run twice")
@@ -21,40 +25,78 @@ var errLost = errors.New("the claim on an idempotency key ran out and another re
 // A claim is one request's right to run a key.
 type claim struct {
 	key     string
-	request string
+	request fingerprint
 	// marker is the record stored while the handler runs. It is unique, and
 	// every later write names it, so a late holder cannot overwrite a newer one.
 	marker []byte
-	// final is the record with the response, once there is one. Keys.mu guards it.
+	// replaced is the given-up record that the claim was written over, if any.
+	replaced []byte
+	// unanswered: a write got no answer, so it may yet reach the store.
+	unanswered bool
+	// final is the record with the response, once there is one. claims.mu guards it.
 	final []byte
 }
 
-func newClaim(key, request string) *claim {
-	marker := record{Request: request, Holder: rand.Text()}
+func newClaim(key string, request fingerprint) *claim {
+	marker := record{fingerprint: request, Holder: rand.Text()}
 	return &claim{key: key, request: request, marker: marker.encode()}
 }
 
+// claims takes, keeps and settles the claims of one process in the store.
+type claims struct {
+	config  Config
+	metrics *metrics
+	log     func(message string, err error)
+
+	closing  chan struct{}
+	retrying sync.WaitGroup
+
+	mu sync.Mutex
+	// held has the records that this process is answerable for: running, or
+	// finished and not yet saved. It still knows them if the store forgets.
+	held    map[string]*claim
+	unsaved int
+	// withdrawing has the markers that are given up, until the store knows it.
+	withdrawing map[string]bool
+	closed      bool
+}
+
+func newClaims(config Config, m *metrics, log func(string, error)) *claims {
+	return &claims{
+		config: config, metrics: m, log: log,
+		closing: make(chan struct{}), held: map[string]*claim{}, withdrawing: map[string]bool{},
+	}
+}
+
 // acquire takes the key, or returns the record of the request that has it.
-func (k *Keys) acquire(ctx context.Context, c *claim) (other []byte, err error) {
-	if other := k.heldHere(c.key); other != nil {
+func (s *claims) acquire(ctx context.Context, c *claim) (other []byte, err error) {
+	if other := s.heldHere(c.key); other != nil {
 		return other, nil
 	}
-	if n := k.countUnsaved(); n >= maxUnsaved {
+	if n := s.countUnsaved(); n >= maxUnsaved {
 		return nil, fmt.Errorf("%w: %d responses are waiting to be saved", errFull, n)
 	}
-	other, err = k.swap(ctx, c, c.marker, k.config.Lease)
-	if other == nil && err == nil {
-		k.mu.Lock()
-		defer k.mu.Unlock()
-		k.held[c.key] = c
+	other, err = s.swap(ctx, c, c.marker, c.marker, s.config.Lease)
+	// The second round is for a marker that is withdrawn in the meantime.
+	for round := 0; round < 2 && other != nil && s.givenUp(other); round++ {
+		c.replaced = other
+		other, err = s.swap(ctx, c, other, c.marker, s.config.Lease)
+	}
+	switch {
+	case c.unanswered:
+		s.withdrawLater(c)
+	case other == nil && err == nil:
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.held[c.key] = c
 	}
 	return other, err
 }
 
-func (k *Keys) heldHere(key string) []byte {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	switch c := k.held[key]; {
+func (s *claims) heldHere(key string) []byte {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch c := s.held[key]; {
 	case c == nil:
 		return nil
 	case c.final != nil:
@@ -64,35 +106,46 @@ func (k *Keys) heldHere(key string) []byte {
 	}
 }
 
-func (k *Keys) forget(c *claim) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.held[c.key] == c {
-		delete(k.held, c.key)
+// givenUp reports whether a stored record is a claim under which nothing runs.
+func (s *claims) givenUp(stored []byte) bool {
+	r, err := decodeRecord(stored)
+	if err != nil || r.Response != nil {
+		return false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return r.Withdrawn || s.withdrawing[string(stored)]
+}
+
+func (s *claims) forget(c *claim) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.held[c.key] == c {
+		delete(s.held, c.key)
 	}
 }
 
-// swap replaces the claim's marker, and returns the record of any other
-// request that has the key. The caller's leaving does not interrupt it: that
-// would leave a claim that nobody holds.
-func (k *Keys) swap(ctx context.Context, c *claim, next []byte, ttl time.Duration) (other []byte, err error) {
+// swap replaces old, and returns the record of any other request that has the
+// key. The caller's leaving does not interrupt it.
+func (s *claims) swap(ctx context.Context, c *claim, old, next []byte, ttl time.Duration) (other []byte, err error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)
 	defer cancel()
-	other, err = k.config.Store.Swap(ctx, c.key, c.marker, next, ttl)
+	other, err = s.config.Store.Swap(ctx, c.key, old, next, ttl)
 	if err != nil && !errors.Is(err, errFull) {
-		k.metrics.storeErrors.Inc()
-		k.log("the store of idempotency keys failed", err)
+		c.unanswered = true
+		s.metrics.storeErrors.Inc()
+		s.log("the store of idempotency keys failed", err)
 	}
-	if bytes.Equal(other, next) {
-		return nil, err // An earlier try went through, and only its answer was lost.
+	if err != nil || bytes.Equal(other, next) { // An earlier try went through, and only its answer was lost.
+		return nil, err
 	}
-	return other, err
+	return other, nil
 }
 
 // renew keeps a claim alive until ctx ends, so that a slow holder is not taken
 // for a crashed one. It returns errLost if another request has the key.
-func (k *Keys) renew(ctx context.Context, c *claim) error {
-	ticker := time.NewTicker(k.config.Lease / 4)
+func (s *claims) renew(ctx context.Context, c *claim) error {
+	ticker := time.NewTicker(s.config.Lease / 4)
 	defer ticker.Stop()
 	for {
 		select {
@@ -100,85 +153,121 @@ func (k *Keys) renew(ctx context.Context, c *claim) error {
 			return nil
 		case <-ticker.C:
 		}
-		if other, _ := k.swap(ctx, c, c.marker, k.config.Lease); other != nil {
+		if other, _ := s.swapOwn(ctx, c, c.marker, s.config.Lease); other != nil {
 			return errLost
 		}
 	}
 }
 
-// release frees the key. If the store fails, the lease frees it later.
-func (k *Keys) release(ctx context.Context, c *claim) {
-	_, _ = k.swap(ctx, c, nil, 0)
-	k.forget(c)
+// swapOwn replaces the claim's marker, or a given-up record that has come to
+// stand in its place.
+func (s *claims) swapOwn(ctx context.Context, c *claim, next []byte, ttl time.Duration) (other []byte, err error) {
+	other, err = s.swap(ctx, c, c.marker, next, ttl)
+	if other != nil && s.givenUp(other) {
+		return s.swap(ctx, c, other, next, ttl)
+	}
+	return other, err
+}
+
+// release frees the key of a claim that was held.
+func (s *claims) release(ctx context.Context, c *claim) {
+	defer s.forget(c)
+	if !c.unanswered && c.replaced == nil {
+		if _, err := s.swap(ctx, c, c.marker, nil, 0); err == nil {
+			return
+		}
+	} else if s.withdraw(ctx, c) {
+		return
+	}
+	s.withdrawLater(c)
+}
+
+// withdraw frees a key to which a write may still be on its way. To delete the
+// key would let that write in, so it leaves a record that the write does not expect.
+func (s *claims) withdraw(ctx context.Context, c *claim) (settled bool) {
+	withdrawn := record{fingerprint: c.request, Holder: rand.Text(), Withdrawn: true}
+	_, err := s.swapOwn(ctx, c, withdrawn.encode(), s.config.Lease)
+	return err == nil
+}
+
+func (s *claims) withdrawLater(c *claim) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.withdrawing) >= maxWithdrawing {
+		return // The lease frees it.
+	}
+	s.withdrawing[string(c.marker)] = true
+	s.keepTrying(c, s.withdraw, func() { delete(s.withdrawing, string(c.marker)) })
 }
 
 // finish stores the response. If the store fails, it goes on trying in the
 // background, and this process replays the response in the meantime.
-func (k *Keys) finish(ctx context.Context, c *claim, answer *response) {
-	final := record{Request: c.request, Response: answer}.encode()
-	k.mu.Lock()
+func (s *claims) finish(ctx context.Context, c *claim, answer *response) {
+	final := record{fingerprint: c.request, Response: answer}.encode()
+	s.mu.Lock()
 	c.final = final
-	k.mu.Unlock()
-	if k.save(ctx, c) {
+	s.mu.Unlock()
+	if s.save(ctx, c) {
 		return
 	}
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.unsaved++
-	if !k.closed {
-		k.savers.Go(func() { k.keepSaving(c) })
-	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.unsaved++
+	s.keepTrying(c, s.save, func() { s.unsaved-- })
 }
 
-func (k *Keys) save(ctx context.Context, c *claim) (settled bool) {
-	other, err := k.swap(ctx, c, c.final, k.config.Keep)
+func (s *claims) save(ctx context.Context, c *claim) (settled bool) {
+	other, err := s.swapOwn(ctx, c, c.final, s.config.Keep)
 	if err != nil {
 		return false
 	}
 	if other != nil {
-		k.metrics.claimsLost.Inc()
-		k.log("a response was not stored", errLost)
+		s.metrics.claimsLost.Inc()
+		s.log("a response was not stored", errLost)
 	}
-	k.forget(c)
+	s.forget(c)
 	return true
 }
 
-func (k *Keys) keepSaving(c *claim) {
-	expires := time.Now().Add(k.config.Keep)
-	for lastTry := false; !lastTry; {
-		select {
-		case <-time.After(saveInterval):
-		case <-k.closing:
-			lastTry = true
-		}
-		if k.save(context.Background(), c) || time.Now().After(expires) {
-			k.forget(c)
-			k.mu.Lock()
-			k.unsaved--
-			k.mu.Unlock()
-			return
-		}
+// keepTrying repeats a write in the background until it is settled or no longer
+// matters, and then calls done. The lock must be held, and is held for done.
+func (s *claims) keepTrying(c *claim, write func(context.Context, *claim) (settled bool), done func()) {
+	if s.closed {
+		return
 	}
+	expires := time.Now().Add(s.config.Keep)
+	s.retrying.Go(func() {
+		for lastTry := false; !lastTry; {
+			select {
+			case <-time.After(retryInterval):
+			case <-s.closing:
+				lastTry = true
+			}
+			if write(context.Background(), c) || time.Now().After(expires) {
+				s.forget(c)
+				s.mu.Lock()
+				defer s.mu.Unlock()
+				done()
+				return
+			}
+		}
+	})
 }
 
-func (k *Keys) countUnsaved() int {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return k.unsaved
+func (s *claims) countUnsaved() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.unsaved
 }
 
-// Close makes a last attempt to save the responses that the store has not
-// taken, and reports any that remain. Call it after the server has shut down.
-func (k *Keys) Close() error {
-	k.mu.Lock()
-	if !k.closed {
-		k.closed = true
-		close(k.closing)
+// close gives every write that is being repeated a last try.
+func (s *claims) close() (unsaved int) {
+	s.mu.Lock()
+	if !s.closed {
+		s.closed = true
+		close(s.closing)
 	}
-	k.mu.Unlock()
-	k.savers.Wait()
-	if n := k.countUnsaved(); n > 0 {
-		return fmt.Errorf("closing idempotency keys: the store did not take %d of the responses, so a repeat of those requests will run again", n)
-	}
-	return nil
+	s.mu.Unlock()
+	s.retrying.Wait()
+	return s.countUnsaved()
 }

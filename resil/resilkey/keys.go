@@ -4,15 +4,10 @@
 package resilkey
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
-	"slices"
-	"strings"
-	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -20,10 +15,9 @@ import (
 	"github.com/resiltop/resiltop/resil"
 )
 
-const (
-	replayedHeader = "Idempotent-Replayed"
-	maxKeyLength   = 255
-)
+const replayedHeader = "Idempotent-Replayed"
+
+var errUnseen = errors.New("middleware outside Wrap has used up the request's body, so requests cannot be compared; have it put back what it read in r.Body")
 
 // Keys is the middleware. One serves any number of handlers.
 type Keys struct {
@@ -31,16 +25,7 @@ type Keys struct {
 	service string
 	metrics *metrics
 	logs    rate.Sometimes
-
-	closing chan struct{}
-	savers  sync.WaitGroup
-
-	mu sync.Mutex
-	// held has the records that this process is answerable for: running, or
-	// finished and not yet saved. It still knows them if the store forgets.
-	held    map[string]*claim
-	unsaved int
-	closed  bool
+	claims  *claims
 }
 
 // New returns the middleware of a service, and adds its metrics to the registry.
@@ -53,10 +38,9 @@ func New(reg *resil.Registry, config Config) (*Keys, error) {
 		config:  config,
 		service: reg.Caller(),
 		logs:    rate.Sometimes{Interval: 10 * time.Second},
-		closing: make(chan struct{}),
-		held:    map[string]*claim{},
 	}
-	k.metrics = newMetrics(k.service, k.countUnsaved)
+	k.metrics = newMetrics(k.service, func() int { return k.claims.countUnsaved() })
+	k.claims = newClaims(config, k.metrics, k.log)
 	if err := reg.Include(k.metrics); err != nil {
 		return nil, fmt.Errorf("setting up idempotency keys: %w; make one Keys a registry, and wrap every handler with it", err)
 	}
@@ -78,28 +62,31 @@ func (k *Keys) Wrap(next http.Handler) http.Handler {
 	})
 }
 
-func onlyReads(method string) bool {
-	return method == http.MethodGet || method == http.MethodHead || method == http.MethodOptions
-}
-
 func (k *Keys) serve(w http.ResponseWriter, r *http.Request, next http.Handler) *refusal {
 	key, ok := parseKey(keysOf(r))
 	if !ok {
 		return refuseKey
 	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, k.config.MaxRequest))
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return refuseSize(k.config.MaxRequest)
-	} else if err != nil {
-		return refuseBody
+	buffered, refused := buffer(w, r, k.config.MaxRequest)
+	if refused != nil {
+		return refused
 	}
-	user := k.config.User(withBody(r, body))
+	var user string
+	buffered.lend(r.Context(), func(r *http.Request) { user = k.config.User(r) })
 	if user == "" {
 		return refuseAnonymous
 	}
+	request, err := fingerprintOf(r, buffered.body)
+	if err != nil {
+		k.log("cannot compare a request with an idempotency key", err)
+		return refuseBody
+	}
+	if request.Unseen {
+		k.log("a repeat of this idempotency key will be refused", errUnseen)
+	}
 
-	c := newClaim(digest(k.service, user, key), fingerprint(r, body))
-	other, err := k.acquire(r.Context(), c)
+	c := newClaim(digest(k.service, user, key), request)
+	other, err := k.claims.acquire(r.Context(), c)
 	switch {
 	case errors.Is(err, errFull):
 		k.log("refusing new idempotency keys", err)
@@ -107,41 +94,28 @@ func (k *Keys) serve(w http.ResponseWriter, r *http.Request, next http.Handler) 
 	case err != nil:
 		return refuseDown
 	case other != nil:
-		return k.replay(w, c.request, other)
+		return k.replay(w, request, other)
 	}
 	k.metrics.count(outcomeRan)
-	k.run(w, withBody(r, body), next, c)
+	k.run(w, buffered, next, c)
 	return nil
 }
 
-// keysOf reads both headers that make net/http and resilhttp repeat a request.
-func keysOf(r *http.Request) []string {
-	return slices.Compact(slices.Concat(r.Header.Values("Idempotency-Key"), r.Header.Values("X-Idempotency-Key")))
-}
-
-// parseKey takes a key bare or in double quotes: clients send both.
-func parseKey(values []string) (string, bool) {
-	key := strings.Trim(values[0], `"`)
-	return key, len(values) == 1 && key != "" && len(key) <= maxKeyLength
-}
-
-func withBody(r *http.Request, body []byte) *http.Request {
-	again := *r
-	again.Body = io.NopCloser(bytes.NewReader(body))
-	return &again
-}
-
 // replay answers from another request's record of the same key.
-func (k *Keys) replay(w http.ResponseWriter, request string, stored []byte) *refusal {
+func (k *Keys) replay(w http.ResponseWriter, request fingerprint, stored []byte) *refusal {
 	first, err := decodeRecord(stored)
 	switch {
 	case err != nil:
 		k.log("cannot replay an idempotency key", err)
 		return refuseUnreadable
-	case first.Request != request:
+	case first.Withdrawn: // by a request that took the key just before this one could
+		return refuseRunning
+	case first.differs(request):
 		return refuseMismatch
 	case first.Response == nil:
 		return refuseRunning
+	case first.Unseen:
+		return refuseUnseen(first.Response.Status)
 	}
 	w.Header().Set(replayedHeader, "true")
 	if first.Response.TooLarge {
@@ -149,6 +123,15 @@ func (k *Keys) replay(w http.ResponseWriter, request string, stored []byte) *ref
 	}
 	k.metrics.count(outcomeReplayed)
 	first.Response.send(w)
+	return nil
+}
+
+// Close makes a last attempt to save the responses that the store has not
+// taken, and reports any that remain. Call it after the server has shut down.
+func (k *Keys) Close() error {
+	if n := k.claims.close(); n > 0 {
+		return fmt.Errorf("closing idempotency keys: the store did not take %d of the responses, so a repeat of those requests will run again", n)
+	}
 	return nil
 }
 

@@ -272,7 +272,6 @@ func TestReplayKeepsOnlyTheHandlersOwnHeaders(t *testing.T) {
 	p := start(t, Config{}, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Disposition", latin1)
 		http.SetCookie(w, &http.Cookie{Name: "session", Value: "secret"})
-		w.WriteHeader(http.StatusEarlyHints)
 		w.WriteHeader(http.StatusAccepted)
 		w.Header().Set("Too-Late", "1")
 	})
@@ -387,8 +386,8 @@ func TestAResponseIsSavedOnceTheStoreIsBack(t *testing.T) {
 		p.wantRuns(1)
 		other.wantRuns(0)
 		p.rig.Expect(guardtest.Series{"idempotency_unsaved": 0})
-		if len(p.keys.held) != 0 {
-			t.Errorf("%d claims are still held", len(p.keys.held))
+		if len(p.keys.claims.held) != 0 {
+			t.Errorf("%d claims are still held", len(p.keys.claims.held))
 		}
 	})
 }

@@ -14,6 +14,7 @@ const (
 	outcomeAnonymous        outcome = "anonymous"
 	outcomeRequestTooLarge  outcome = "request_too_large"
 	outcomeResponseTooLarge outcome = "response_too_large"
+	outcomeBodyUnseen       outcome = "body_unseen"
 	outcomeStoreDown        outcome = "store_down"
 	outcomeStoreFull        outcome = "store_full"
 	outcomeUnreadable       outcome = "unreadable"
@@ -21,7 +22,7 @@ const (
 
 var outcomes = []outcome{
 	outcomeRan, outcomeReplayed, outcomeRunning, outcomeMismatch, outcomeInvalid, outcomeAnonymous,
-	outcomeRequestTooLarge, outcomeResponseTooLarge, outcomeStoreDown, outcomeStoreFull, outcomeUnreadable,
+	outcomeRequestTooLarge, outcomeResponseTooLarge, outcomeBodyUnseen, outcomeStoreDown, outcomeStoreFull, outcomeUnreadable,
 }
 
 type metrics struct {

@@ -1,8 +1,6 @@
 package resilkey
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,16 +12,19 @@ const recordVersion = 1
 // A record is what the store holds for a key: a holder while the handler runs,
 // and then a response.
 type record struct {
-	Version  int       `json:"version"`
-	Request  string    `json:"request"`
+	Version int `json:"version"`
+	fingerprint
 	Holder   string    `json:"holder,omitempty"`
 	Response *response `json:"response,omitempty"`
+	// Withdrawn means that the holder has given the key up, and anyone may take it.
+	Withdrawn bool `json:"withdrawn,omitempty"`
 }
 
 type response struct {
 	Status   int     `json:"status"`
 	Header   []field `json:"header,omitempty"`
 	Body     []byte  `json:"body,omitempty"`
+	Trailer  []field `json:"trailer,omitempty"`
 	TooLarge bool    `json:"too_large,omitempty"`
 }
 
@@ -31,6 +32,21 @@ type response struct {
 type field struct {
 	Name   string   `json:"name"`
 	Values [][]byte `json:"values"`
+}
+
+func newField(name string, values []string) field {
+	f := field{Name: name}
+	for _, value := range values {
+		f.Values = append(f.Values, []byte(value))
+	}
+	return f
+}
+
+func (f field) strings() (values []string) {
+	for _, value := range f.Values {
+		values = append(values, string(value))
+	}
+	return values
 }
 
 func (r record) encode() []byte {
@@ -53,30 +69,25 @@ func decodeRecord(data []byte) (record, error) {
 	return r, nil
 }
 
+// failure is a response in place of one that the handler did not complete.
+func failure(status int, message string) *response {
+	return &response{
+		Status: status,
+		Header: []field{newField("Content-Type", []string{"text/plain; charset=utf-8"})},
+		Body:   []byte(message + "\n"),
+	}
+}
+
 func (r *response) send(w http.ResponseWriter) {
 	for _, f := range r.Header {
-		values := make([]string, len(f.Values))
-		for i, value := range f.Values {
-			values[i] = string(value)
-		}
-		w.Header()[f.Name] = values
+		w.Header()[f.Name] = f.strings()
+	}
+	for _, f := range r.Trailer {
+		w.Header().Add("Trailer", f.Name)
 	}
 	w.WriteHeader(r.Status)
 	_, _ = w.Write(r.Body) // A client that has left will ask again.
-}
-
-// fingerprint tells one payload from another. It leaves out the host and the
-// headers, which differ between attempts. RequestURI keeps any prefix that a
-// router has stripped from the URL.
-func fingerprint(r *http.Request, body []byte) string {
-	return digest(r.Method, r.RequestURI, r.URL.RequestURI(), string(body))
-}
-
-// digest hashes each part with its length, so that ("ab", "c") and ("a", "bc") differ.
-func digest(parts ...string) string {
-	h := sha256.New()
-	for _, part := range parts {
-		fmt.Fprintf(h, "%d:%s", len(part), part)
+	for _, f := range r.Trailer {
+		w.Header()[f.Name] = f.strings()
 	}
-	return hex.EncodeToString(h.Sum(nil))
 }

@@ -5,7 +5,7 @@ import (
 	"net/http"
 )
 
-// A refusal is an answer of the middleware's own. The handler did not run for it.
+// A refusal is an answer of the middleware's own.
 type refusal struct {
 	outcome outcome
 	status  int
@@ -21,6 +21,8 @@ var (
 		"an Idempotency-Key belongs to a user, and this request names none; authenticate and send it again"}
 	refuseRunning = &refusal{outcomeRunning, http.StatusConflict,
 		"the first request with this Idempotency-Key is still running; ask again with the same key"}
+	refuseTaken = &refusal{outcomeRunning, http.StatusConflict,
+		"another request has taken over this Idempotency-Key; ask again with the same key for its response"}
 	refuseMismatch = &refusal{outcomeMismatch, http.StatusUnprocessableEntity,
 		"this Idempotency-Key was used with another method, URL or body; use a new key for a new request"}
 	refuseDown = &refusal{outcomeStoreDown, http.StatusServiceUnavailable,
@@ -41,6 +43,12 @@ func refuseSize(limit int64) *refusal {
 func refuseForgotten(status int) *refusal {
 	return &refusal{outcomeResponseTooLarge, http.StatusGone,
 		fmt.Sprintf("this request has run and was answered with status %d, but the response was too large to keep; look up its result", status)}
+}
+
+// refuseUnseen does not replay, as the response may be to another request.
+func refuseUnseen(status int) *refusal {
+	return &refusal{outcomeBodyUnseen, http.StatusGone,
+		fmt.Sprintf("a request with this Idempotency-Key has run and was answered with status %d, but this server cannot tell whether it had the same body; look up its result", status)}
 }
 
 func (r *refusal) send(w http.ResponseWriter) {

@@ -2,9 +2,11 @@ package resilkey
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 type releaseKey struct{}
@@ -18,52 +20,105 @@ func Release(ctx context.Context) {
 	}
 }
 
+const findOut = "; find out what it did before you use a new key"
+
 // run serves the request that holds the claim. The response is stored before
 // it is sent, so whoever has seen it can have it again.
-func (k *Keys) run(w http.ResponseWriter, r *http.Request, next http.Handler, c *claim) {
+func (k *Keys) run(w http.ResponseWriter, r bufferedRequest, next http.Handler, c *claim) {
 	// A caller that leaves will ask again, and must find the work finished
 	// rather than cut off halfway.
 	var released atomic.Bool
-	detached := context.WithValue(context.WithoutCancel(r.Context()), releaseKey{}, &released)
-	ctx, abort := context.WithCancelCause(detached)
-	defer abort(nil)
-	ctx, cancel := context.WithTimeout(ctx, k.config.timeoutFor(r))
+	detached := context.WithValue(context.WithoutCancel(r.original.Context()), releaseKey{}, &released)
+	claimed, lose := context.WithCancelCause(detached)
+	defer lose(nil)
+	timed, cancel := context.WithTimeout(claimed, k.config.timeoutFor(r.original))
 	defer cancel()
+	ctx := &handlerContext{Context: timed}
+	rec := newRecorder(w, k.config.MaxResponse, ctx.ended)
 
-	renewing, stopRenewing := context.WithCancel(detached)
-	var renewer sync.WaitGroup
-	renewer.Go(func() {
-		if err := k.renew(renewing, c); err != nil {
-			abort(err)
-		}
-	})
-
-	rec := newRecorder(w, k.config.MaxResponse)
-	returned := false
-	defer func() {
-		stopRenewing()
-		renewer.Wait()
-		switch {
-		case released.Load():
-			k.release(detached, c)
-		case returned:
-			k.finish(detached, c, rec.response())
-		default:
-			// The handler may have done its work before it panicked.
-			k.finish(detached, c, panicked())
-		}
-		if returned {
-			rec.send()
+	// This answer stays if the handler panics, perhaps after it did its work.
+	answer := failure(http.StatusInternalServerError, "the first request with this Idempotency-Key failed partway"+findOut)
+	cutShort := false
+	func() {
+		stopRenewing := k.keepClaim(detached, c, lose)
+		defer func() {
+			stopRenewing()
+			if released.Load() {
+				k.claims.release(detached, c)
+			} else {
+				k.claims.finish(detached, c, answer)
+			}
+		}()
+		r.lend(ctx, func(r *http.Request) {
+			next.ServeHTTP(rec, r)
+			cutShort = ctx.mayHaveStopped() && !rec.stands()
+		})
+		// To run the key again after a timeout could charge twice, so that is stored too.
+		if cutShort {
+			answer = failure(http.StatusGatewayTimeout, "the request with this Idempotency-Key was stopped before it had finished"+findOut)
+		} else {
+			answer = rec.response()
 		}
 	}()
-	next.ServeHTTP(rec, r.WithContext(ctx))
-	returned = true
-}
 
-func panicked() *response {
-	return &response{
-		Status: http.StatusInternalServerError,
-		Header: []field{{"Content-Type", [][]byte{[]byte("text/plain; charset=utf-8")}}},
-		Body:   []byte("the first request with this Idempotency-Key failed partway; find out what it did before you use a new key\n"),
+	switch {
+	case !cutShort:
+		rec.complete()
+	case rec.sent:
+		panic(http.ErrAbortHandler) // Only a broken connection can take back a status.
+	case errors.Is(context.Cause(claimed), errLost):
+		refuseTaken.send(w)
+	case released.Load():
+		http.Error(w, "the request ran out of time and had no effect; ask again with the same key", http.StatusGatewayTimeout)
+	default:
+		answer.send(w)
 	}
 }
+
+// keepClaim renews a claim until stop is called, and reports its loss.
+func (k *Keys) keepClaim(ctx context.Context, c *claim, lose context.CancelCauseFunc) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var renewer sync.WaitGroup
+	renewer.Go(func() {
+		if err := k.claims.renew(ctx, c); err != nil {
+			lose(err)
+		}
+	})
+	return func() {
+		cancel()
+		renewer.Wait()
+	}
+}
+
+// A handlerContext notes whether the handler could have learnt of its end. One
+// that could not has done all its work, however late it is.
+type handlerContext struct {
+	context.Context
+	watched atomic.Bool
+}
+
+func (c *handlerContext) Done() <-chan struct{} {
+	c.watched.Store(true)
+	return c.Context.Done()
+}
+
+func (c *handlerContext) Err() error {
+	err := c.Context.Err()
+	if err != nil {
+		c.watched.Store(true)
+	}
+	return err
+}
+
+func (c *handlerContext) Deadline() (time.Time, bool) {
+	c.watched.Store(true)
+	return c.Context.Deadline()
+}
+
+// ended reads the clock too: a socket with the same deadline may be quicker than the context's timer.
+func (c *handlerContext) ended() bool {
+	deadline, _ := c.Context.Deadline()
+	return c.Context.Err() != nil || !time.Now().Before(deadline)
+}
+
+func (c *handlerContext) mayHaveStopped() bool { return c.watched.Load() && c.ended() }
