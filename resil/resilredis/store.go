@@ -29,17 +29,12 @@ end
 return false
 `)
 
-// New returns a store on the client, which stays the caller's to close. It
-// refuses a server that evicts keys when its memory is full, since a request
-// whose key was evicted would run twice.
+// New returns a store on the client, which stays the caller's to close. A
+// request whose key was lost would run twice, so New refuses a client that moves
+// keys between independent servers, and any server that evicts keys.
 func New(ctx context.Context, client redis.UniversalClient) (resilkey.Store, error) {
-	info := client.InfoMap(ctx, "memory")
-	if err := info.Err(); err != nil {
-		return nil, fmt.Errorf("asking Redis for INFO memory: %w; check its address, and that this user may run INFO", err)
-	}
-	limit, policy := info.Item("Memory", "maxmemory"), info.Item("Memory", "maxmemory_policy")
-	if limit != "0" && policy != "" && policy != "noeviction" {
-		return nil, fmt.Errorf("keeping idempotency keys in Redis: its maxmemory-policy is %s, which evicts live keys; set it to noeviction", policy)
+	if err := checkClient(ctx, client); err != nil {
+		return nil, fmt.Errorf("keeping idempotency keys in Redis: %w", err)
 	}
 	return store{client}, nil
 }

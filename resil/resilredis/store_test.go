@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"net/http/httptest"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -30,7 +29,7 @@ func startRedis(t *testing.T, args ...string) (client *redis.Client, stop func()
 	return client, stop
 }
 
-func newStore(t *testing.T, client *redis.Client) resilkey.Store {
+func newStore(t *testing.T, client redis.UniversalClient) resilkey.Store {
 	t.Helper()
 	store, err := resilredis.New(t.Context(), client)
 	if err != nil {
@@ -139,22 +138,20 @@ func TestResponsesExpireAndNothingRunsWhenRedisIsFullOrDown(t *testing.T) {
 	runs := 0
 	handler := newKeys(t, resil.NewRegistry("orders"), newStore(t, client)).Wrap(
 		http.HandlerFunc(func(http.ResponseWriter, *http.Request) { runs++ }))
-	post := func(key string, want int) {
+	want := func(key string, status int) {
 		t.Helper()
-		r, w := httptest.NewRequest(http.MethodPost, "/", nil), httptest.NewRecorder()
-		r.Header.Set("Idempotency-Key", key)
-		if handler.ServeHTTP(w, r); w.Code != want || runs != 1 {
-			t.Errorf("key %s got %d after %d runs, want %d after 1", key, w.Code, runs, want)
+		if got := post(handler, key); got != status || runs != 1 {
+			t.Errorf("key %s got %d after %d runs, want %d after 1", key, got, runs, status)
 		}
 	}
-	post("first", 200)
+	want("first", 200)
 	stored := client.RandomKey(t.Context()).Val()
 	if ttl := client.TTL(t.Context(), stored).Val(); ttl < 23*time.Hour || ttl > 24*time.Hour {
 		t.Errorf("%q expires in %v, want 24h", stored, ttl)
 	}
 	client.ConfigSet(t.Context(), "maxmemory", "1")
-	post("first", 200)
-	post("second", 503)
+	want("first", 200)
+	want("second", 503)
 	stop()
-	post("third", 503)
+	want("third", 503)
 }
