@@ -2,126 +2,179 @@ package resilqueue
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
-	"math/rand/v2"
 	"time"
 
 	"github.com/resiltop/resiltop/resil"
 )
 
 const (
-	firstPause   = 100 * time.Millisecond
-	longestPause = 5 * time.Second
+	// overrunRest is how long a delivery that ignores its context is given before
+	// its message is tried again. It doubles, as each try may cost a goroutine for good.
+	overrunRest = 15 * time.Second
+	// closeTime is how long Close waits for such a delivery.
+	closeTime = time.Second
 )
 
 // deliverBacklog sends one message at a time, which is gentle on a dependency
 // that has only just come back. It never gives up on a message for failing: it
 // cannot tell a bad message from a long outage.
 func (q *Queue) deliverBacklog(ctx context.Context) {
-	pause := firstPause
 	for ctx.Err() == nil {
-		line, e, wait := q.due()
-		if line == nil {
-			select {
-			case <-wait:
-			case <-q.wake:
-			case <-ctx.Done():
-			}
+		e, due := q.next()
+		if e != nil {
+			q.attempt(ctx, e)
 			continue
 		}
-		result := q.attempt(ctx, e)
-		q.settle(line, result)
-		if result != eventFailed {
-			pause = firstPause
-			continue
+		var wait <-chan time.Time
+		if !due.IsZero() {
+			wait = time.After(time.Until(due))
 		}
-		q.holdOff(pause/2 + rand.N(pause/2))
-		pause = min(2*pause, longestPause)
+		select {
+		case <-wait:
+		case <-q.wake:
+		case <-ctx.Done():
+		}
 	}
 }
 
-// due returns the message to deliver now and its line, or else what to wait for.
-func (q *Queue) due() (line *[]entry, e entry, wait <-chan time.Time) {
+// next returns the message to deliver now, or else when to look again, if ever.
+func (q *Queue) next() (*entry, time.Time) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if left := time.Until(q.resume); left > 0 {
-		return nil, e, time.After(left)
+	now := time.Now()
+	if resume := q.pace.resume(); resume.After(now) {
+		return nil, resume
 	}
-	if line = q.backlog.next(); line != nil {
-		e = (*line)[0]
-	}
-	return line, e, nil
+	return q.backlog.next(now)
 }
 
-// holdOff keeps the backlog from being delivered for at least d.
-func (q *Queue) holdOff(d time.Duration) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if until := time.Now().Add(d); until.After(q.resume) {
-		q.resume = until
-	}
-}
-
-func (q *Queue) heedRetryAfter(err error) {
-	if remote, ok := errors.AsType[*resil.RemoteError](err); ok {
-		q.holdOff(remote.RetryAfter)
-	}
-}
-
-// attempt delivers a stored message, and brings the file up to date. The
-// message leaves the file only after its delivery: hence at least once.
-func (q *Queue) attempt(ctx context.Context, e entry) event {
-	poison, err := q.send(ctx, e)
-	result := eventDelivered
-	switch {
-	case poison:
-		slog.Warn("setting a queued message aside", "dependency", q.guard.Name(), "path", q.config.Path, "error", err)
-		result, err = eventSetAside, q.file.setAside(e, err)
-	case err != nil:
-		q.heedRetryAfter(err)
-		return eventFailed
+func (q *Queue) wakeUp() {
+	select {
+	case q.wake <- struct{}{}:
 	default:
-		err = q.file.remove(e)
+	}
+}
+
+// attempt delivers a stored message. The queue does the retrying, so the guard
+// does none: a bad message would use up the retry budget of the other calls.
+func (q *Queue) attempt(ctx context.Context, e *entry) {
+	m, _, err := q.file.read(e.id)
+	if isPoison(err) {
+		q.settle(e, err)
+		return
+	} else if err != nil {
+		slog.Error("cannot read a queue", "path", q.config.Path, "error", err)
+		q.notTried()
+		return
+	}
+	d := &delivery{done: make(chan struct{})}
+	_, _ = resil.Do(ctx, q.guard, func(ctx context.Context) (struct{}, error) {
+		return struct{}{}, q.route(ctx, func(ctx context.Context, member string) error {
+			return d.run(ctx, func(ctx context.Context) error { return q.deliver(ctx, member, m) })
+		})
+	}, resil.Once(), resil.Repeated())
+	switch {
+	case !d.begun.Load():
+		q.notTried()
+	case d.over():
+		q.settle(e, d.err)
+	default:
+		q.overran(e)
+		q.deliverer.Go(func() {
+			if d.await(ctx, closeTime) {
+				q.settleLate(e, d.err)
+			}
+		})
+	}
+}
+
+// settle acts on how a delivery ended.
+func (q *Queue) settle(e *entry, err error) {
+	if q.conclude(e, err) {
+		return
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.countFailure(e)
+	q.rest(e, err)
+}
+
+// settleLate is settle for a delivery that has already been counted as failed.
+func (q *Queue) settleLate(e *entry, err error) {
+	defer q.wakeUp()
+	if q.conclude(e, err) {
+		return
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	e.overruns--
+	q.rest(e, err)
+}
+
+// conclude removes a message that was delivered, or sets a poisonous one aside,
+// and reports whether it has. The message leaves the file only after its
+// delivery: hence at least once.
+func (q *Queue) conclude(e *entry, result error) bool {
+	var err error
+	switch {
+	case result == nil:
+		err = q.move(e, q.backlog.isWaiting, q.file.remove, func() {
+			q.backlog.remove(e)
+			q.pace.delivered(time.Now())
+			q.metrics.count(eventDelivered)
+		})
+	case isPoison(result):
+		slog.Warn("setting a queued message aside", "dependency", q.guard.Name(), "path", q.config.Path, "error", result)
+		err = q.move(e, q.backlog.isWaiting, func(id uint64) error { return q.file.setAside(id, result) }, func() {
+			q.backlog.setAside(e)
+			q.metrics.count(eventSetAside)
+		})
+	default:
+		return false
 	}
 	if err != nil {
 		slog.Error("cannot update a queue, so a message will be sent again", "path", q.config.Path, "error", err)
-		return eventFailed
 	}
-	return result
+	return err == nil
 }
 
-// send reports a message as poison if it is damaged, if the dependency refuses
-// it, or if it causes a panic, which would otherwise end every restart.
-func (q *Queue) send(ctx context.Context, e entry) (poison bool, err error) {
-	m, _, err := q.file.read(e)
-	if err != nil {
-		return true, err
-	}
-	defer func() {
-		if value := recover(); value != nil {
-			poison, err = true, fmt.Errorf("its delivery panicked: %v", value)
-		}
-	}()
-	_, err = resil.Do(ctx, q.guard, func(ctx context.Context) (struct{}, error) { return struct{}{}, q.deliver(ctx, m) }, q.option)
-	var refusal interface{ Ignored() }
-	return errors.As(err, &refusal), err
-}
-
-// settle moves the first message of a line to where it now belongs.
-func (q *Queue) settle(line *[]entry, result event) {
+// notTried pauses after a failure that says nothing about the message, such as an open breaker.
+func (q *Queue) notTried() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	e := (*line)[0]
-	*line = (*line)[1:]
-	switch b := &q.backlog; result {
-	case eventFailed:
-		b.failed = append(b.failed, e)
-	case eventSetAside:
-		b.aside = append(b.aside, e)
-	default:
-		b.uncount(e)
+	q.pace.failed(time.Now())
+	q.metrics.count(eventFailed)
+}
+
+func (q *Queue) overran(e *entry) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.countFailure(e)
+	if q.backlog.isWaiting(e) {
+		q.backlog.rest(e, time.Now().Add(overrunRest<<min(e.overruns, 12)))
 	}
-	q.metrics.count(result)
+	e.overruns++
+}
+
+// countFailure slows the queue, and moves the message down. The lock must be held.
+func (q *Queue) countFailure(e *entry) {
+	if e.failures++; e.failures == 1 {
+		e.takenBefore = q.pace.taken
+	}
+	q.backlog.fromEnd = !q.backlog.fromEnd
+	q.pace.failed(time.Now())
+	q.metrics.count(eventFailed)
+}
+
+// rest makes a message that failed wait its turn. The lock must be held.
+func (q *Queue) rest(e *entry, err error) {
+	now, asked := time.Now(), retryAfter(err)
+	// If others have got through since it first failed, the wait is meant for this one.
+	if q.pace.taken == e.takenBefore {
+		q.pace.hold(now, asked)
+	}
+	if q.backlog.isWaiting(e) {
+		q.backlog.rest(e, now.Add(max(asked, backoff(max(e.failures, 1)))))
+	}
 }

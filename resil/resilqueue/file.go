@@ -2,145 +2,141 @@ package resilqueue
 
 import (
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"sync"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
-	bolterrors "go.etcd.io/bbolt/errors"
-)
-
-const fileVersion = "1"
-
-// The file has three buckets. A message is in messages until it is delivered
-// or dropped, under a number that grows. It is set aside while causes has the
-// same number.
-var (
-	metaBucket     = []byte("resilqueue")
-	messagesBucket = []byte("messages")
-	causesBucket   = []byte("causes")
-	versionKey     = []byte("version")
 )
 
 // A file is the queue on disk. Every change is synced before it returns.
-type file struct{ db *bolt.DB }
+type file struct {
+	*database
 
-// An entry is what memory holds of a message.
-type entry struct {
-	id     uint64
-	size   int64
-	queued time.Time
+	writing sync.Mutex // held for the writing of a batch
+
+	mu     sync.Mutex
+	lastID uint64
+	next   *batch
 }
 
-func (e entry) key() []byte { return binary.BigEndian.AppendUint64(nil, e.id) }
-
-// stored is a message as the file has it.
-type stored struct {
-	Key    []byte    `json:"key"`
-	Body   []byte    `json:"body"`
-	Queued time.Time `json:"queued"`
+// A batch is the messages that arrived while the one before was being written.
+type batch struct {
+	messages map[uint64][]byte
+	written  sync.Once
+	err      error
 }
 
-func encode(m Message) []byte {
-	data, _ := json.Marshal(stored{[]byte(m.Key), m.Body, m.Queued}) // Bytes and the present time always encode.
-	return data
-}
-
-func decode(data []byte) (Message, error) {
-	var s stored
-	if err := json.Unmarshal(data, &s); err != nil {
-		return Message{}, fmt.Errorf("the stored message is damaged: %w", err)
+// openFile also lists the messages, oldest first. It changes no file that it refuses.
+func openFile(path string) (f *file, waiting, aside []*entry, err error) {
+	f = new(file)
+	if f.database, err = openDatabase(path); err != nil {
+		return nil, nil, nil, err
 	}
-	return Message{Key: string(s.Key), Body: s.Body, Queued: s.Queued}, nil
-}
-
-func openFile(path string) (file, error) {
-	db, err := bolt.Open(path, 0o600, &bolt.Options{Timeout: time.Second})
-	if errors.Is(err, bolterrors.ErrTimeout) {
-		return file{}, errors.New("it is already open; give each queue and each process a file of its own")
-	} else if err != nil {
-		return file{}, err
-	}
-	db.MaxBatchDelay = time.Millisecond
-	if err := db.Update(prepare); err != nil {
-		return file{}, errors.Join(err, db.Close())
-	}
-	return file{db}, nil
-}
-
-// prepare lays out a new file, or checks an old one.
-func prepare(tx *bolt.Tx) error {
-	if meta := tx.Bucket(metaBucket); meta != nil {
-		if version := string(meta.Get(versionKey)); version != fileVersion {
-			return fmt.Errorf("it has version %q, and this release reads version %s; upgrade this program", version, fileVersion)
+	err = f.update(func(tx *bolt.Tx) (err error) {
+		if err = prepare(tx); err == nil {
+			waiting, aside, err = f.scan(tx)
 		}
-		return nil
+		return err
+	})
+	if err != nil {
+		_ = f.close()
+		return nil, nil, nil, err
 	}
-	if name, _ := tx.Cursor().First(); name != nil {
-		return errors.New("it is another program's database; choose another path")
-	}
-	for _, name := range [][]byte{metaBucket, messagesBucket, causesBucket} {
-		if _, err := tx.CreateBucket(name); err != nil {
-			return err
-		}
-	}
-	return tx.Bucket(metaBucket).Put(versionKey, []byte(fileVersion))
+	return f, waiting, aside, nil
 }
 
-// scan lists the messages, oldest first.
-func (f file) scan() (waiting, aside []entry, err error) {
-	err = f.db.View(func(tx *bolt.Tx) error {
-		return tx.Bucket(messagesBucket).ForEach(func(key, data []byte) error {
-			e := entry{id: binary.BigEndian.Uint64(key), size: int64(len(data)), queued: time.Now()}
-			if m, err := decode(data); err == nil { // A damaged one is set aside when its turn comes.
-				e.queued = m.Queued
+// scan lists every number that any bucket has, so that no loss goes unnoticed.
+func (f *file) scan(tx *bolt.Tx) (waiting, aside []*entry, err error) {
+	ids := map[uint64]bool{}
+	for _, name := range numberedBuckets {
+		err := tx.Bucket(name).ForEach(func(key, value []byte) error {
+			if len(key) != 8 || binary.BigEndian.Uint64(key) > math.MaxInt64 || value == nil && tx.Bucket(name).Bucket(key) != nil {
+				return damagedFile(fmt.Errorf("%s has the stray entry %.16x", name, key))
 			}
-			if tx.Bucket(causesBucket).Get(key) != nil {
-				aside = append(aside, e)
-			} else {
-				waiting = append(waiting, e)
-			}
+			ids[binary.BigEndian.Uint64(key)] = true
 			return nil
 		})
-	})
-	return waiting, aside, err
-}
-
-// add shares one sync among concurrent callers, who all come at once in an outage.
-func (f file) add(data []byte) (id uint64, err error) {
-	err = f.db.Batch(func(tx *bolt.Tx) (err error) {
-		messages := tx.Bucket(messagesBucket)
-		if id, err = messages.NextSequence(); err != nil {
-			return err
+		if err != nil {
+			return nil, nil, err
 		}
-		return messages.Put(entry{id: id}.key(), data)
-	})
-	return id, err
+	}
+	for _, id := range slices.Sorted(maps.Keys(ids)) {
+		f.lastID = id
+		key := keyOf(id)
+		e := &entry{id: id, size: int64(len(tx.Bucket(messagesBucket).Get(key))), queued: time.Now()}
+		if m, err := getMessage(tx, key); err == nil { // A damaged one is set aside when its turn comes.
+			e.queued = m.Queued
+		}
+		if tx.Bucket(causesBucket).Get(key) != nil {
+			aside = append(aside, e)
+		} else {
+			waiting = append(waiting, e)
+		}
+	}
+	return waiting, aside, nil
 }
 
-// read returns a message and, if it is set aside, why.
-func (f file) read(e entry) (m Message, cause string, err error) {
-	err = f.db.View(func(tx *bolt.Tx) (err error) {
-		cause = string(tx.Bucket(causesBucket).Get(e.key()))
-		m, err = decode(tx.Bucket(messagesBucket).Get(e.key()))
+// add shares one sync among concurrent callers, who all come at once in an
+// outage. bbolt's Batch would commit on a goroutine where nothing can recover.
+func (f *file) add(data []byte) (id uint64, err error) {
+	f.mu.Lock()
+	if f.next == nil {
+		f.next = &batch{messages: map[uint64][]byte{}}
+	}
+	f.lastID++
+	b, id := f.next, f.lastID
+	b.messages[id] = data
+	f.mu.Unlock()
+	b.written.Do(func() { b.err = f.write(b) })
+	return id, b.err
+}
+
+func (f *file) write(b *batch) error {
+	f.writing.Lock()
+	defer f.writing.Unlock()
+	f.mu.Lock()
+	f.next = nil
+	f.mu.Unlock()
+	return f.update(func(tx *bolt.Tx) error {
+		for _, id := range slices.Sorted(maps.Keys(b.messages)) {
+			if err := putMessage(tx, keyOf(id), b.messages[id]); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// read returns a message and, if it is set aside, why. The error is errDamaged
+// if the fault is in this message alone.
+func (f *file) read(id uint64) (m Message, cause string, err error) {
+	err = f.view(func(tx *bolt.Tx) (err error) {
+		cause = string(tx.Bucket(causesBucket).Get(keyOf(id)))
+		m, err = getMessage(tx, keyOf(id))
 		return err
 	})
 	return m, cause, err
 }
 
-func (f file) remove(e entry) error {
-	return f.db.Update(func(tx *bolt.Tx) error {
-		return errors.Join(tx.Bucket(messagesBucket).Delete(e.key()), tx.Bucket(causesBucket).Delete(e.key()))
+func (f *file) remove(id uint64) error {
+	return f.update(func(tx *bolt.Tx) (err error) {
+		for _, name := range numberedBuckets {
+			err = errors.Join(err, tx.Bucket(name).Delete(keyOf(id)))
+		}
+		return err
 	})
 }
 
-func (f file) setAside(e entry, cause error) error {
-	return f.db.Update(func(tx *bolt.Tx) error {
-		return tx.Bucket(causesBucket).Put(e.key(), fmt.Appendf(nil, "%.500s", cause.Error()))
-	})
+func (f *file) setAside(id uint64, cause error) error {
+	text := fmt.Appendf(nil, "%.500v", cause)
+	return f.update(func(tx *bolt.Tx) error { return tx.Bucket(causesBucket).Put(keyOf(id), text) })
 }
 
-func (f file) bringBack(e entry) error {
-	return f.db.Update(func(tx *bolt.Tx) error { return tx.Bucket(causesBucket).Delete(e.key()) })
+func (f *file) bringBack(id uint64) error {
+	return f.update(func(tx *bolt.Tx) error { return tx.Bucket(causesBucket).Delete(keyOf(id)) })
 }

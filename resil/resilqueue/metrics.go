@@ -1,6 +1,10 @@
 package resilqueue
 
-import "github.com/prometheus/client_golang/prometheus"
+import (
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+)
 
 // An event is something that happens to a message.
 type event string
@@ -35,11 +39,11 @@ func newMetrics(caller string, q *Queue) *metrics {
 		}))
 	}
 	gauge("resil_queue_waiting", "Messages waiting for delivery.",
-		func(b *backlog) float64 { return float64(len(b.fresh) + len(b.failed)) })
+		func(b *backlog) float64 { return float64(b.waiting) })
 	gauge("resil_queue_set_aside", "Messages that cannot be delivered, kept for review.",
 		func(b *backlog) float64 { return float64(len(b.aside)) })
 	gauge("resil_queue_oldest_seconds", "Age of the oldest waiting message, or 0.",
-		func(b *backlog) float64 { return b.oldest().Seconds() })
+		func(b *backlog) float64 { return b.oldest(time.Now()).Seconds() })
 	gauge("resil_queue_fill_ratio", "How close the queue is to the nearer of its two limits, from 0 to 1.",
 		func(b *backlog) float64 {
 			return max(float64(b.messages)/float64(q.config.MaxMessages), float64(b.bytes)/float64(q.config.MaxBytes))

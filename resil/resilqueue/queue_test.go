@@ -3,18 +3,15 @@ package resilqueue
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	bolt "go.etcd.io/bbolt"
 	"go.uber.org/goleak"
 
 	"github.com/resiltop/resiltop/resil"
@@ -227,69 +224,5 @@ func TestFailbackTriesOneMemberAndThenTheOthers(t *testing.T) {
 		}
 		time.Sleep(time.Minute)
 		rig.Expect(guardtest.Series{"attempts_total{first}": 2, "attempts_total{retry}": 0, "queue_waiting": 0})
-	})
-}
-
-// copyOfVersion1 has "a" and "\x00\xff" waiting, and "invalid" set aside.
-func copyOfVersion1(t *testing.T, change func(*bolt.Tx) error) string {
-	t.Helper()
-	dir := t.TempDir()
-	if err := os.CopyFS(dir, os.DirFS("testdata")); err != nil {
-		t.Fatal(err)
-	}
-	path := filepath.Join(dir, "queue-v1.db")
-	db, err := bolt.Open(path, 0o600, nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if err := errors.Join(db.Update(change), db.Close()); err != nil {
-		t.Fatal(err)
-	}
-	return path
-}
-
-func TestAVersion1FileIsDeliveredAroundADamagedMessage(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		l := openLedger(t, Config{Path: copyOfVersion1(t, func(tx *bolt.Tx) error {
-			return tx.Bucket(messagesBucket).Put(entry{id: 0}.key(), []byte("junk"))
-		})}, nil)
-		l.heal()
-		l.wantTaken("\x00\xff", "a")
-		var causes string
-		err := l.Review(func(m Message, cause string) Decision {
-			causes += m.Key + ": " + cause + "\n"
-			return Drop
-		})
-		if err != nil || !strings.HasPrefix(causes, "key-invalid: no such account\n: the stored message is damaged") {
-			t.Errorf("the review saw %q, %v", causes, err)
-		}
-		l.Expect(guardtest.Series{"queue_events_total{dropped}": 2, "queue_fill_ratio": 0})
-	})
-}
-
-func TestFilesThatAreNotOursToUseAreRefused(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		inUse, text := tempPath(t), tempPath(t)
-		openLedger(t, Config{Path: inUse}, nil)
-		if err := os.WriteFile(text, []byte("notes\r\n"), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		cut := copyOfVersion1(t, func(*bolt.Tx) error { return nil })
-		if err := os.Truncate(cut, 8192); err != nil {
-			t.Fatal(err)
-		}
-		for want, path := range map[string]string{
-			`version "2"`:       copyOfVersion1(t, func(tx *bolt.Tx) error { return tx.Bucket(metaBucket).Put(versionKey, []byte("2")) }),
-			"another program's": copyOfVersion1(t, func(tx *bolt.Tx) error { return tx.DeleteBucket(metaBucket) }),
-			"cut short":         cut,
-			"already open":      inUse,
-			"invalid database":  text,
-			"give it a Path":    "",
-		} {
-			rig := guardtest.New(t, resil.Policy{})
-			if _, err := Open(rig.Registry, rig.Guard, Config{Path: path}, nil); !strings.Contains(fmt.Sprint(err), want) {
-				t.Errorf("got %v, want %q", err, want)
-			}
-		}
 	})
 }

@@ -1,6 +1,7 @@
 package resilqueue
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 )
@@ -23,16 +24,10 @@ func (q *Queue) Review(decide func(m Message, cause string) Decision) error {
 	q.mu.Lock()
 	aside := slices.Clone(q.backlog.aside)
 	q.mu.Unlock()
-	kept := 0 // Only a review takes from the line, so the next message is at this place.
 	for _, e := range aside {
-		m, cause, err := q.file.read(e)
-		if err == nil || cause != "" {
-			decision := decide(m, cause)
-			if decision != Retry && decision != Drop {
-				kept++
-				continue
-			}
-			err = q.carryOut(decision, e, kept)
+		m, cause, err := q.file.read(e.id)
+		if err == nil || errors.Is(err, errDamaged) {
+			err = q.carryOut(decide(m, cause), e)
 		}
 		if err != nil {
 			return fmt.Errorf("reviewing the queue at %s: %w", q.config.Path, err)
@@ -41,22 +36,19 @@ func (q *Queue) Review(decide func(m Message, cause string) Decision) error {
 	return nil
 }
 
-func (q *Queue) carryOut(decision Decision, e entry, at int) error {
-	change := q.file.bringBack
-	if decision == Drop {
-		change = q.file.remove
-	}
-	if err := change(e); err != nil {
-		return err
-	}
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.backlog.aside = slices.Delete(q.backlog.aside, at, at+1)
-	if decision == Drop {
-		q.backlog.uncount(e)
-		q.metrics.count(eventDropped)
-	} else {
-		q.addFresh(e)
+func (q *Queue) carryOut(decision Decision, e *entry) error {
+	switch decision {
+	case Retry:
+		defer q.wakeUp()
+		return q.move(e, q.backlog.isAside, q.file.bringBack, func() {
+			e.failures = 0
+			q.backlog.lineUp(e)
+		})
+	case Drop:
+		return q.move(e, q.backlog.isAside, q.file.remove, func() {
+			q.backlog.remove(e)
+			q.metrics.count(eventDropped)
+		})
 	}
 	return nil
 }
