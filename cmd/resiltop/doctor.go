@@ -32,9 +32,10 @@ func doctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor SOURCE|FILE...",
 		Short: "Find settings that would make an incident worse",
-		Long: `Examines running services, policy files and Spring's application.yml, and gives
-the evidence and the fix for each finding. Name the services of a chain together:
-some faults lie between two of them. It exits 1 on a finding.`,
+		Long: `Examines running services, policy files and Spring's application.yml or
+application.properties, and gives the evidence and the fix for each finding. Name
+the services of a chain together: some faults lie between two of them. It exits 1
+on a finding.`,
 		Example: `  resiltop doctor 127.0.0.1:9101 127.0.0.1:9102
   resiltop doctor policies.yaml
   resiltop doctor --profile prod --json application.yml`,
@@ -110,7 +111,7 @@ var policyKey = regexp.MustCompile(`(?m)^(guards:|defaults:|resilience4j[.:])`)
 
 // isPolicyFile goes by the name, or else by a key that no saved page has.
 func isPolicyFile(arg string) bool {
-	if extension := strings.ToLower(filepath.Ext(arg)); extension == ".yaml" || extension == ".yml" {
+	if extension := strings.ToLower(filepath.Ext(arg)); slices.Contains([]string{".yaml", ".yml", ".properties"}, extension) {
 		return !strings.Contains(arg, "://")
 	}
 	// Looking into a pipe would leave nothing to read.

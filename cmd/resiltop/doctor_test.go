@@ -47,6 +47,10 @@ func TestDoctorCommand(t *testing.T) {
 	expectCommand(t, "doctor --skip long "+slow, 2, "no rule")
 	expectCommand(t, "doctor "+savedAs(t, "bad.yaml", "guards:\n  risk: {timout: 1s}\n"), 2, "bad.yaml:2", `"timeout"?`)
 	expectCommand(t, "doctor "+savedAs(t, "bad", "guards:\n  risk: {timout: 1s}\n"), 2, "bad:2")
+	for _, name := range []string{"application.properties", "from-configmap"} {
+		spring := savedAs(t, name, "spring.application.name=shop\nresilience4j.retry.instances.pay.maxAttempts=9\n")
+		expectCommand(t, "doctor "+spring, 1, "too_many_retries  shop -> pay  ("+spring+":2)")
+	}
 	expectCommand(t, "doctor", 2, "policy file")
 
 	// A file for the caller and a running service make one chain.

@@ -11,8 +11,6 @@ import (
 	"github.com/goccy/go-yaml/lexer"
 	"github.com/goccy/go-yaml/parser"
 	"github.com/goccy/go-yaml/token"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 // The parser has no limits, and its cost grows with the square of each of these.
@@ -27,12 +25,8 @@ const (
 var lineEnd = regexp.MustCompile(`[ \t\r]+\n`)
 
 // parseDocuments returns the documents that hold anything.
-func parseDocuments(data []byte) ([]node, error) {
-	text, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
-	if err != nil {
-		return nil, errorAt(1, "decoding the text: %v", err)
-	}
-	tokens := lexer.Tokenize(lineEnd.ReplaceAllString(string(text), "\n"))
+func parseDocuments(text string) ([]node, error) {
+	tokens := lexer.Tokenize(lineEnd.ReplaceAllString(text, "\n"))
 	// The parser stops without a word at a document that is empty.
 	tokens = slices.DeleteFunc(tokens, func(t *token.Token) bool { return t.Type == token.CommentType })
 	tokens = slices.CompactFunc(tokens, func(a, b *token.Token) bool {

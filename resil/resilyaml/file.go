@@ -1,6 +1,6 @@
 // Package resilyaml reads guards' policies from YAML, in resil's own form or
-// from the Resilience4j settings of a Spring application.yml, and keeps guards
-// in step with the file as it changes.
+// from the Resilience4j settings of a Spring application.yml or
+// application.properties, and keeps guards in step with the file as it changes.
 package resilyaml
 
 import (
@@ -12,6 +12,9 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/resiltop/resiltop/resil"
 )
@@ -80,7 +83,8 @@ type options struct {
 }
 
 // Profiles names the active Spring profiles. Without it they come from
-// SPRING_PROFILES_ACTIVE, or else from the file's spring.profiles.active.
+// SPRING_PROFILES_ACTIVE, or else from the file's spring.profiles.active. With
+// none active, those of spring.profiles.default apply.
 func Profiles(names ...string) Option { return func(o *options) { o.profiles = names } }
 
 // LogTo sends a [Watcher]'s reports to log instead of [slog.Default].
@@ -117,12 +121,13 @@ func read(path string) ([]byte, error) {
 	return data, nil
 }
 
-// Parse reads the text of a policy file. The path is for messages.
+// Parse reads the text of a policy file. The path is for messages, and its
+// extension tells YAML from Java properties.
 func Parse(path string, data []byte, options ...Option) (*File, error) {
 	if len(data) > MaxBytes {
 		return nil, fmt.Errorf("%s is over the limit of %d KiB for a policy file", path, MaxBytes>>10)
 	}
-	file, err := parse(data, gather(options))
+	file, err := parse(path, data, gather(options))
 	if err != nil {
 		return nil, fmt.Errorf("%s:%w", path, err)
 	}
@@ -130,13 +135,24 @@ func Parse(path string, data []byte, options ...Option) (*File, error) {
 	return file, nil
 }
 
-func parse(data []byte, o options) (*File, error) {
-	documents, err := parseDocuments(data)
+func parse(path string, data []byte, o options) (*File, error) {
+	text, _, err := transform.String(unicode.BOMOverride(unicode.UTF8.NewDecoder()), string(data))
+	if err != nil {
+		return nil, errorAt(1, "decoding the text: %v", err)
+	}
+	parseText, flat := parseDocuments, isPropertiesFile(path, text)
+	if flat {
+		parseText = parsePropertiesFile
+	}
+	documents, err := parseText(text)
 	if err != nil {
 		return nil, err
 	}
 	if slices.ContainsFunc(documents, hasResilience4j) {
 		return parseSpring(documents, o.profiles)
+	}
+	if flat {
+		return nil, errorAt(1, "no key begins with %s; resil's own settings go in a YAML file", springRoot)
 	}
 	return parseNative(documents)
 }

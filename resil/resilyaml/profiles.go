@@ -13,9 +13,7 @@ import (
 // returns a note for each document with Resilience4j settings that does not.
 func activeProperties(documents []node, profiles []string) (_ properties, notes []string, err error) {
 	var active []node
-	if len(profiles) == 0 {
-		profiles = defaultProfiles(documents)
-	}
+	profiles = profilesInEffect(documents, profiles)
 	for _, document := range documents {
 		own := index(document.leaves())
 		condition, conditional := own.condition()
@@ -35,7 +33,9 @@ func activeProperties(documents []node, profiles []string) (_ properties, notes 
 	return index(active), notes, nil
 }
 
-func defaultProfiles(documents []node) []string {
+// profilesInEffect returns the active profiles, or else the default ones, with
+// the members of their groups. Those that are given take the place of spring.profiles.active.
+func profilesInEffect(documents []node, given []string) []string {
 	var unconditional []node
 	for _, document := range documents {
 		own := index(document.leaves())
@@ -44,15 +44,36 @@ func defaultProfiles(documents []node) []string {
 		}
 	}
 	always := index(unconditional)
-	active, _ := always.find("spring.profiles.active")
-	if value := os.Getenv("SPRING_PROFILES_ACTIVE"); value != "" {
-		active = node{text: value}
+	if len(given) == 0 {
+		given = always.profiles("active")
+	}
+	profiles := slices.Concat(always.profiles("include"), given)
+	if len(profiles) == 0 {
+		profiles = always.profiles("default")
+	}
+	if len(profiles) == 0 {
+		profiles = []string{"default"}
+	}
+	var all []string
+	for seen := map[string]bool{}; len(profiles) > 0; profiles = profiles[1:] {
+		if name := profiles[0]; !seen[name] {
+			seen[name], all = true, append(all, name)
+			profiles = append(profiles, always.profiles("group."+name)...)
+		}
+	}
+	return all
+}
+
+// profiles reads a list under spring.profiles, from the environment or else the file.
+func (p properties) profiles(name string) []string {
+	key := "spring.profiles." + name
+	property, _ := p.find(key)
+	if value := os.Getenv(variableOf(key)); value != "" {
+		property = node{text: value}
 	}
 	// Build tools fill some of these in, so one that has no value is no fault.
-	if profiles, err := always.words(active); err == nil && len(profiles) > 0 {
-		return profiles
-	}
-	return []string{"default"}
+	names, _ := p.words(property)
+	return names
 }
 
 const onPlatform = "spring.config.activate.on-cloud-platform"

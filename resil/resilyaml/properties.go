@@ -45,6 +45,9 @@ func (p properties) words(property node) ([]string, error) {
 
 var environmentName = strings.NewReplacer(".", "_", "-", "")
 
+// variableOf returns the environment variable that stands for a key.
+func variableOf(key string) string { return strings.ToUpper(environmentName.Replace(key)) }
+
 // expand fills ${NAME:default} from the environment, the file or the default.
 func (p properties) expand(property node) (string, error) {
 	const most, longest = 20, 16 << 10 // these end a placeholder that refers to itself
@@ -86,7 +89,7 @@ func outerPlaceholder(text string) (start, end int) {
 }
 
 func (p properties) lookUp(name string) (string, bool) {
-	for _, variable := range []string{name, strings.ToUpper(environmentName.Replace(name))} {
+	for _, variable := range []string{name, variableOf(name)} {
 		if value, ok := os.LookupEnv(variable); ok {
 			return value, true
 		}

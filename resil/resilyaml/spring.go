@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/resiltop/resiltop/resil/internal/spelling"
 )
@@ -57,6 +58,9 @@ func parseSpring(documents []node, profiles []string) (*File, error) {
 	file := &File{Spring: true}
 	if name, ok := active.find("spring.application.name"); ok {
 		file.Caller, _ = active.expand(name) // the name is optional, so one without a value is no fault
+		if strings.ContainsRune(file.Caller, utf8.RuneError) {
+			return nil, errorAt(name.line, "%s is not valid UTF-8; save the file as UTF-8", name.key)
+		}
 	}
 	for _, part := range springParts {
 		if b := r.blocks[blockKey{part, true, "default"}]; b != nil && file.Defaults == nil {
@@ -129,7 +133,7 @@ func (r *springReader) collect(property node) error {
 
 func (r *springReader) expectEmpty(property node) error {
 	if property.kind == scalar && property.text != "" || property.kind == list {
-		return errorAt(property.line, "%s: want settings indented under it", property.key)
+		return errorAt(property.line, "%s: want settings under it, and no value of its own", property.key)
 	}
 	return nil
 }
