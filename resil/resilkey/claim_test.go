@@ -21,7 +21,7 @@ func (l *slowLink) Swap(ctx context.Context, key string, old, next []byte, ttl t
 	if delay == 0 {
 		return l.Store.Swap(ctx, key, old, next, ttl)
 	}
-	time.AfterFunc(delay, func() { l.Store.Swap(context.Background(), key, old, next, ttl) })
+	time.AfterFunc(delay, func() { _, _ = l.Store.Swap(context.Background(), key, old, next, ttl) })
 	<-ctx.Done()
 	return nil, ctx.Err()
 }

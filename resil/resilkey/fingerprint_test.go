@@ -36,7 +36,7 @@ func TestAFormThatWasParsedOutsideIsCompared(t *testing.T) {
 	onBothProtocols(t, func(t *testing.T, listen listener) {
 		p := start(t, Config{}, func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, "took ", r.FormValue("note")) })
 		site := listen(p.behind(func(r *http.Request) {
-			r.ParseMultipartForm(1)
+			_ = r.ParseMultipartForm(1)
 			r.Body.Close()
 		}))
 		for key, body := range withAndWithoutLength {
@@ -45,10 +45,10 @@ func TestAFormThatWasParsedOutsideIsCompared(t *testing.T) {
 			site.want(site.typed(key, form, body("note=99")), 422, "new key")
 			site.want(site.typed(key, form, body("note=10")), 200, "took 10")
 		}
-		site.want(site.upload("k", "10", "scan"), 200, "took 10")
-		site.want(site.upload("k", "99", "scan"), 422, "new key")
-		site.want(site.upload("k", "10", "scam"), 422, "new key")
-		site.want(site.upload("k", "10", "scan"), 200, "took 10")
+		site.want(site.upload("10", "scan"), 200, "took 10")
+		site.want(site.upload("99", "scan"), 422, "new key")
+		site.want(site.upload("10", "scam"), 422, "new key")
+		site.want(site.upload("10", "scan"), 200, "took 10")
 		p.wantRuns(3)
 	})
 }
@@ -59,10 +59,10 @@ func TestABodyThatWasUsedUpOutsideRunsOnceAndIsNeverReplayed(t *testing.T) {
 			outer func(*http.Request)
 			body  string
 		}{
-			"drained":         {func(r *http.Request) { io.Copy(io.Discard, r.Body) }, "length"},
-			"drained, chunks": {func(r *http.Request) { io.Copy(io.Discard, r.Body) }, "chunked"},
-			"decoded":         {func(r *http.Request) { json.NewDecoder(io.LimitReader(r.Body, 10)).Decode(new(json.RawMessage)) }, "chunked"},
-			"begun":           {func(r *http.Request) { io.CopyN(io.Discard, r.Body, 9) }, "length"},
+			"drained":         {func(r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }, "length"},
+			"drained, chunks": {func(r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }, "chunked"},
+			"decoded":         {func(r *http.Request) { _ = json.NewDecoder(io.LimitReader(r.Body, 10)).Decode(new(json.RawMessage)) }, "chunked"},
+			"begun":           {func(r *http.Request) { _, _ = io.CopyN(io.Discard, r.Body, 9) }, "length"},
 		} {
 			p, body := start(t, Config{}, charge), withAndWithoutLength[c.body]
 			site := listen(p.behind(c.outer))
@@ -79,7 +79,7 @@ func TestABodyThatWasDecompressedOrIsEmptyIsReplayed(t *testing.T) {
 		zipped := func(s string) io.Reader {
 			var b bytes.Buffer
 			z := gzip.NewWriter(&b)
-			io.WriteString(z, s)
+			_, _ = io.WriteString(z, s)
 			z.Close()
 			return &b
 		}
@@ -97,9 +97,9 @@ func TestABodyThatWasDecompressedOrIsEmptyIsReplayed(t *testing.T) {
 func TestARecordThatHasNoFormIsReplayedToAParsedForm(t *testing.T) {
 	p := start(t, Config{}, charge)
 	stored := fmt.Appendf(nil, `{"version":1,"request":%q,"response":{"status":202}}`, digest("POST", "/charge", "/charge", ""))
-	p.link.Swap(t.Context(), digest("orders", "ann", "k"), nil, stored, time.Hour)
+	_, _ = p.link.Swap(t.Context(), digest("orders", "ann", "k"), nil, stored, time.Hour)
 	r := request("ann", "k", "note=10")
 	r.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-	r.ParseForm()
+	_ = r.ParseForm()
 	want(t, p.serve(r), 202, "")
 }

@@ -126,7 +126,7 @@ func TestAResponseThatIsCutShortOnItsWayBreaksTheConnection(t *testing.T) {
 	onBothProtocols(t, func(t *testing.T, listen listener) {
 		for _, size := range []int{4, 10_000} {
 			p := start(t, Config{Timeout: 200 * time.Millisecond, MaxResponse: 100}, func(w http.ResponseWriter, r *http.Request) {
-				io.WriteString(w, strings.Repeat("x", size))
+				_, _ = io.WriteString(w, strings.Repeat("x", size))
 				w.(http.Flusher).Flush()
 				<-r.Context().Done()
 			})

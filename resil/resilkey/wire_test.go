@@ -60,14 +60,14 @@ func (s site) want(r *http.Request, status int, body string) *http.Response {
 }
 
 // upload has a new boundary each time, as from a browser.
-func (s site) upload(key, note, content string) *http.Request {
+func (s site) upload(note, content string) *http.Request {
 	var body bytes.Buffer
 	form := multipart.NewWriter(&body)
-	form.WriteField("note", note)
+	_ = form.WriteField("note", note)
 	file, _ := form.CreateFormFile("file", "scan.pdf")
-	io.WriteString(file, content)
+	_, _ = io.WriteString(file, content)
 	form.Close()
-	r := s.request(key, &body)
+	r := s.request("k", &body)
 	r.Header.Set("Content-Type", form.FormDataContentType())
 	return r
 }
@@ -119,7 +119,7 @@ func TestTrailersPassBothWaysWithoutAFlush(t *testing.T) {
 	onBothProtocols(t, func(t *testing.T, listen listener) {
 		site := listen(start(t, Config{}, func(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("Trailer", "Echo")
-			io.Copy(w, r.Body)
+			_, _ = io.Copy(w, r.Body)
 			w.Header().Set("Echo", r.Trailer.Get("Sum"))
 		}).handler)
 		for range 2 {
@@ -167,7 +167,7 @@ func TestAHijackedRequestRunsOnce(t *testing.T) {
 			return
 		}
 		defer conn.Close()
-		io.WriteString(conn, "HTTP/1.0 200 OK\r\n\r\nraw")
+		_, _ = io.WriteString(conn, "HTTP/1.0 200 OK\r\n\r\nraw")
 	})
 	done := make(chan struct{})
 	site := site{httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -191,15 +191,15 @@ func TestUploadsLeaveNoTemporaryFiles(t *testing.T) {
 	}
 	onBothProtocols(t, func(t *testing.T, listen listener) {
 		p := start(t, Config{}, func(w http.ResponseWriter, r *http.Request) {
-			r.ParseMultipartForm(1)
+			_ = r.ParseMultipartForm(1)
 			fmt.Fprint(w, countFiles(), " on disk")
 		})
 		p.keys.config.User = func(r *http.Request) string {
-			r.ParseMultipartForm(1)
+			_ = r.ParseMultipartForm(1)
 			return r.FormValue("note")
 		}
 		site := listen(p.handler)
-		site.want(site.upload("k", "ann", "content"), 200, "1 on disk")
+		site.want(site.upload("ann", "content"), 200, "1 on disk")
 		if n := countFiles(); n != 0 {
 			t.Errorf("%d files are left", n)
 		}

@@ -100,8 +100,11 @@ func (d *database) close() error {
 	if d.broken == nil {
 		return d.db.Close()
 	}
-	closed := make(chan error, 1)
-	go func() { closed <- d.db.Close() }()
+	closed := make(chan struct{})
+	go func() {
+		defer close(closed)
+		_ = d.db.Close()
+	}()
 	select {
 	case <-closed:
 	case <-time.After(lockWait):

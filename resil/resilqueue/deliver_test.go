@@ -120,8 +120,8 @@ func TestTheQueueGoesOnWhateverADeliveryDoes(t *testing.T) {
 			return &resil.RemoteError{Err: errDown, RetryAfter: 1<<63 - 1}
 		}, 0, 3 * 7},
 		"Send and Review": {func(ctx context.Context, m *mailer) error {
-			m.Send(ctx, Message{Key: "nested"})
-			m.Review(func(Message, string) Decision { return Keep })
+			_, _ = m.Send(ctx, Message{Key: "nested"})
+			_ = m.Review(func(Message, string) Decision { return Keep })
 			return errDown
 		}, 0, 3 * 1500},
 	} {
@@ -187,7 +187,7 @@ func TestBadMessagesKeepNoBreakerOpen(t *testing.T) {
 	onMailer(t, resil.Policy{Breaker: resil.Breaker{Consecutive: 2, Probes: 1}}, func(t *testing.T, m *mailer) {
 		m.down.Store(true)
 		for i := range 10 {
-			m.Send(t.Context(), Message{Key: fmt.Sprint("bad", i)})
+			_, _ = m.Send(t.Context(), Message{Key: fmt.Sprint("bad", i)})
 		}
 		m.Expect(guardtest.Series{"breaker_state{open}": 1})
 		m.down.Store(false)
@@ -211,7 +211,7 @@ func TestGoodMessagesPassManyBadOnes(t *testing.T) {
 		m.store("between", 1)
 		m.store("bad again", 200)
 		for range 200 { // Writes that succeed show that there is no outage.
-			m.Send(t.Context(), Message{Key: "direct"})
+			_, _ = m.Send(t.Context(), Message{Key: "direct"})
 			time.Sleep(200 * time.Millisecond)
 		}
 		m.wantTakenWithin(0, "between", 1)

@@ -126,7 +126,7 @@ func TestAClaimThatLandsAfterAStallDoesNotBlockAnotherInstance(t *testing.T) {
 		key++
 		return post(first, fmt.Sprint(key)) == http.StatusServiceUnavailable
 	})
-	stall.Read(make([]byte, 1))
+	_, _ = stall.Read(make([]byte, 1))
 	eventually(t, 10*time.Second, "the claim has landed", func() bool { return admin.DBSize(t.Context()).Val() == int64(key+1) })
 	eventually(t, 10*time.Second, "the key runs, well within its lease of 30s", func() bool { return post(second, fmt.Sprint(key)) == 200 })
 }
