@@ -1,6 +1,7 @@
 package resilkey
 
 import (
+	"compress/gzip"
 	"context"
 	"fmt"
 	"io"
@@ -49,6 +50,17 @@ func TestAHandlerPastItsTimeoutIsBelievedOnlyIfItFinished(t *testing.T) {
 		"has a framework's 200": {func(c ctx, w writer) {
 			<-c.Done()
 			w.WriteHeader(http.StatusOK)
+		}, 504, stopped},
+		"has a compressor's 200": {func(c ctx, w writer) {
+			w.Header().Set("Content-Encoding", "gzip")
+			defer gzip.NewWriter(w).Close()
+			<-c.Done()
+		}, 504, stopped},
+		"begins late, and then stops": {func(c ctx, w writer) {
+			time.Sleep(time.Minute)
+			for fmt.Fprintln(w, "row"); c.Err() == nil; {
+				fmt.Fprintln(w, "row")
+			}
 		}, 504, stopped},
 		"answers late": {func(c ctx, w writer) {
 			<-c.Done()
@@ -130,7 +142,10 @@ func TestAResponseThatIsCutShortOnItsWayBreaksTheConnection(t *testing.T) {
 				w.(http.Flusher).Flush()
 				<-r.Context().Done()
 			})
-			site := listen(p.handler)
+			site := listen(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				defer func() { _ = recover() }() // as a router's middleware does
+				p.handler.ServeHTTP(w, r)
+			}))
 			if resp, err := site.Client().Do(site.request("k", nil)); err == nil {
 				body, err := io.ReadAll(resp.Body)
 				if resp.Body.Close(); err == nil {

@@ -19,7 +19,7 @@ var unstored = []string{"Set-Cookie", "Date", "Connection", "Keep-Alive", "Trans
 type recorder struct {
 	client http.ResponseWriter
 	limit  int64
-	ended  func() bool // whether the handler's context has
+	ctx    *handlerContext
 
 	outer  http.Header // as outer middleware left it
 	header http.Header // what the handler edits
@@ -28,13 +28,14 @@ type recorder struct {
 	body   []byte
 	length int64
 
-	begunLate bool // the status was written after the context had ended
-	sent      bool // the client has all that was written so far
-	hijacked  bool
+	begunLate   bool  // the status was written after the context had ended
+	looksBefore int64 // at the context, as of then
+	sent        bool  // the client has all that was written so far
+	hijacked    bool
 }
 
-func newRecorder(client http.ResponseWriter, limit int64, ended func() bool) *recorder {
-	return &recorder{client: client, limit: limit, ended: ended, outer: client.Header().Clone(), header: client.Header().Clone()}
+func newRecorder(client http.ResponseWriter, limit int64, ctx *handlerContext) *recorder {
+	return &recorder{client: client, limit: limit, ctx: ctx, outer: client.Header().Clone(), header: client.Header().Clone()}
 }
 
 func (r *recorder) Header() http.Header { return r.header }
@@ -43,7 +44,8 @@ func (r *recorder) WriteHeader(status int) {
 	switch {
 	case r.status != 0:
 	case status >= http.StatusOK && status <= 999:
-		r.status, r.frozen, r.begunLate = status, r.header.Clone(), r.ended()
+		r.status, r.frozen = status, r.header.Clone()
+		r.begunLate, r.looksBefore = r.ctx.ended(), r.ctx.looks.Load()
 	default: // A hint, or a status for the server to reject.
 		r.setClientHeader(r.header)
 		r.client.WriteHeader(status)
@@ -148,8 +150,13 @@ func (r *recorder) stands() bool {
 	if length, err := strconv.ParseInt(r.frozen.Get("Content-Length"), 10, 64); err == nil {
 		return length == r.length
 	}
-	// Frameworks write a bare 200 for a handler that wrote nothing.
-	return r.begunLate && (r.status != http.StatusOK || r.length > 0)
+	if r.status != http.StatusOK {
+		return r.begunLate
+	}
+	// A 200 need not be meant. Frameworks write one for a handler that wrote
+	// nothing, and so does a compressor when it is closed.
+	meant := r.length > 0 && r.frozen.Get("Content-Encoding") == r.outer.Get("Content-Encoding")
+	return r.begunLate && meant && r.ctx.looks.Load() == r.looksBefore
 }
 
 // response is what to store. It leaves out the headers of outer middleware,

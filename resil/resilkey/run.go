@@ -34,7 +34,7 @@ func (k *Keys) run(w http.ResponseWriter, r bufferedRequest, next http.Handler, 
 	timed, cancel := context.WithTimeout(claimed, k.config.timeoutFor(r.original))
 	defer cancel()
 	ctx := &handlerContext{Context: timed}
-	rec := newRecorder(w, k.config.MaxResponse, ctx.ended)
+	rec := newRecorder(w, k.config.MaxResponse, ctx)
 
 	// This answer stays if the handler panics, perhaps after it did its work.
 	answer := failure(http.StatusInternalServerError, "the first request with this Idempotency-Key failed partway"+findOut)
@@ -65,7 +65,7 @@ func (k *Keys) run(w http.ResponseWriter, r bufferedRequest, next http.Handler, 
 	case !cutShort:
 		rec.complete()
 	case rec.sent:
-		panic(http.ErrAbortHandler) // Only a broken connection can take back a status.
+		breakOff(w, r.original)
 	case errors.Is(context.Cause(claimed), errLost):
 		refuseTaken.send(w)
 	case released.Load():
@@ -90,35 +90,11 @@ func (k *Keys) keepClaim(ctx context.Context, c *claim, lose context.CancelCause
 	}
 }
 
-// A handlerContext notes whether the handler could have learnt of its end. One
-// that could not has done all its work, however late it is.
-type handlerContext struct {
-	context.Context
-	watched atomic.Bool
-}
-
-func (c *handlerContext) Done() <-chan struct{} {
-	c.watched.Store(true)
-	return c.Context.Done()
-}
-
-func (c *handlerContext) Err() error {
-	err := c.Context.Err()
-	if err != nil {
-		c.watched.Store(true)
+// breakOff takes back a status that has been sent, in the only way there is.
+func breakOff(w http.ResponseWriter, r *http.Request) {
+	// The deadline does it even if outer middleware recovers from the panic.
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Unix(1, 0))
+	if r.Context().Value(http.ServerContextKey) != nil {
+		panic(http.ErrAbortHandler)
 	}
-	return err
 }
-
-func (c *handlerContext) Deadline() (time.Time, bool) {
-	c.watched.Store(true)
-	return c.Context.Deadline()
-}
-
-// ended reads the clock too: a socket with the same deadline may be quicker than the context's timer.
-func (c *handlerContext) ended() bool {
-	deadline, _ := c.Context.Deadline()
-	return c.Context.Err() != nil || !time.Now().Before(deadline)
-}
-
-func (c *handlerContext) mayHaveStopped() bool { return c.watched.Load() && c.ended() }
