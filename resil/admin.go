@@ -128,9 +128,9 @@ func (a *admin) get(w http.ResponseWriter, r *http.Request) *resiladmin.Refusal 
 	}
 	service := resiladmin.Service{Caller: a.registry.caller, Guards: []resiladmin.State{}}
 	for _, g := range guards {
-		g.overrides.mu.Lock()
+		g.lockOverrides()
 		state := g.adminState()
-		g.overrides.mu.Unlock()
+		g.unlockOverrides()
 		state.Caller = service.Caller
 		service.Guards = append(service.Guards, state)
 	}

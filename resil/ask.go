@@ -21,12 +21,11 @@ func DoOrAsk[T any](ctx context.Context, g *Guard, write func(context.Context) (
 ) (T, error) {
 	w := &unkeyedWrite[T]{write: write, ask: ask}
 	options = append([]CallOption{Keyed()}, options...)
-	s := scope{ctx: ctx, g: g, options: mergeOptions(options)}
-	value := run(&s, w.attempt)
-	err := s.verdict.err
+	value, v := run(ctx, g, w.attempt, mergeOptions(options))
+	err := v.err
 	w.closed.Store(true)
 	if err == nil || !w.inDoubt.Load() && !w.busy.Load() {
-		s.tellRequest()
+		tellRequest(ctx, &v, err)
 		return value, err
 	}
 
@@ -38,7 +37,7 @@ func DoOrAsk[T any](ctx context.Context, g *Guard, write func(context.Context) (
 	case found != nil:
 		return *found, nil
 	}
-	s.tellRequest()
+	tellRequest(ctx, &v, err)
 	return value, err
 }
 

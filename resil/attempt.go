@@ -2,8 +2,9 @@ package resil
 
 import (
 	"context"
-	"sync/atomic"
 	"time"
+
+	"github.com/resiltop/resiltop/resil/internal/breaker"
 )
 
 type attemptKind uint8
@@ -17,120 +18,64 @@ const (
 var attemptKindNames = [...]string{"first", "retry", "hedge"}
 
 // overrunGrace is how late a function may return and still be taken to have
-// heeded its context.
+// obeyed its context.
 const overrunGrace = 100 * time.Millisecond
 
-// attempt is one run of a function, and of whatever keeps its result open.
+// attempt is one run of a function, and of whatever keeps its result open. It
+// is over when the last hold on it is dropped.
 type attempt struct {
 	// These are fixed before the function runs.
-	call         *call
-	parent, ctx  context.Context // the caller's and the function's
-	light        *lightContext   // ctx is this, or else standard
-	standard     standardContext
-	slot         *slot    // nil if it runs in the slot of outer
-	outer        *attempt // the attempt that it joined, if any
-	owner        *attempt // whose ticket it uses
-	expires      time.Duration
-	inherited    time.Duration
-	opening      *time.Timer // limits the opening of a stream
-	kind         attemptKind
-	async        bool
-	stream       bool
-	repeatable   bool
-	repeated     bool
-	boundByOuter bool
-	cutShort     bool // a deadline comes before its timeout
-	hurried      bool // an inherited deadline left it less than half its time, or its call was crowded
+	call       *call
+	ctx        attemptContext
+	slot       *slot    // nil if it runs in the slot of outer
+	outer      *attempt // the attempt that it joined, if any
+	patience   time.Duration
+	kind       attemptKind
+	declared   declaration
+	async      bool // it, or an attempt around it, has a goroutine of its own
+	repeatable bool // it, or an attempt around it, may be retried
 
-	// cut is set when a stream or a lease stalls, before ctx is cancelled.
-	cut atomic.Pointer[Error]
+	callerTime stopwatch
 
 	// These change under the guard's lock.
-	holds    int32 // the caller, the function's goroutine, leases and joined calls
-	leases   int32 // open ones, those of joined calls included
-	running  bool  // on a goroutine of its own
-	joined   bool  // a call has joined it
-	finished bool  // the caller has its result, or has stopped waiting
-	chosen   bool  // its success is what the caller got
-	settled  bool
-	pinned   bool // to one member of a cluster
-	unheard  bool // see Lease.Unheard
-	ticket   ticket
-	verdict  verdict
-	lease    *Lease
-	route    *route // through a cluster
-	cleanup  []context.CancelFunc
+	holds     int32 // the caller, the function's goroutine, leases and joined calls
+	leases    int32 // open ones, those of joined calls included
+	running   bool  // on a goroutine of its own
+	joined    bool  // a call has joined it
+	finished  bool  // the caller has its result, or has stopped waiting
+	chosen    bool  // its success is what the caller got
+	settled   bool
+	verdict   verdict
+	ticket    *ticket // ownTicket, or that of outer
+	ownTicket ticket
+	lease     *Lease
+	route     *route // through a cluster
+	cleanup   []context.CancelFunc
 }
 
-// ticket is the breaker's permit for one attempt. Joined calls share the
-// ticket of the attempt around them, so that a single probe can hold several.
-type ticket struct {
-	open   bool
-	permit permit
-	start  time.Duration
-}
+// The methods down to cancelUpTo need the guard's lock.
 
-// begin counts an attempt that the breaker admits. The lock must be held.
-func (s *scope) begin(a *attempt, kind attemptKind, in *slot) {
-	g := s.g
-	now := g.tick(s.now)
-	a.call, a.kind, a.slot, a.outer, a.owner = s.call, kind, in, s.outer, a
-	a.holds = 1
-	if in != nil {
-		in.holds++
-	}
-	if s.async {
-		a.holds++
-		a.running = true
-		if in != nil {
-			in.running = true
-		}
-	}
-	counted := false
-	if outer := s.outer; outer != nil {
-		outer.holds++
-		// The first joined attempt is the one that was counted around it.
-		counted, outer.joined = !outer.joined, true
-		if kind != hedgeAttempt {
-			a.owner = outer.owner
-		}
-	}
-	if !counted {
-		g.counts.attempts[kind]++
-	}
-	if !a.owner.ticket.open {
-		stuckAt := later(now+overrunGrace, s.policy.Timeout)
-		a.owner.ticket = ticket{open: true, permit: g.breaker.acquire(stuckAt), start: now}
+func (a *attempt) setRunning(running bool) {
+	a.running = running
+	if a.slot != nil {
+		a.slot.running = running
 	}
 }
 
-// limit works out the attempt's time limit.
-func (a *attempt) limit(s *scope) {
-	a.parent, a.inherited = s.ctx, s.inherited
-	a.async = s.async || s.outer != nil && s.outer.async
-	a.stream = s.options.has(declaredStream)
-	a.repeatable = s.options.mayRetry() || s.outer != nil && s.outer.repeatable
-	a.repeated = s.options.has(declaredRepeated) || s.outer != nil && s.outer.repeated
-
-	own := s.ownTime()
-	limit := min(own, s.inherited-s.now)
-	a.expires = s.now + limit
-	a.cutShort = limit < s.policy.Timeout
-	a.hurried = limit < own/2 || s.crowded
-	if a.boundByOuter = s.boundByOuter(); a.boundByOuter {
-		a.cutShort, a.hurried = s.outer.cutShort, s.outer.hurried
+// learn takes note of how a call that joined the attempt ended.
+func (a *attempt) learn(v verdict) {
+	// A function may cancel some of its calls and still do its job.
+	if v.outcome != canceled {
+		a.verdict = v
 	}
 }
 
-// finish takes the verdict on the function, corrected by what joined calls
-// saw. The lock must be held.
+// finish takes the verdict on the function, corrected by what joined calls saw.
 func (a *attempt) finish(v *verdict, now time.Duration) {
 	a.finished = true
+	a.ctx.opened()
 	if !a.async {
 		a.countOverrun(now)
-	}
-	if a.opening != nil {
-		a.opening.Stop()
 	}
 	if a.verdict.outcome != success {
 		*v = v.correctedBy(a.verdict)
@@ -139,22 +84,22 @@ func (a *attempt) finish(v *verdict, now time.Duration) {
 		a.verdict = *v
 		a.settle(now)
 		v.counted = true
-	} else if a.stream {
-		a.opened(now)
+	} else if a.ctx.stream {
+		a.streamOpened(now)
 	}
 }
 
 func (a *attempt) countOverrun(now time.Duration) {
-	if now-a.expires > overrunGrace && !a.joined && !a.stream {
+	if now-a.ctx.expires > overrunGrace && !a.joined && !a.ctx.stream {
 		a.call.g.counts.overruns++
 	}
 }
 
-// opened records a stream as an attempt that succeeded, as a probe cannot wait
-// for its end. If it breaks later, that is recorded as well.
-func (a *attempt) opened(now time.Duration) {
-	if t := &a.owner.ticket; t.open && !a.owner.unheard {
-		a.call.g.punch(t, a.kind, &verdict{}, now)
+// streamOpened records a stream as an attempt that succeeded, as a probe cannot
+// wait for its end. If it breaks later, that is recorded as well.
+func (a *attempt) streamOpened(now time.Duration) {
+	if a.ticket.open && !a.ticket.unheard {
+		a.ticket.close(a, &verdict{}, now)
 	}
 }
 
@@ -164,45 +109,30 @@ func (a *attempt) settle(now time.Duration) {
 		return
 	}
 	a.settled = true
-	g, v, t := a.call.g, &a.verdict, &a.owner.ticket
-	v.blamed = v.blamed && !a.repeated
-	fresh := v.outcome != success && !v.counted
-	if fresh {
-		g.counts.countFailure(v)
-		v.counted = true
-	}
+	v, t := &a.verdict, a.ticket
+	t.callerTime += a.callerTime.read(now)
+	fresh, counts := v.outcome != success && !v.counted, false
 	switch {
-	case a.owner != a && (v.outcome == success || v.outcome == canceled):
+	case t != &a.ownTicket && (v.outcome == success || v.outcome == canceled):
 		// The function around it has the last word.
 	case t.open:
-		g.punch(t, a.kind, v, now)
-	case a.stream && fresh && v.blamed:
-		g.breaker.record(t.permit, now, true, 0)
+		counts = t.close(a, v, now)
+	case !fresh || t.evidence(a, v, now) != breaker.Failed:
+		// A stream may last as long as its caller allows.
+	case a.ctx.stream:
+		counts = t.record(a, v, now)
+	default:
+		counts = true // A call beside it has used the ticket.
 	}
-}
-
-// punch closes a ticket.
-func (g *Guard) punch(t *ticket, kind attemptKind, v *verdict, now time.Duration) {
-	t.open = false
-	took := now - t.start
-	if v.outcome == success || v.blamed {
-		g.breaker.record(t.permit, now, v.blamed, took)
-	} else {
-		g.breaker.giveBack(t.permit)
-	}
-	if v.outcome != canceled {
-		g.counts.attemptTime.observe(took)
-	}
-	// A first attempt that lost to its hedge was slow. To leave it out would
-	// pull the P95 down, round after round.
-	if g.latency != nil && (v.outcome == success || v.outcome == timedOut || v.lost && kind != hedgeAttempt) {
-		g.latency.observe(took)
+	if fresh {
+		a.call.g.counts.countFailure(v, counts)
+		v.counted = true
 	}
 }
 
 // drop lets go of one hold. An attempt with none left is over, and lets go of
 // its slot and of the attempt that it joined. It returns the innermost attempt
-// that is still held, for cancelUpTo. The lock must be held.
+// that is still held, for cancelUpTo.
 func (a *attempt) drop(now time.Duration) (held *attempt) {
 	for ; a != nil; a = a.outer {
 		if a.holds--; a.holds > 0 {
@@ -210,8 +140,8 @@ func (a *attempt) drop(now time.Duration) (held *attempt) {
 		}
 		g := a.call.g
 		a.settle(now)
-		if a.owner == a && a.ticket.open {
-			g.punch(&a.ticket, a.kind, &a.verdict, now) // a joined call took a new one
+		if a.ownTicket.open {
+			a.ownTicket.close(a, &a.verdict, now) // a joined call opened it again
 		}
 		if a.chosen && a.outer == nil {
 			g.counts.countCall(a.verdict.outcome)
@@ -223,10 +153,11 @@ func (a *attempt) drop(now time.Duration) (held *attempt) {
 	return a
 }
 
-// cancelUpTo ends the contexts of the attempts that drop found to be over.
+// cancelUpTo ends the contexts of the attempts that drop found to be over. The
+// lock must not be held.
 func (a *attempt) cancelUpTo(held *attempt) {
 	for ; a != held; a = a.outer {
-		a.cancel()
+		a.ctx.cancel()
 		for _, cancel := range a.cleanup {
 			cancel()
 		}
@@ -238,5 +169,5 @@ func (a *attempt) abort(lease *Lease) {
 	if lease != nil {
 		lease.discard()
 	}
-	a.cancel()
+	a.ctx.cancel()
 }

@@ -1,8 +1,10 @@
 package resil
 
 import (
-	"slices"
+	"sync"
 	"time"
+
+	"github.com/resiltop/resiltop/resil/internal/breaker"
 )
 
 // BreakerState is the state of a breaker, as the metrics name it.
@@ -17,188 +19,92 @@ const (
 	StateDisabled   BreakerState = "disabled"
 )
 
-var breakerStates = [...]BreakerState{StateClosed, StateOpen, StateHalfOpen, StateForcedOpen, StateDisabled}
-
-// refusing reports whether the state holds back normal traffic.
-func (s BreakerState) refusing() bool {
-	return s == StateOpen || s == StateHalfOpen || s == StateForcedOpen
+var breakerStates = [...]BreakerState{
+	breaker.Closed: StateClosed, breaker.Open: StateOpen, breaker.HalfOpen: StateHalfOpen,
+	breaker.ForcedOpen: StateForcedOpen, breaker.Disabled: StateDisabled,
 }
 
-type stateChange struct{ from, to BreakerState }
+var forcedStates = map[Force]breaker.State{ForceOpen: breaker.ForcedOpen, ForceDisabled: breaker.Disabled}
 
-// breaker is the state machine. It has no timer: its state is brought up to
-// date when it is asked for. Its owner locks it, and configures it before use.
-type breaker struct {
-	policy Breaker // with defaults; zero when there is no breaker
-	state  BreakerState
-	since  time.Duration
-	// refusingSince is when it last stopped passing normal traffic.
-	refusingSince time.Duration
-	// generation changes with the state, which makes late results harmless.
-	generation uint64
-
-	window      window
-	consecutive int
-
-	probes    tally // those that have ended
-	probesOut int
-	stuckAt   time.Duration // when the probes that are out are given up on
-
-	transitions [len(breakerStates)]uint64
-	watched     bool // keep changes, for the owner to report
-	changes     []stateChange
-
-	cluster *Cluster // if set, the breakers of its members decide, and this one follows
-}
-
-// permit lets one attempt through. It is recorded or given back, once.
-type permit struct {
-	generation uint64
-	member     *member // of a cluster, if the permit is from its breaker
-}
-
-// configure changes the settings and keeps the state, unless they force one.
-func (b *breaker) configure(p Breaker, now time.Duration) {
-	var pinned BreakerState
-	switch p.Force {
-	case ForceOpen:
-		pinned = StateForcedOpen
-	case ForceDisabled:
-		pinned = StateDisabled
-	}
-	if b.state == "" {
-		b.state, b.since, b.refusingSince = StateClosed, now, now
-		if pinned != "" {
-			b.state = pinned
-		}
-	}
-	b.current(now)
-	was := b.policy
-	b.policy = p
-	b.window.resize(p.Window, p.WindowTime)
-	switch {
-	case pinned != "":
-		b.moveTo(pinned, now)
-	case was.Force != "" || !b.enabled():
-		b.moveTo(StateClosed, now)
-	case was == Breaker{}:
-		b.since = now
-	case b.state == StateOpen && now-b.since >= p.OpenFor:
-		b.moveTo(StateHalfOpen, now)
-	case b.state == StateHalfOpen:
-		b.judgeProbes(now)
+func (p *Policy) breakerSettings() breaker.Settings {
+	b := &p.Breaker
+	return breaker.Settings{
+		FailureRate: b.FailureRate, Window: b.Window, WindowTime: b.WindowTime, MinCalls: b.MinCalls,
+		Consecutive: b.Consecutive, SlowCall: b.SlowCall, SlowRate: b.SlowRate, OpenFor: b.OpenFor, Probes: b.Probes,
+		Forced: forcedStates[b.Force], Timeout: min(p.Timeout, p.Deadline),
 	}
 }
 
-func (b *breaker) enabled() bool { return b.policy.Probes > 0 }
-
-// current returns the state as of now.
-func (b *breaker) current(now time.Duration) BreakerState {
-	if b.cluster != nil {
-		b.moveTo(b.cluster.state(now), now)
-		return b.state
-	}
-	if b.state == StateHalfOpen && b.probesOut > 0 && now > b.stuckAt {
-		b.moveTo(StateOpen, b.stuckAt)
-	}
-	if b.state == StateOpen && now-b.since >= b.policy.OpenFor {
-		b.moveTo(StateHalfOpen, b.since+b.policy.OpenFor)
-	}
-	return b.state
+// circuit is a guard's breaker, together with those of its cluster's members.
+// The guard's lock protects it.
+type circuit struct {
+	own     breaker.Breaker
+	members *members // nil without a cluster
 }
 
-// admits reports whether there is a permit to acquire.
-func (b *breaker) admits(now time.Duration) bool {
-	if b.cluster != nil {
-		return b.cluster.admits(now)
+func (c *circuit) configure(s breaker.Settings, now time.Duration) {
+	if c.members != nil {
+		c.members.configure(s, now)
+		c.followMembers(now)
 	}
-	if b.state == StateClosed {
-		return true
-	}
-	if b.current(now) == StateHalfOpen {
-		return b.probesOut+b.probes.total < b.policy.Probes
-	}
-	return b.state == StateDisabled
+	c.own.Configure(s, now)
 }
 
-// acquire takes the permit that admits has just found. A probe that is still
-// out at stuckAt opens the breaker again.
-func (b *breaker) acquire(stuckAt time.Duration) permit {
-	if b.state == StateHalfOpen {
-		b.probesOut++
-		b.stuckAt = max(b.stuckAt, stuckAt)
-	}
-	return permit{generation: b.generation}
+// history shows the graver of the guard's own state and its healthiest member's.
+func (c *circuit) history(now time.Duration) *breaker.History {
+	c.followMembers(now)
+	return c.own.History(now)
 }
 
-// giveBack returns the permit of an attempt that says nothing about the dependency.
-func (b *breaker) giveBack(p permit) {
-	if p.member != nil {
-		b = &p.member.breaker
-	}
-	if p.generation == b.generation && b.state == StateHalfOpen {
-		b.probesOut--
+func (c *circuit) followMembers(now time.Duration) {
+	if c.members != nil {
+		c.own.ShowAtLeast(c.members.best(now), now)
 	}
 }
 
-// record takes the result of an attempt.
-func (b *breaker) record(p permit, now time.Duration, failed bool, took time.Duration) {
-	if b.cluster != nil {
-		b.cluster.record(p, now, failed, took)
-		return
-	}
-	if p.generation != b.generation || !b.enabled() {
-		return
-	}
-	result := sample{failed: failed, slow: b.policy.SlowCall > 0 && took >= b.policy.SlowCall}
-	switch b.state {
-	case StateClosed:
-		b.window.add(result, now)
-		if failed {
-			b.consecutive++
-		} else if b.consecutive > 0 {
-			b.consecutive = 0
-		}
-		run := b.policy.Consecutive > 0 && b.consecutive >= b.policy.Consecutive
-		if run || b.window.total >= b.policy.MinCalls && b.tooBad(b.window.tally) {
-			b.moveTo(StateOpen, now)
-		}
-	case StateHalfOpen:
-		b.probesOut--
-		b.probes.count(result, 1)
-		b.judgeProbes(now)
-	}
+// admits reports whether there is a permit for an attempt with that patience.
+func (c *circuit) admits(patience, now time.Duration) bool {
+	c.followMembers(now)
+	return c.own.Admits(patience, now) && (c.members == nil || c.members.anyIn(nil, patience, now))
 }
 
-func (b *breaker) judgeProbes(now time.Duration) {
-	switch {
-	case b.probes.total < b.policy.Probes:
-	case b.tooBad(b.probes):
-		b.moveTo(StateOpen, now)
-	default:
-		b.moveTo(StateClosed, now)
-	}
+// stateReports hands changes of state to a callback: in order, one at a time,
+// and while no lock is held.
+type stateReports struct {
+	mu       sync.Mutex
+	callback func(from, to BreakerState)
+	waiting  []breaker.Change
+	holds    int // goroutines that are reporting, or that hold a lock which the callback may need
 }
 
-func (b *breaker) tooBad(t tally) bool {
-	return t.failed > 0 && float64(t.failed)/float64(t.total) >= b.policy.FailureRate ||
-		t.slow > 0 && b.policy.SlowCall > 0 && float64(t.slow)/float64(t.total) >= b.policy.SlowRate
+func (r *stateReports) setCallback(f func(from, to BreakerState)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.callback, r.waiting = f, nil
 }
 
-func (b *breaker) moveTo(to BreakerState, at time.Duration) {
-	from := b.state
-	if from == to {
-		return
+// hold queues changes, and keeps all from being reported until release.
+func (r *stateReports) hold(changes ...breaker.Change) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.waiting = append(r.waiting, changes...)
+	r.holds++
+}
+
+// release reports the changes that wait, unless another goroutine is going to.
+func (r *stateReports) release(dependency string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for r.holds == 1 && len(r.waiting) > 0 {
+		change, f := r.waiting[0], r.callback
+		r.waiting = r.waiting[1:]
+		func() {
+			r.mu.Unlock()
+			defer r.mu.Lock()
+			// A panic would leak the slot of whichever call happened to see the change.
+			defer func() { logPanic(dependency, "the state-change callback", recover()) }()
+			f(breakerStates[change.From], breakerStates[change.To])
+		}()
 	}
-	if !from.refusing() {
-		b.refusingSince = at
-	}
-	b.state, b.since = to, at
-	b.generation++
-	b.window.clear()
-	b.consecutive, b.probes, b.probesOut, b.stuckAt = 0, tally{}, 0, 0
-	b.transitions[slices.Index(breakerStates[:], to)]++
-	if b.watched {
-		b.changes = append(b.changes, stateChange{from, to})
-	}
+	r.holds--
 }

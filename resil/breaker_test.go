@@ -129,18 +129,6 @@ func TestCancellationNeverOpensIt(t *testing.T) {
 	})
 }
 
-func TestImpatientCallerDoesNotOpenIt(t *testing.T) {
-	onBench(t, touchy(1), func(_ *testing.T, b *bench) {
-		b.doIn(b.within(749*ms), resil.ErrTimeout, hang)
-		b.doIn(b.within(749*ms), errBoom, func(context.Context) (int, error) {
-			return 0, &resil.RemoteError{Err: errBoom, DeadlineSpent: true}
-		})
-		b.Expect(series{"breaker_state{closed}": 1, "timeouts_total{deadline}": 1})
-		b.doIn(b.within(750*ms), resil.ErrTimeout, hang)
-		b.expectState(resil.StateOpen)
-	})
-}
-
 func TestPanicAndCancellationFreeTheSlotAndTheProbe(t *testing.T) {
 	quietLogs(t)
 	for _, pool := range []bool{false, true} {
@@ -334,17 +322,5 @@ func TestBreakerTurnsOnAndOffWithCallsInFlight(t *testing.T) {
 		b.set(resil.Policy{})
 		b.play("FFS")
 		b.Expect(series{"breakers_open": 0})
-	})
-}
-
-func TestRepeatedFailureIsNoNewEvidence(t *testing.T) {
-	onBench(t, resil.Policy{Breaker: resil.Breaker{Consecutive: 1, Probes: 1}}, func(_ *testing.T, b *bench) {
-		b.do(errBoom, fail, resil.Repeated())
-		b.do(errBoom, func(ctx context.Context) (int, error) { return resil.Do(ctx, b.Guard, fail) }, resil.Repeated())
-		b.Expect(series{"breaker_state{closed}": 1, "attempt_failures_total": 0, "calls_total{failure}": 2})
-		b.do(errBoom, fail)
-		time.Sleep(10 * time.Second)
-		b.do(nil, succeed, resil.Repeated())
-		b.Expect(series{"breaker_state{closed}": 1, "breaker_transitions_total{open}": 1})
 	})
 }

@@ -3,6 +3,8 @@ package resil
 import (
 	"container/list"
 	"time"
+
+	"github.com/resiltop/resiltop/resil/internal/demand"
 )
 
 // priorityMemory is how long slots are kept back for a priority after its last call.
@@ -13,9 +15,8 @@ const priorityMemory = 10 * time.Second
 type slot struct {
 	older, newer *slot
 	start        time.Duration
-	partition    *partition    // nil if the call names none
-	light        *lightContext // one that waits for the guard's alarm
-	virtual      virtualSlot
+	partition    *partition // nil if the call names none
+	virtual      demand.Slot
 	holds        int32 // the call, and each attempt in it
 	priority     Priority
 	running      bool // an attempt runs in it on a goroutine of its own
@@ -57,16 +58,16 @@ func (b *bulkhead) partitionLimit(whole int) int {
 	return max(int(b.policy.PartitionShare*float64(whole)+slack), 1)
 }
 
-// sizeFor keeps back a tenth of the slots for each higher priority that has
-// been calling. Traffic of a single priority gets the whole pool.
+// sizeFor keeps back a tenth of the slots, rounded down, for each higher priority
+// that has been calling. Traffic of a single priority gets the whole pool.
 func (b *bulkhead) sizeFor(p Priority, now time.Duration) int {
 	size := b.policy.Size
 	for higher := p + 1; higher <= PriorityHigh; higher++ {
 		if now < b.wantedUntil[higher] {
-			size -= (b.policy.Size + 9) / 10
+			size -= b.policy.Size / 10
 		}
 	}
-	return max(size, 1)
+	return size
 }
 
 func (b *bulkhead) take(s *slot, now time.Duration) {
@@ -103,56 +104,62 @@ func (b *bulkhead) free(s *slot, now time.Duration) {
 	b.dispatch(now)
 }
 
-// acquire takes the call's slot, through the queue if need be. The lock is
-// held, except while the call waits.
-func (s *scope) acquire(in *slot) bool {
-	g, b := s.g, &s.g.bulkhead
-	now := g.tick(s.now)
-	in.priority, in.holds = s.priority, 1
-	if s.priority >= PriorityNormal {
-		b.wantedUntil[s.priority] = now + priorityMemory
+// arrive takes a new call's slot, if one is free for it. If not, the call
+// queues or is turned away.
+func (b *bulkhead) arrive(in *slot, partition string, now time.Duration) bool {
+	if in.priority >= PriorityNormal {
+		b.wantedUntil[in.priority] = now + priorityMemory
 	}
-	if s.options.partition != "" {
-		in.partition = b.partitions.enter(s.options.partition)
+	if partition != "" {
+		in.partition = b.partitions.enter(partition)
 	}
 	b.dispatch(now) // a reserve may have lapsed
-	if b.fits(in, now) {
+	fits := b.fits(in, now)
+	if fits {
 		b.take(in, now)
-		in.virtual = g.demand.admit(now)
-		return true
 	}
-	g.demand.turnAway(now)
-	if !s.queueFor(in) {
-		if in.partition != nil {
-			if s.verdict.outcome == rejectedFull {
-				in.partition.counts.rejected++
-			}
-			b.partitions.leave(in.partition)
-		}
-		return false
-	}
-	if s.hasTime() && s.breakerAdmits() {
-		return true
-	}
-	in.extra = true
-	g.release(in, g.tick(s.now))
-	return false
+	return fits
 }
 
-// extraSlot takes a slot beside the call's own, if one is free.
-func (s *scope) extraSlot() *slot {
-	g, b, own := s.g, &s.g.bulkhead, &s.call.slot
-	now := g.tick(s.now)
+// turnAway forgets a call that arrived and got no slot.
+func (b *bulkhead) turnAway(in *slot, full bool) {
+	if in.partition == nil {
+		return
+	}
+	if full {
+		in.partition.counts.rejected++
+	}
+	b.partitions.leave(in.partition)
+}
+
+// repartition moves a slot into a partition, unless it is in one already. It
+// reports false if that is full.
+func (b *bulkhead) repartition(in *slot, key string) bool {
+	if key == "" || in.partition != nil || in.holds == 0 {
+		return true
+	}
+	in.partition = b.partitions.enter(key)
+	if b.policy.Size > 0 && !b.partitionFits(in) {
+		b.turnAway(in, true)
+		in.partition, in.extra = nil, true // The time of a refused call must not size the pool.
+		return false
+	}
+	in.partition.addInUse(1)
+	return true
+}
+
+// extraSlot takes a slot beside a call's own, if one is free. The lock must be held.
+func (g *Guard) extraSlot(own *slot, now time.Duration) *slot {
 	in := &slot{priority: own.priority, partition: own.partition, extra: true}
-	if !b.fits(in, now) {
-		g.demand.turnAway(now)
+	if !g.bulkhead.fits(in, now) {
+		g.demand.TurnAway(now)
 		return nil
 	}
 	if in.partition != nil {
 		in.partition.users++
 	}
-	b.take(in, now)
-	in.virtual = g.demand.admit(now)
+	g.bulkhead.take(in, now)
+	in.virtual = g.demand.Admit(now)
 	return in
 }
 
@@ -164,10 +171,10 @@ func (g *Guard) release(s *slot, now time.Duration) {
 	took := now - s.start
 	g.counts.busy += float64(took)
 	if s.extra {
-		g.demand.free(s.virtual)
+		g.demand.Free(s.virtual)
 	} else {
 		g.counts.slotTime.observe(took)
-		g.demand.release(s.virtual, now, took)
+		g.demand.Release(s.virtual, now, took)
 	}
 	g.bulkhead.free(s, now)
 }

@@ -200,3 +200,15 @@ func TestQueueServesByPriorityThenArrival(t *testing.T) {
 		b.Expect(series{"shed_total": 1})
 	})
 }
+
+func TestNoMoreThanATenthIsKeptBackForAPriority(t *testing.T) {
+	for size, usable := range map[int]int{1: 1, 2: 2, 9: 9, 10: 9, 25: 23} {
+		onBench(t, pooled(resil.Bulkhead{Size: size}), func(_ *testing.T, b *bench) {
+			b.doIn(high, nil, succeed)
+			for range usable {
+				b.start(nil, taking(ms))
+			}
+			b.do(resil.ErrFull, b.mustNotRun)
+		})
+	}
+}

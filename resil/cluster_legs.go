@@ -3,6 +3,7 @@ package resil
 import (
 	"context"
 	"slices"
+	"time"
 )
 
 // A fan is the legs of one fork or broadcast. The legs join the attempt around
@@ -25,62 +26,58 @@ type leg[T any] struct {
 // fanOut starts a leg on each of up to n members that are in.
 func fanOut[T any](ctx context.Context, c *Cluster, n int, fn func(context.Context, string) (T, error)) *fan[T] {
 	f := &fan[T]{around: ctx.Value(guardKey{c.g}).(*attempt)}
+	around := f.around
 	model := scope{
-		ctx: ctx, g: c.g, options: CallOption{declared: declaredOnce | declaredLeg},
-		outer: f.around, call: f.around.call, policy: f.around.call.policy,
-		deadline: f.around.call.deadline, inherited: f.around.inherited,
+		timing: timing{ctx: ctx, policy: around.call.policy, deadline: around.call.deadline, inherited: around.ctx.inherited},
+		g:      c.g, outer: around, call: around.call,
+		options: CallOption{declared: declaredOnce | declaredLeg | around.declared&(declaredStream|declaredRepeated)},
 	}
-	if f.around.stream {
-		model.options.declared |= declaredStream
-	}
-	model.look()
-	f.begin(c, n, model)
+	now := f.begin(c, n, model)
 	f.ended = make(chan *leg[T], len(f.legs))
 	for _, l := range f.legs {
 		l.scope.ctx, l.cancel = context.WithCancel(ctx)
-		l.result.attempt.open(&l.scope)
+		l.scope.open(l.result.attempt, now)
 		go l.run(fn, f.ended)
 	}
 	return f
 }
 
 // begin takes the members' permits in one step, so that all legs see the same members.
-func (f *fan[T]) begin(c *Cluster, n int, model scope) {
-	c.g.mu.Lock()
+func (f *fan[T]) begin(c *Cluster, n int, model scope) (now time.Duration) {
+	now = c.g.lock()
 	defer c.g.unlock()
-	now := c.g.tick(model.now)
 	var picked []*member
 	for len(picked) < n && !f.around.finished {
-		m := c.pick(picked, now)
+		m := c.members.pick(picked, f.around.patience, now)
 		if m == nil {
 			break
 		}
 		picked = append(picked, m)
 		l := &leg[T]{member: m.name, scope: model, result: result[T]{attempt: new(attempt)}}
 		f.around.holds++ // the leg's scope; begin adds its attempt
-		l.scope.begin(l.result.attempt, firstAttempt, nil)
-		l.result.attempt.pin(m, now)
+		l.scope.begin(l.result.attempt, firstAttempt, nil, now)
+		pin(l.result.attempt, m, now)
 		f.legs = append(f.legs, l)
 	}
-	for _, m := range c.members {
+	for _, m := range c.members.list {
 		if !slices.Contains(picked, m) {
 			f.skipped = append(f.skipped, m.name)
 		}
 	}
+	return now
 }
 
 func (l *leg[T]) run(fn func(context.Context, string) (T, error), ended chan<- *leg[T]) {
 	r := &l.result
 	r.crashed = true
 	defer func() {
-		if r.panicked = recover(); r.panicked != nil {
-			l.scope.g.logPanic("a guarded function", r.panicked)
-		}
+		r.panicked = recover()
+		logPanic(l.scope.g.name, "a guarded function", r.panicked)
 		ended <- l
 	}()
-	r.value, r.now = invoke(&l.scope, r.attempt, func(ctx context.Context) (T, error) { return fn(ctx, l.member) })
-	l.scope.conclude(r.attempt, r.now)
-	r.err, r.crashed = l.scope.verdict.err, false
+	r.value = invoke(&l.scope, r.attempt, func(ctx context.Context) (T, error) { return fn(ctx, l.member) })
+	l.scope.conclude(r.attempt)
+	r.crashed = false
 }
 
 // answered reports whether a healthy member had its say, be it a refusal.
@@ -111,7 +108,7 @@ func (f *fan[T]) cancelAllBut(spared *leg[T]) {
 // decide makes one verdict the call's.
 func (f *fan[T]) decide(v verdict) {
 	g := f.around.call.g
-	g.mu.Lock()
+	g.lock()
 	defer g.unlock()
 	if !f.around.finished {
 		v.retry = false

@@ -1,6 +1,10 @@
 package resil
 
-import "slices"
+import (
+	"time"
+
+	"github.com/resiltop/resiltop/resil/internal/breaker"
+)
 
 var (
 	membersFamily        = perGuard("cluster_members", "Members of the cluster.")
@@ -12,33 +16,39 @@ var (
 	memberTripsFamily    = perGuard("cluster_member_trips_total", "Times that the member's breaker opened.", "member")
 )
 
-func (c *Cluster) collect(p page) {
-	type reading struct {
-		name                           string
-		out, attempts, failures, trips uint64
-	}
-	c.g.mu.Lock()
-	now := c.g.tick(c.g.now())
-	readings := make([]reading, len(c.members))
-	for i, m := range c.members {
-		readings[i] = reading{name: m.name, attempts: m.attempts, failures: m.failures}
-		if m.breaker.current(now).refusing() {
-			readings[i].out = 1
-		}
-		readings[i].trips = m.breaker.transitions[slices.Index(breakerStates[:], StateOpen)]
-	}
-	refused := c.refused
-	c.g.unlock()
+type clusterReading struct {
+	members []memberReading
+	refused uint64
+}
 
+type memberReading struct {
+	name                           string
+	out, attempts, failures, trips uint64
+}
+
+func (ms *members) read(now time.Duration) *clusterReading {
+	c := &clusterReading{refused: ms.refused}
+	for _, m := range ms.list {
+		history := m.breaker.History(now)
+		r := memberReading{name: m.name, attempts: m.attempts, failures: m.failures, trips: history.Entered[breaker.Open]}
+		if history.State.Refusing() {
+			r.out = 1
+		}
+		c.members = append(c.members, r)
+	}
+	return c
+}
+
+func (c *clusterReading) collect(p page) {
 	var out uint64
-	for _, r := range readings {
+	for _, r := range c.members {
 		out += r.out
 		p.add(memberOutFamily, float64(r.out), r.name)
 		p.add(memberAttemptsFamily, float64(r.attempts), r.name)
 		p.add(memberFailuresFamily, float64(r.failures), r.name)
 		p.add(memberTripsFamily, float64(r.trips), r.name)
 	}
-	p.add(membersFamily, float64(len(readings)))
+	p.add(membersFamily, float64(len(c.members)))
 	p.add(membersOutFamily, float64(out))
-	p.add(clusterRefusedFamily, float64(refused))
+	p.add(clusterRefusedFamily, float64(c.refused))
 }

@@ -60,7 +60,7 @@ func Fork[T any](ctx context.Context, c *Cluster, n int, fn func(ctx context.Con
 		}
 		f.cancelAllBut(chosen)
 		f.decide(chosen.scope.verdict)
-		return chosen.result.value, chosen.result.err
+		return chosen.result.value, chosen.scope.verdict.err
 	}, withOnce(options)...)
 }
 
@@ -87,10 +87,10 @@ func Broadcast[T any](ctx context.Context, c *Cluster, fn func(ctx context.Conte
 			worst = verdict{outcome: failure, err: c.g.refusals.open.err, counted: true}
 		}
 		for _, l := range f.legs {
-			if l.result.err == nil {
+			if l.scope.verdict.err == nil {
 				all.values[l.member] = l.result.value
 			} else {
-				all.errs = append(all.errs, fmt.Errorf("member %s: %w", l.member, l.result.err))
+				all.errs = append(all.errs, fmt.Errorf("member %s: %w", l.member, l.scope.verdict.err))
 			}
 			if worst.outcome == success || !l.answered() {
 				worst = l.scope.verdict
@@ -108,8 +108,8 @@ func Broadcast[T any](ctx context.Context, c *Cluster, fn func(ctx context.Conte
 func withOnce(options []CallOption) []CallOption { return append(slices.Clip(options), Once()) }
 
 func (c *Cluster) refuse(advice string) error {
-	c.g.mu.Lock()
+	c.g.lock()
 	defer c.g.unlock()
-	c.refused++
+	c.members.refused++
 	return fmt.Errorf("calling %s: %w; %s", c.g.name, ErrNotIdempotent, advice)
 }

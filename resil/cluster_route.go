@@ -2,7 +2,6 @@ package resil
 
 import (
 	"context"
-	"slices"
 	"time"
 )
 
@@ -29,21 +28,19 @@ func along[T any](r *route, fn func(context.Context, string) (T, error)) func(co
 
 func (r *route) assign(a *attempt) *member {
 	g := r.cluster.g
-	now := g.now()
-	g.mu.Lock()
+	now := g.lock()
 	defer g.unlock()
 	if a.finished {
 		return nil // Its caller left before it started, and nobody would return the permit.
 	}
-	now = g.tick(now)
-	m := r.cluster.pick(r.tried, now)
+	m := r.cluster.members.pick(r.tried, a.patience, now)
 	if m == nil {
 		r.tried, r.asked = nil, 0
-		m = r.cluster.pick(nil, now)
+		m = r.cluster.members.pick(nil, a.patience, now)
 	}
 	if m != nil {
 		r.tried = append(r.tried, m)
-		a.pin(m, now)
+		pin(a, m, now)
 		a.route = r
 	}
 	return m
@@ -52,12 +49,12 @@ func (r *route) assign(a *attempt) *member {
 // reconsider corrects a verdict for the fact that the next attempt goes
 // elsewhere: one member's Retry-After or bad certificate says nothing of the
 // others. The lock must be held.
-func (r *route) reconsider(v *verdict, now time.Duration) {
+func (r *route) reconsider(v *verdict, patience, now time.Duration) {
 	if !r.failover || v.pending || !v.retry && !v.blamed {
 		return
 	}
 	r.asked = max(r.asked, v.after)
-	if slices.ContainsFunc(r.cluster.members, func(m *member) bool { return m.breaker.admits(now) && !slices.Contains(r.tried, m) }) {
+	if r.cluster.members.anyIn(r.tried, patience, now) {
 		v.retry, v.after = true, 0
 	} else {
 		v.after = r.asked

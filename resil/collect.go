@@ -5,6 +5,9 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/resiltop/resiltop/resil/internal/breaker"
+	"github.com/resiltop/resiltop/resil/internal/demand"
 )
 
 // guardReading is a copy of a guard's state at one moment.
@@ -15,18 +18,20 @@ type guardReading struct {
 	inFlight, queued int
 	oldest           time.Duration
 	partitions       map[string]partitionCounts
-	demand           demandReading
-	breaker          breaker
+	demand           demand.Reading
+	breaker          breaker.History
+	cluster          *clusterReading // nil without one
 }
 
 func (g *Guard) read() *guardReading {
 	r := &guardReading{partitions: map[string]partitionCounts{}}
-	g.mu.Lock()
+	r.now = g.lock()
 	defer g.unlock()
-	r.now = g.tick(g.now())
-	g.breaker.current(r.now)
-	r.guardCounts, r.policy, r.breaker = g.counts, g.policy.Load(), g.breaker
-	r.demand = g.demand.read(r.now)
+	r.guardCounts, r.policy, r.breaker = g.counts, g.policy.Load(), *g.circuit.history(r.now)
+	r.demand = g.demand.Read(r.now)
+	if members := g.circuit.members; members != nil {
+		r.cluster = members.read(r.now)
+	}
 	b := &g.bulkhead
 	r.inFlight, r.queued = b.inUse, b.queue.Len()
 	for s := b.oldest; s != nil; s = s.newer {
@@ -40,19 +45,19 @@ func (g *Guard) read() *guardReading {
 }
 
 // collect exports the guard's series, and returns the state of its breaker.
-func (g *Guard) collect(p page) BreakerState {
+func (g *Guard) collect(p page) breaker.State {
 	r := g.read()
 	r.collectCalls(p)
 	r.collectSlots(p)
 	r.collectBreaker(p)
-	if c := r.breaker.cluster; c != nil {
-		c.collect(p)
+	if r.cluster != nil {
+		r.cluster.collect(p)
 	}
 	p.add(startTimeFamily, float64(g.started.UnixMicro())/1e6)
 	p.add(uptimeFamily, r.now.Seconds())
 	p.add(policyFamily, 1, r.policy.String())
 	collectOverrides(p, g.overrides.list())
-	return r.breaker.state
+	return r.breaker.State
 }
 
 // overrideSeries is what a guard's other series leave of 200.
@@ -111,8 +116,8 @@ func (r *guardReading) collectSlots(p page) {
 	p.add(inFlightFamily, float64(r.inFlight))
 	p.add(busyFamily, r.busy/1e9)
 	p.add(oldestFamily, r.oldest.Seconds())
-	p.addHistogram(demandFamily, r.demand.count, r.demand.sum, r.demand.buckets())
-	p.add(demandPeakFamily, r.demand.peak)
+	p.addHistogram(demandFamily, r.demand.Count, r.demand.Sum, r.demand.Buckets())
+	p.add(demandPeakFamily, r.demand.Peak)
 	p.add(waitsFamily, float64(r.waits))
 	p.add(shedFamily, float64(r.shed))
 	if size := r.policy.Bulkhead.Size; size > 0 {
@@ -128,17 +133,17 @@ func (r *guardReading) collectSlots(p page) {
 func (r *guardReading) collectBreaker(p page) {
 	b := &r.breaker
 	// Also without a breaker: one can be turned on, and trip, between two scrapes.
-	addEach(p, transitionsFamily, breakerStates[:], b.transitions[:])
-	if !b.enabled() {
+	addEach(p, transitionsFamily, breakerStates[:], b.Entered[:])
+	if r.policy.Breaker == (Breaker{}) {
 		return
 	}
 	var current [len(breakerStates)]uint64
-	current[slices.Index(breakerStates[:], b.state)] = 1
+	current[b.State] = 1
 	addEach(p, stateFamily, breakerStates[:], current[:])
-	p.add(stateSecondsFamily, (r.now - b.since).Seconds())
+	p.add(stateSecondsFamily, (r.now - b.Since).Seconds())
 	var notClosed time.Duration
-	if b.state.refusing() {
-		notClosed = r.now - b.refusingSince
+	if b.State.Refusing() {
+		notClosed = r.now - b.RefusingSince
 	}
 	p.add(notClosedFamily, notClosed.Seconds())
 }

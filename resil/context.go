@@ -2,7 +2,9 @@ package resil
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 )
 
@@ -12,63 +14,105 @@ type attemptKey struct{}
 // guardKey finds what the same guard is doing further up: an attempt or a fallback.
 type guardKey struct{ g *Guard }
 
-func (g *Guard) isAttemptKey(key any) bool { return key == (attemptKey{}) || key == (guardKey{g}) }
-
-// cancelProbe answers one key only: the private one with which package context
-// looks for a parent to attach a new context to.
-var cancelProbe, _ = context.WithCancel(context.Background())
-
-func isCancelKey(key any) bool { return cancelProbe.Value(key) != nil }
-
-// standardContext is a context from package context, with the attempt among
-// its values. Contexts derived from it attach to the one inside.
-type standardContext struct {
+// attemptContext is the context that a guarded function gets: one from package
+// context, with the attempt among its values.
+type attemptContext struct {
 	context.Context
 	cancel  context.CancelFunc
 	attempt *attempt
+
+	parent             context.Context // the caller's
+	expires, inherited time.Duration
+	stream             bool
+	cutShort           bool // a deadline comes before the timeout
+	boundByOuter       bool // it ends with the timeout of the attempt that it joined
+
+	opening *time.Timer // limits the opening of a stream
+	// stalled is set, before the context is cancelled, when a stream or a lease stalls.
+	stalled atomic.Pointer[Error]
 }
 
-func (c *standardContext) Value(key any) any {
-	g := c.attempt.call.g
-	if g.isAttemptKey(key) {
-		return c.attempt
+func (c *attemptContext) open(a *attempt, t timing, boundByOuter bool, now time.Duration) {
+	own := t.ownTime(now)
+	c.attempt, c.parent, c.stream = a, t.ctx, a.declared&declaredStream != 0
+	c.expires, c.inherited = min(now+own, t.inherited), t.inherited
+	c.boundByOuter, c.cutShort = boundByOuter, c.expires-now < t.policy.Timeout
+	if boundByOuter {
+		c.cutShort = a.outer.ctx.cutShort
 	}
-	if !g.derived.Load() && isCancelKey(key) && c.Err() == nil {
-		g.derived.Store(true)
+	if c.stream {
+		c.Context, c.cancel = context.WithCancel(t.ctx)
+		c.opening = time.AfterFunc(own, func() { c.stall(c.phase()) })
+		return
+	}
+	wall := time.Now() // A fresh reading, as the wall clock may have been set since the guard began.
+	c.Context, c.cancel = context.WithDeadline(t.ctx, wall.Add(now+own-wall.Sub(a.call.g.started)))
+}
+
+func (c *attemptContext) Value(key any) any {
+	if key == (attemptKey{}) || key == (guardKey{c.attempt.call.g}) {
+		return c.attempt
 	}
 	return c.Context.Value(key)
 }
 
 // String keeps fmt from reading fields that other goroutines change.
-func (c *standardContext) String() string { return fmt.Sprint(c.Context) }
+func (c *attemptContext) String() string { return fmt.Sprint(c.Context) }
 
-// open makes the attempt's context, unless it has a light one.
-func (a *attempt) open(s *scope) {
-	a.limit(s)
-	if a.light != nil {
-		a.ctx = a.light
-		return
+// phase names the limit that the context has.
+func (c *attemptContext) phase() Phase {
+	if c.cutShort {
+		return PhaseDeadline
 	}
-	c := &a.standard
-	c.attempt, a.ctx = a, c
-	if a.stream {
-		c.Context, c.cancel = context.WithCancel(s.ctx)
-		a.opening = time.AfterFunc(s.ownTime(), func() { a.stall(a.phase()) })
-		return
-	}
-	c.Context, c.cancel = context.WithDeadline(s.ctx, s.g.timeAt(time.Now(), s.now+s.ownTime()))
+	return PhaseAttempt
 }
 
-func (a *attempt) cancel() {
-	if a.light != nil {
-		a.light.end(lightCanceled)
-	} else {
-		a.standard.cancel()
+func (c *attemptContext) expired() bool {
+	return c.stalled.Load() != nil || !c.stream && c.attempt.call.g.now() >= c.expires || errors.Is(c.Err(), context.DeadlineExceeded)
+}
+
+// opened lifts the limit on a stream's opening.
+func (c *attemptContext) opened() {
+	if c.opening != nil {
+		c.opening.Stop()
 	}
 }
 
 // stall ends the attempt as a timeout.
-func (a *attempt) stall(phase Phase) {
-	a.cut.CompareAndSwap(nil, a.call.g.timeout(phase, nil))
-	a.cancel()
+func (c *attemptContext) stall(phase Phase) {
+	c.stalled.CompareAndSwap(nil, c.attempt.call.g.timeout(phase, nil))
+	c.cancel()
+}
+
+// detach returns a context with the values of ctx, and its deadline. It ends with
+// the caller's, or when outer is cancelled, but not at the timeout of outer.
+func detach(ctx context.Context, outer *attempt) (_ context.Context, deadline time.Duration) {
+	top := outer
+	for top.ctx.boundByOuter {
+		top = top.outer
+	}
+	detached, cancel := context.WithCancel(borrowedValues{top.ctx.parent, context.WithoutCancel(ctx)})
+	context.AfterFunc(ctx, func() {
+		if errors.Is(ctx.Err(), context.Canceled) {
+			cancel()
+		}
+	})
+	g := outer.call.g
+	g.lock()
+	defer g.unlock()
+	outer.cleanup = append(outer.cleanup, cancel)
+	return detached, top.ctx.inherited
+}
+
+// borrowedValues ends with one context, and has the values of another.
+type borrowedValues struct {
+	context.Context
+	values context.Context
+}
+
+func (c borrowedValues) Value(key any) any {
+	if value := c.values.Value(key); value != nil {
+		return value
+	}
+	return c.Context.Value(key)
 }

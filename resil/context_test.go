@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
-	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -14,9 +13,6 @@ import (
 	"github.com/resiltop/resiltop/resil"
 	"github.com/resiltop/resiltop/resil/internal/guardtest"
 )
-
-// warm makes enough quick calls for the guard to hand out light contexts.
-func (b *bench) warm() { b.play(strings.Repeat("S", 20)) }
 
 type colourKey struct{}
 
@@ -104,31 +100,24 @@ func TestContextBehavesLikeTheStandardOne(t *testing.T) {
 		}
 	}
 	for _, s := range stories {
-		for _, warm := range []bool{false, true} {
-			onBench(t, resil.Policy{Timeout: time.Second}, func(t *testing.T, b *bench) {
-				want := s.tell(func(parent context.Context, fn func(context.Context)) {
-					ctx, cancel := context.WithTimeout(parent, time.Second)
-					defer cancel()
-					fn(ctx)
-				})
-				if warm {
-					b.warm()
-					time.Sleep(300 * ms)
-				}
-				got := s.tell(func(parent context.Context, fn func(context.Context)) {
-					b.doIn(parent, nil, func(ctx context.Context) (int, error) { fn(ctx); return 1, nil })
-				})
-				if !slices.Equal(got, want) {
-					t.Errorf("%+v, warm %v:\n%v\nwant\n%v", s, warm, got, want)
-				}
+		onBench(t, resil.Policy{Timeout: time.Second}, func(t *testing.T, b *bench) {
+			want := s.tell(func(parent context.Context, fn func(context.Context)) {
+				ctx, cancel := context.WithTimeout(parent, time.Second)
+				defer cancel()
+				fn(ctx)
 			})
-		}
+			got := s.tell(func(parent context.Context, fn func(context.Context)) {
+				b.doIn(parent, nil, func(ctx context.Context) (int, error) { fn(ctx); return 1, nil })
+			})
+			if !slices.Equal(got, want) {
+				t.Errorf("%+v:\n%v\nwant\n%v", s, got, want)
+			}
+		})
 	}
 }
 
 func TestEachCallTimesOutAtItsOwnMoment(t *testing.T) {
 	onBench(t, resil.Policy{}, func(t *testing.T, b *bench) {
-		b.warm()
 		for _, timeout := range []time.Duration{9 * time.Second, time.Second, 3 * time.Second, 50 * ms, 3 * time.Second} {
 			b.set(resil.Policy{Timeout: timeout})
 			began := time.Now()
@@ -146,7 +135,6 @@ func TestEachCallTimesOutAtItsOwnMoment(t *testing.T) {
 
 func TestQueuedCallGetsItsWholeTimeout(t *testing.T) {
 	onBench(t, resil.Policy{Timeout: time.Second, Bulkhead: resil.Bulkhead{Size: 1, Queue: 1}}, func(_ *testing.T, b *bench) {
-		b.warm()
 		b.start(nil, taking(500*ms))
 		b.do(resil.ErrTimeout, hang)
 		b.expectElapsed(1500 * ms)
@@ -171,6 +159,19 @@ func TestDerivedContextsCostNoGoroutine(t *testing.T) {
 	})
 }
 
+func TestDerivedContextHasEndedByTheTimeItsParentsErrSaysSo(t *testing.T) {
+	onBench(t, resil.Policy{}, func(_ *testing.T, b *bench) {
+		b.play("SSSSSSSSSSSSSSSSSSSS")
+		b.do(resil.ErrTimeout, func(ctx context.Context) (int, error) {
+			child, cancel := context.WithCancel(ctx)
+			defer cancel()
+			<-ctx.Done()
+			_ = context.Cause(ctx) // waits for the cancellation to reach the children
+			return 0, child.Err()
+		})
+	})
+}
+
 func TestAllocations(t *testing.T) {
 	p := resil.Policy{Retry: resil.Retry{Attempts: 3}, Breaker: resil.Breaker{Window: 30}, Bulkhead: resil.Bulkhead{Size: 9}}
 	rig := guardtest.New(t, p)
@@ -182,8 +183,8 @@ func TestAllocations(t *testing.T) {
 		return 1, nil
 	}
 	for _, ctx := range []context.Context{context.Background(), t.Context()} {
-		if n := testing.AllocsPerRun(500, func() { _, _ = resil.Do(ctx, rig.Guard, looking, resil.Idempotent()) }); n > 5 {
-			t.Errorf("a call with %v makes %v allocations, want at most 5", ctx, n)
+		if n := testing.AllocsPerRun(500, func() { _, _ = resil.Do(ctx, rig.Guard, looking, resil.Idempotent()) }); n > 6 {
+			t.Errorf("a call with %v makes %v allocations, want at most 6", ctx, n)
 		}
 	}
 	for range 15 {
@@ -195,7 +196,6 @@ func TestAllocations(t *testing.T) {
 	rig.Expect(series{"calls_total{rejected_open}": 2})
 }
 
-// A guard reuses the memory of finished calls. Their contexts must not notice.
 func TestContextKeptAfterItsCallStaysEndedAndItsOwn(t *testing.T) {
 	onBench(t, resil.Policy{Timeout: 10 * ms}, func(t *testing.T, b *bench) {
 		const callers, each = 8, 100

@@ -25,6 +25,13 @@ type guardCounts struct {
 	hedgesSkipped, fallbackLoops uint64
 }
 
+func (c *guardCounts) countArrival(hasDeadline bool) {
+	c.arrivals++
+	if hasDeadline {
+		c.inherited++
+	}
+}
+
 func (c *guardCounts) countCall(o outcome) {
 	c.calls[o]++
 	c.recent[int(c.ended)%len(c.recent)] = o
@@ -33,8 +40,8 @@ func (c *guardCounts) countCall(o outcome) {
 
 func (c *guardCounts) answered() uint64 { return c.calls[success] + c.calls[ignored] }
 
-func (c *guardCounts) countFailure(v *verdict) {
-	if v.blamed {
+func (c *guardCounts) countFailure(v *verdict, againstDependency bool) {
+	if againstDependency {
 		c.failures++
 	}
 	if v.outcome == timedOut {

@@ -1,9 +1,6 @@
 package resil
 
-import (
-	"context"
-	"time"
-)
+import "context"
 
 // Do calls fn under the guard's policy. The context that fn gets carries the
 // attempt's deadline, and ends when fn returns.
@@ -12,42 +9,39 @@ import (
 // [Ignore] or the caller gave up. Only a call declared [Idempotent] or [Keyed]
 // is retried. Inside another call of the same guard, Do joins that call.
 func Do[T any](ctx context.Context, g *Guard, fn func(context.Context) (T, error), options ...CallOption) (T, error) {
-	s := scope{ctx: ctx, g: g, options: mergeOptions(options)}
-	value := run(&s, fn)
-	s.tellRequest()
-	return value, s.verdict.err
+	value, v := run(ctx, g, fn, mergeOptions(options))
+	tellRequest(ctx, &v, v.err)
+	return value, v.err
 }
 
-// run makes the call, and leaves how it ended in s.verdict.
-func run[T any](s *scope, fn func(context.Context) (T, error)) (value T) {
-	for a := s.enter(); a != nil; {
-		var now time.Duration
+// run is the life of a call: admit, attempt, conclude, and retry.
+func run[T any](ctx context.Context, g *Guard, fn func(context.Context) (T, error), options CallOption) (value T, _ verdict) {
+	s := scope{g: g, options: options}
+	for a := s.admit(ctx); a != nil; a = s.retry(a) {
 		if s.async {
-			a, value, now = race(s, a, fn)
+			a, value = race(&s, a, fn)
 		} else {
-			value, now = invoke(s, a, fn)
+			value = invoke(&s, a, fn)
 		}
-		wait, again := s.conclude(a, now)
-		if !again {
+		if again := s.conclude(a); !again {
 			break
 		}
-		a = s.retry(wait)
 	}
-	return value
+	s.verdict.joined = s.outer != nil
+	return value, s.verdict
 }
 
-// invoke runs an attempt on the caller's goroutine.
-func invoke[T any](s *scope, a *attempt, fn func(context.Context) (T, error)) (T, time.Duration) {
+// invoke runs an attempt on the caller's goroutine, and leaves its verdict in the scope.
+func invoke[T any](s *scope, a *attempt, fn func(context.Context) (T, error)) T {
 	returned := false
 	defer func() {
 		if !returned {
 			s.verdict = panicked
-			s.conclude(a, s.g.now())
+			s.conclude(a)
 		}
 	}()
-	value, err := fn(a.ctx)
-	now := s.g.now()
-	s.verdict = a.judge(err, now)
+	value, err := fn(&a.ctx)
+	s.verdict = a.ctx.judge(err)
 	returned = true
-	return value, now
+	return value
 }

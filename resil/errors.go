@@ -39,7 +39,8 @@ type Error struct {
 	// Reason is ErrOpen, ErrFull, ErrTimeout, ErrRate, ErrDegraded, ErrLoop, or
 	// an adapter's reason for not sending a request.
 	Reason error
-	// Phase is set for a timeout, and for ErrFull after a wait in the queue.
+	// Phase is set for a timeout, for ErrFull after a wait in the queue, and for
+	// ErrOpen when the breaker refuses only calls with so short a deadline.
 	Phase Phase
 	// Err is the function's own error, if it returned one.
 	Err error
@@ -89,10 +90,23 @@ func Permanent(err error) error {
 	if err == nil {
 		return nil
 	}
-	return &permanentError{err}
+	return &permanentError{error: err}
 }
 
-type permanentError struct{ error }
+// Blameless marks a failure that says nothing about the dependency's health, such
+// as a request that it does not support. It gets the fallback, but is not retried
+// and does not count against the dependency. Blameless(nil) is nil.
+func Blameless(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &permanentError{error: err, blameless: true}
+}
+
+type permanentError struct {
+	error
+	blameless bool
+}
 
 func (e *permanentError) Unwrap() error { return e.error }
 

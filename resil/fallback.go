@@ -13,15 +13,12 @@ import (
 func DoOr[T any](ctx context.Context, g *Guard, fn func(context.Context) (T, error),
 	fallback func(context.Context, error) (T, error), options ...CallOption,
 ) (T, error) {
-	s := scope{ctx: ctx, g: g, options: mergeOptions(options)}
-	value := run(&s, fn)
-	err := s.verdict.err
-	if err != nil && fallback != nil && !s.verdict.answer && s.verdict.outcome != canceled {
-		if value, err = fallBack(ctx, g, fallback, err); err == nil {
-			return value, nil
-		}
+	value, v := run(ctx, g, fn, mergeOptions(options))
+	err := v.err
+	if err != nil && fallback != nil && !v.answer && v.outcome != canceled {
+		value, err = fallBack(ctx, g, fallback, err)
 	}
-	s.tellRequest()
+	tellRequest(ctx, &v, err)
 	return value, err
 }
 
@@ -36,9 +33,9 @@ func fallBack[T any](ctx context.Context, g *Guard, fallback func(context.Contex
 	ended := failure
 	defer func() {
 		inside.running.Store(false)
-		g.mu.Lock()
+		g.lock()
 		g.counts.fallbacks[ended]++
-		g.mu.Unlock()
+		g.unlock()
 	}()
 	value, err := fallback(inside, cause)
 	switch {
@@ -65,9 +62,9 @@ func (c *fallbackContext) Value(key any) any {
 	return c.Context.Value(key)
 }
 
-func (s *scope) refuseLoop() {
-	s.g.mu.Lock()
-	defer s.g.mu.Unlock()
-	s.g.counts.fallbackLoops++
-	s.verdict = s.g.refusals.loop
+func (c *fallbackContext) refuseLoop() verdict {
+	c.g.lock()
+	defer c.g.unlock()
+	c.g.counts.fallbackLoops++
+	return c.g.refusals.loop
 }

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/resiltop/resiltop/resil/internal/demand"
 )
 
 // Guard protects one caller's calls to one dependency. It is safe for
@@ -18,32 +20,18 @@ type Guard struct {
 	policy    atomic.Pointer[Policy] // with defaults
 	overrides overrides
 	refusals  refusals
-	// These decide whether contexts are light.
-	calm, derived atomic.Bool
+	reports   stateReports
 
-	// Calls read the fields above without the lock, and write those below.
-	_ [cacheLine]byte
-
-	// One lock, taken twice a call, is cheaper than the dozen atomic updates
-	// that it replaces, and lets a scrape see counts that agree with each other.
-	// What every call writes lies together, so that few lines move between cores.
-	mu          sync.Mutex
-	latest      time.Duration // see tick
-	retryBudget budget
-	counts      guardCounts
-	demand      demand
-	bulkhead    bulkhead
-	breaker     breaker
-	limiter     *rate.Limiter // nil without a rate limit
-	hedgeBudget budget
-	latency     *latencyTracker // nil unless hedges wait for the P95
-	alarm       alarm
-	calmRun     int
-	onChange    func(from, to BreakerState)
-	notifying   bool
+	// One lock lets a scrape see counts that agree with each other. Take it with lock.
+	mu                       sync.Mutex
+	counts                   guardCounts
+	circuit                  circuit
+	bulkhead                 bulkhead
+	demand                   demand.Model
+	limiter                  *rate.Limiter // nil without a rate limit
+	retryBudget, hedgeBudget budget
+	latency                  *latencyTracker // nil unless hedges wait for the P95
 }
-
-const cacheLine = 64
 
 func newGuard(name string, p Policy) (*Guard, error) {
 	g := &Guard{
@@ -66,29 +54,35 @@ func (g *Guard) Name() string { return g.name }
 // Policy returns the settings in force, defaults and overrides included.
 func (g *Guard) Policy() Policy { return *g.policy.Load() }
 
+// State returns the state of the breaker. A guard without one is closed.
+func (g *Guard) State() BreakerState {
+	now := g.lock()
+	defer g.unlock()
+	return breakerStates[g.circuit.history(now).State]
+}
+
 // OnStateChange has f told of each later change of the breaker's state, in order
 // and outside every lock. It runs during the call or scrape that sees the
 // change, so it should be quick. It replaces any earlier f.
 func (g *Guard) OnStateChange(f func(from, to BreakerState)) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.onChange, g.breaker.watched, g.breaker.changes = f, f != nil, nil
+	g.lock()
+	defer g.unlock()
+	g.circuit.own.Watch(f != nil)
+	g.reports.setCallback(f)
 }
 
 // apply changes the settings in place. Calls in flight keep the time limits
-// and retry settings that they began with. It runs no callback: the caller
-// calls notify once it holds no lock.
+// and retry settings that they began with.
 func (g *Guard) apply(p Policy) error {
 	if err := p.Validate(); err != nil {
 		return err
 	}
 	p = p.WithDefaults()
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	now := g.tick(g.now())
+	now := g.lock()
+	defer g.unlock()
 	g.policy.Store(&p)
 	g.limiter = adjustLimiter(g.limiter, p.RateLimit)
-	g.breaker.configure(p.Breaker, now)
+	g.circuit.configure(p.breakerSettings(), now)
 	g.bulkhead.configure(p.Bulkhead, now)
 	if p.Hedge == (Hedge{}) || p.Hedge.Delay > 0 {
 		g.latency = nil
@@ -100,70 +94,24 @@ func (g *Guard) apply(p Policy) error {
 
 func (g *Guard) now() time.Duration { return time.Since(g.started) }
 
-// timeAt turns a moment into a time. It starts from a recent reading, as the
-// wall clock may have been set since the guard began.
-func (g *Guard) timeAt(recent time.Time, at time.Duration) time.Time {
-	return recent.Add(at - recent.Sub(g.started))
-}
-
-// tick keeps time from going back for goroutines that read the clock in one
-// order and got the lock in another. The lock must be held.
-func (g *Guard) tick(now time.Duration) time.Duration {
-	g.latest = max(g.latest, now)
-	return g.latest
-}
-
-// lock is mu.Lock for the path of every call, where the lock is held for less
-// time than sync.Mutex pauses before it looks again.
-func (g *Guard) lock() {
-	const looks = 200
-	for range looks {
-		if g.mu.TryLock() {
-			return
-		}
-	}
+// lock returns the time, which therefore never goes back for what the lock protects.
+func (g *Guard) lock() (now time.Duration) {
 	g.mu.Lock()
+	return g.now()
 }
 
 // unlock releases the lock, and then reports any changes of state.
 func (g *Guard) unlock() {
-	changed := len(g.breaker.changes) > 0
+	if changes := g.circuit.own.TakeChanges(); len(changes) > 0 {
+		g.reports.hold(changes...)
+		defer g.reports.release(g.name)
+	}
 	g.mu.Unlock()
-	if changed {
-		g.notify()
-	}
 }
 
-// notify runs the callback for changes not yet reported. One goroutine at a
-// time does so, which keeps them in order.
-func (g *Guard) notify() {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.notifying {
-		return
+// logPanic takes what recover returned.
+func logPanic(dependency, where string, value any) {
+	if value != nil {
+		slog.Error("resil: panic in "+where, "dependency", dependency, "panic", value, "stack", string(debug.Stack()))
 	}
-	g.notifying = true
-	for len(g.breaker.changes) > 0 {
-		change := g.breaker.changes[0]
-		g.breaker.changes = g.breaker.changes[1:]
-		g.report(g.onChange, change)
-	}
-	g.notifying = false
-}
-
-// report calls the callback with the lock let go. Its panic stops here, as it
-// would otherwise leak the slot of whichever call happened to see the change.
-func (g *Guard) report(f func(from, to BreakerState), change stateChange) {
-	g.mu.Unlock()
-	defer g.mu.Lock()
-	defer func() {
-		if value := recover(); value != nil {
-			g.logPanic("the state-change callback", value)
-		}
-	}()
-	f(change.from, change.to)
-}
-
-func (g *Guard) logPanic(where string, value any) {
-	slog.Error("resil: panic in "+where, "dependency", g.name, "panic", value, "stack", string(debug.Stack()))
 }

@@ -2,11 +2,9 @@ package resil
 
 import "time"
 
-func (s *scope) hedged() bool { return s.policy.Hedge.Budget > 0 && s.options.mayHedge() }
-
 // hedgeTimer says when a hedge is due, which may be never.
-func (s *scope) hedgeTimer() (due <-chan time.Time, stop func() bool) {
-	delay := s.hedgeDelay()
+func hedgeTimer(s *scope) (due <-chan time.Time, stop func() bool) {
+	delay := hedgeDelay(s)
 	if delay == 0 {
 		return nil, func() bool { return false }
 	}
@@ -14,15 +12,15 @@ func (s *scope) hedgeTimer() (due <-chan time.Time, stop func() bool) {
 	return timer.C, timer.Stop
 }
 
-func (s *scope) hedgeDelay() time.Duration {
+func hedgeDelay(s *scope) time.Duration {
 	if !s.hedged() {
 		return 0
 	}
 	if s.policy.Hedge.Delay > 0 {
 		return s.policy.Hedge.Delay
 	}
-	s.g.mu.Lock()
-	defer s.g.mu.Unlock()
+	s.g.lock()
+	defer s.g.unlock()
 	if s.g.latency == nil {
 		return 0
 	}
@@ -30,39 +28,24 @@ func (s *scope) hedgeDelay() time.Duration {
 }
 
 // hedge returns a second attempt, or nil when the first must go on alone.
-func (s *scope) hedge() *attempt {
+func hedge(s *scope) *attempt {
 	g := s.g
-	s.look()
-	g.mu.Lock()
-	a := s.beginHedge()
-	if a == nil {
-		g.counts.hedgesSkipped++
+	now := g.lock()
+	var in *slot
+	budget := g.hedgeBudget // A hedge that finds no slot costs nothing.
+	if !s.call.keyed && s.check(g, now) == nil && !g.circuit.history(now).State.Refusing() && budget.withdraw(now) {
+		in = g.extraSlot(&s.call.slot, now)
 	}
-	g.unlock()
-	if a != nil {
-		a.open(s)
-	}
-	return a
-}
-
-func (s *scope) beginHedge() *attempt {
-	g := s.g
-	now := g.tick(s.now)
-	if s.call.keyed || !s.hasTime() || g.breaker.current(now).refusing() {
-		return nil
-	}
-	budget := g.hedgeBudget
-	if !budget.withdraw(now) {
-		return nil
-	}
-	in := s.extraSlot()
 	if in == nil {
+		g.counts.hedgesSkipped++
+		g.unlock()
 		return nil
 	}
 	g.hedgeBudget = budget
 	a := new(attempt)
-	s.begin(a, hedgeAttempt, in)
-	return a
+	s.begin(a, hedgeAttempt, in, now)
+	g.unlock()
+	return s.open(a, now)
 }
 
 const (

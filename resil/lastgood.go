@@ -44,14 +44,13 @@ func NewLastGood[K comparable, V any](g *Guard, size int, maxAge time.Duration) 
 // refusal such as "no such product" withdraws the result.
 func (l *LastGood[K, V]) Do(ctx context.Context, key K, fn func(context.Context) (V, error), options ...CallOption) (V, error) {
 	asked := time.Now()
-	s := scope{ctx: ctx, g: l.g, options: mergeOptions(options)}
-	value := run(&s, fn)
-	err := s.verdict.err
-	switch s.verdict.outcome {
+	value, v := run(ctx, l.g, fn, mergeOptions(options))
+	err := v.err
+	switch v.outcome {
 	case success:
 		l.remember(&goodResult[K, V]{key: key, value: value, asked: asked})
 	case ignored:
-		if throttled := s.verdict.retry || s.verdict.spent; !throttled {
+		if throttled := v.retry || v.spent; !throttled {
 			l.remember(&goodResult[K, V]{key: key, asked: asked, gone: true})
 		}
 	case failure, timedOut, rejectedOpen, rejectedFull, degraded:
@@ -59,9 +58,7 @@ func (l *LastGood[K, V]) Do(ctx context.Context, key K, fn func(context.Context)
 			value, err = fallBack(ctx, l.g, func(_ context.Context, cause error) (V, error) { return l.recall(key, cause) }, err)
 		}
 	}
-	if err != nil {
-		s.tellRequest()
-	}
+	tellRequest(ctx, &v, err)
 	return value, err
 }
 

@@ -8,17 +8,20 @@ import (
 	"time"
 )
 
+// readerPause is how many timeouts the reader of a stream may stay away, unless
+// Transport.Idle is set. After that the stream is taken to be forgotten.
+const readerPause = 20
+
 // Lease keeps a call open after its function has returned, for a result that
 // is still being read, such as a response body or a stream. Until it ends, the
 // call keeps its slot and its context, and has no outcome.
 type Lease struct {
 	attempt *attempt
 	close   func()
-	idle    time.Duration
 
 	mu       sync.Mutex
 	unwatch  func() bool
-	timer    *time.Timer
+	idle     *time.Timer
 	proof    *time.Timer // see Unheard
 	awaiting int
 	used     bool
@@ -34,35 +37,30 @@ func Keep(ctx context.Context, close func()) *Lease {
 	if !ok {
 		panic("resil: Keep needs the context of a guarded function")
 	}
-	p := a.call.policy
-	l := &Lease{attempt: a, close: close, idle: p.Transport.Idle}
-	if a.stream {
-		l.idle = cmp.Or(l.idle, p.Timeout)
-	}
-	if !a.hold(l) {
+	l := &Lease{attempt: a, close: close}
+	if !l.hold() {
 		panic("resil: Keep must be called once, before the guarded function returns")
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.unwatch = context.AfterFunc(a.ctx, l.expire)
+	l.unwatch = context.AfterFunc(a.ctx.Context, l.expire)
 	l.rearm()
 	return l
 }
 
-func (a *attempt) hold(l *Lease) bool {
-	g := a.call.g
-	g.mu.Lock()
-	defer g.mu.Unlock()
+func (l *Lease) hold() bool {
+	a, g := l.attempt, l.attempt.call.g
+	now := g.lock()
+	defer g.unlock()
 	if a.holds == 0 || a.lease != nil {
 		return false
 	}
 	a.lease = l
 	a.holds++
+	a.callerTime.start(now) // Until it is awaited, the result waits for its reader.
 	for ; a != nil; a = a.outer {
 		a.leases++
-		if a.opening != nil {
-			a.opening.Stop()
-		}
+		a.ctx.opened()
 	}
 	return true
 }
@@ -72,18 +70,16 @@ func (a *attempt) hold(l *Lease) bool {
 // for a success only once heard is called, or it has lasted for Timeout.
 func (l *Lease) Unheard() (heard func()) {
 	a, g := l.attempt, l.attempt.call.g
-	opened := g.now()
-	g.mu.Lock()
-	a.owner.unheard = true
-	g.mu.Unlock()
+	opened := g.lock()
+	a.ticket.unheard = true
+	g.unlock()
 	heard = sync.OnceFunc(func() {
-		now := g.now()
-		g.mu.Lock()
+		now := g.lock()
 		defer g.unlock()
-		a.owner.unheard = false
-		if t := &a.owner.ticket; t.open && !a.settled {
+		t := a.ticket
+		if t.unheard = false; t.open && !a.settled {
 			t.start = min(t.start+now-opened, now) // A quiet stream is not a slow one.
-			a.opened(g.tick(now))
+			a.streamOpened(now)
 		}
 	})
 	l.mu.Lock()
@@ -99,20 +95,25 @@ func (l *Lease) Unheard() (heard func()) {
 // Transport.Idle. The operation must return when the function's context ends.
 // Its error comes back as an [*Error] if a time limit was the cause.
 func (l *Lease) Await(operation func() error) error {
+	a := l.attempt
 	l.mu.Lock()
-	l.awaiting++
+	if l.awaiting++; l.awaiting == 1 {
+		a.callerTime.stop(a.call.g.now())
+	}
 	l.used = true
 	l.rearm()
 	l.mu.Unlock()
 
 	err := operation()
-	if err != nil && l.attempt.ctx.Err() != nil {
+	if err != nil && a.ctx.Err() != nil {
 		l.expire() // while this wait still counts
 	}
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.awaiting--
+	if l.awaiting--; l.awaiting == 0 {
+		a.callerTime.start(a.call.g.now())
+	}
 	l.rearm()
 	if err != nil && l.cause != nil {
 		return l.cause
@@ -120,19 +121,31 @@ func (l *Lease) Await(operation func() error) error {
 	return err
 }
 
-// rearm restarts the idle timer. On a stream it always runs, as nothing else
-// would end one that its reader has forgotten.
+// rearm restarts the idle timer.
 func (l *Lease) rearm() {
-	switch {
-	case l.idle > 0 && !l.ended && (l.awaiting > 0 || l.attempt.stream):
-		if l.timer == nil {
-			l.timer = time.AfterFunc(l.idle, func() { l.attempt.stall(PhaseIdle) })
-		} else {
-			l.timer.Reset(l.idle)
-		}
-	case l.timer != nil:
-		l.timer.Stop()
+	switch limit := l.idleLimit(); {
+	case limit > 0 && l.idle == nil:
+		l.idle = time.AfterFunc(limit, func() { l.attempt.ctx.stall(PhaseIdle) })
+	case limit > 0:
+		l.idle.Reset(limit)
+	case l.idle != nil:
+		l.idle.Stop()
 	}
+}
+
+// idleLimit is 0 for none. A stream always has one, as nothing else would end
+// one that its reader has forgotten.
+func (l *Lease) idleLimit() time.Duration {
+	p, stream := l.attempt.call.policy, l.attempt.ctx.stream
+	switch {
+	case l.ended, !stream && l.awaiting == 0:
+		return 0
+	case !stream:
+		return p.Transport.Idle
+	case l.awaiting == 0:
+		return cmp.Or(p.Transport.Idle, scaled(p.Timeout, readerPause))
+	}
+	return cmp.Or(p.Transport.Idle, p.Timeout)
 }
 
 // End ends the call. The error counts as it would from the function: nil is a
@@ -140,13 +153,10 @@ func (l *Lease) rearm() {
 func (l *Lease) End(err error) { l.end(l.judge(err), nil) }
 
 func (l *Lease) judge(err error) verdict {
-	a := l.attempt
-	v := a.judge(err, a.call.g.now())
-	switch {
-	case v.outcome == failure && errors.Is(a.ctx.Err(), context.Canceled):
-		v = verdict{outcome: canceled, err: err} // the guard dropped the result
-	case a.stream && v.outcome == timedOut && a.cut.Load() == nil:
-		v.blamed = false // a stream may last as long as its caller allows
+	ctx := &l.attempt.ctx
+	v := ctx.judge(err)
+	if v.outcome == failure && errors.Is(ctx.Err(), context.Canceled) {
+		return verdict{outcome: canceled, err: err} // the guard dropped the result
 	}
 	return v
 }
@@ -169,7 +179,7 @@ func (l *Lease) expire() {
 
 var errDiscarded = errors.New("resil: the rest of this result was dropped to make way for another attempt")
 
-// discard ends a lease whose result another attempt is to replace.
+// discard ends a lease whose result another attempt replaces.
 func (l *Lease) discard() {
 	if l.end(verdict{outcome: canceled}, errDiscarded) {
 		l.close()
@@ -177,8 +187,7 @@ func (l *Lease) discard() {
 }
 
 func (l *Lease) end(v verdict, cause error) (first bool) {
-	a := l.attempt
-	g := a.call.g
+	a, g := l.attempt, l.attempt.call.g
 	// Held until the slot is free, so that it is by the time any End returns.
 	l.mu.Lock()
 	if l.ended {
@@ -193,18 +202,20 @@ func (l *Lease) end(v verdict, cause error) (first bool) {
 	if l.unwatch != nil {
 		l.unwatch()
 	}
-	now := g.now()
-	g.mu.Lock()
-	held := a.endLease(v, g.tick(now))
+	held := l.drop(v, g.lock())
 	l.mu.Unlock()
 	g.unlock()
 	a.cancelUpTo(held)
 	return true
 }
 
-// endLease is drop for the hold of a lease. The lock must be held.
-func (a *attempt) endLease(v verdict, now time.Duration) (held *attempt) {
+// drop lets go of the lease's hold on its attempt. The guard's lock must be held.
+func (l *Lease) drop(v verdict, now time.Duration) (held *attempt) {
+	a := l.attempt
 	if v.outcome != success && !a.settled {
+		// A stream that has been heard may well be quiet, unless the policy says otherwise.
+		quiet := v.outcome == timedOut && a.ctx.stream && !a.ticket.open && a.call.policy.Transport.Idle == 0
+		v.blamed = v.blamed && !quiet
 		a.verdict = v
 		a.settle(now)
 	}

@@ -50,6 +50,8 @@ var (
 	requestsFamily         = perCaller("requests_total", "Requests to this service, counted as they arrive.")
 	requestErrorsFamily    = perCaller("request_errors_total", "Requests whose handler ended in a server error.")
 	requestsRefusedFamily  = perCaller("requests_refused_total", "Requests refused before their handler ran.", "reason")
+	requestsInFlightFamily = perCaller("requests_in_flight", "Requests whose handler is running.")
+	requestTimeFamily      = perCaller("request_duration_seconds", "Time in the handler, of requests that are not streams.")
 	abandonedFamily        = perCaller("requests_abandoned_total", "Requests that kept running after their caller had gone.")
 	abandonedSecondsFamily = perCaller("abandoned_seconds_total", "Time spent on requests after their caller had gone.")
 )

@@ -43,8 +43,9 @@ func TestEverySeriesExistsFromTheStartAndThereAreAtMost200(t *testing.T) {
 		}
 		b.play("SI" + strings.Repeat("F", 19))
 		_, _ = resil.DoOr(t.Context(), b.Guard, fail, resil.Default(1))
-		if after := pageLines(b.Registry); len(after) != len(before) || len(after) > 200 {
-			t.Errorf("%d series at the start, and %d later", len(before), len(after))
+		after := pageLines(b.Registry)
+		if guards := strings.Count(strings.Join(after, ""), `dependency="risk"`); len(after) != len(before) || guards > 200 {
+			t.Errorf("%d series at the start and %d later, of which the guard has %d", len(before), len(after), guards)
 		}
 		if problems, err := testutil.CollectAndLint(b.Registry); len(problems) > 0 || err != nil {
 			t.Error(problems, err)

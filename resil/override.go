@@ -41,6 +41,17 @@ func (o *overrides) list() []override {
 	return nil
 }
 
+// lockOverrides also holds back reports of state, as their callback may change the policy.
+func (g *Guard) lockOverrides() {
+	g.overrides.mu.Lock()
+	g.reports.hold()
+}
+
+func (g *Guard) unlockOverrides() {
+	g.overrides.mu.Unlock()
+	g.reports.release(g.name)
+}
+
 // SetPolicy replaces the configured policy, with calls in flight. Operators'
 // overrides stay on top of it. If one of them contradicts the new policy, the
 // override wins: the policy waits, which is logged, until the override ends.
@@ -49,7 +60,7 @@ func (g *Guard) SetPolicy(p Policy) error {
 		return err
 	}
 	o := &g.overrides
-	o.mu.Lock()
+	g.lockOverrides()
 	var err error
 	o.waiting = nil
 	if p != o.configured {
@@ -57,9 +68,8 @@ func (g *Guard) SetPolicy(p Policy) error {
 		err = g.commit(o.stack)
 	}
 	state, log := g.adminState(), o.log
-	o.mu.Unlock()
+	g.unlockOverrides()
 
-	g.notify()
 	if state.Waiting != "" {
 		log.Warn("resil: a new policy waits for an override to end", "dependency", state.Dependency, "conflict", state.Waiting)
 	}
@@ -67,7 +77,7 @@ func (g *Guard) SetPolicy(p Policy) error {
 }
 
 // commit puts a stack in force, with the waiting policy if that now fits.
-// overrides.mu must be held, and notify called once it has been let go.
+// overrides.mu must be held.
 func (g *Guard) commit(stack overrideStack) error {
 	o := &g.overrides
 	configured := o.configured
@@ -102,7 +112,7 @@ func (g *Guard) commit(stack overrideStack) error {
 // expire takes back the overrides whose time is up.
 func (g *Guard) expire() {
 	o := &g.overrides
-	o.mu.Lock()
+	g.lockOverrides()
 	left := o.stack.at(time.Now())
 	ended := o.stack.minus(left)
 	result, log := &resiladmin.Result{Before: g.adminState()}, o.log
@@ -110,9 +120,8 @@ func (g *Guard) expire() {
 		_ = g.commit(left) // fit vouched for this stack when the overrides were made
 	}
 	g.completeResult(result)
-	o.mu.Unlock()
+	g.unlockOverrides()
 
-	g.notify()
 	if len(ended) > 0 {
 		logChange(log, "resil: override expired", result, "operator", ended[0].operator)
 	}

@@ -35,10 +35,9 @@ func (g *Guard) change(c resiladmin.Change, log *slog.Logger) (*resiladmin.Resul
 	if refusal := checkForm(c); refusal != nil {
 		return nil, refusal
 	}
-	defer g.notify()
 	o := &g.overrides
-	o.mu.Lock()
-	defer o.mu.Unlock()
+	g.lockOverrides()
+	defer g.unlockOverrides()
 	if c.Version != "" && c.Version != o.version {
 		return nil, refuse(resiladmin.Stale, "%s has changed since version %.40s was read; look at it again, then repeat the change", g.Name(), c.Version)
 	}

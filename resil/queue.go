@@ -10,49 +10,8 @@ type waiter struct {
 	slot    *slot
 	place   *list.Element // nil once it has left
 	left    chan struct{}
-	lateAt  time.Duration // see scope.lateAt
+	lateAt  time.Duration // see timing.lateAt
 	granted bool
-}
-
-// queueFor waits for a slot, or refuses the call. The lock is held, except
-// while it waits.
-func (s *scope) queueFor(in *slot) bool {
-	g, b := s.g, &s.g.bulkhead
-	if !b.makeRoom(in) {
-		if b.inUse < b.policy.Size && b.partitionFits(in) {
-			g.counts.shed++
-		}
-		s.verdict = g.refusals.full
-		return false
-	}
-	w := b.enqueue(in, s.lateAt())
-	g.counts.waits++
-	s.waited = true
-	patience := time.NewTimer(min(b.policy.Wait, s.end()-s.now))
-	g.unlock()
-	select {
-	case <-w.left:
-	case <-patience.C:
-	case <-s.ctx.Done():
-	}
-	patience.Stop()
-	s.look()
-	g.mu.Lock()
-
-	switch {
-	case w.granted:
-		return true
-	case w.place == nil:
-		g.counts.shed++
-		s.verdict = g.refusals.full
-		return false
-	}
-	b.dequeue(w)
-	if s.hasTime() {
-		g.counts.countTimeout(PhaseAcquire)
-		s.verdict = g.refusals.waited
-	}
-	return false
 }
 
 // makeRoom reports whether a call may queue. A full queue gives up its last

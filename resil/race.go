@@ -3,25 +3,23 @@ package resil
 import (
 	"context"
 	"runtime"
-	"time"
 )
 
 // result is how an attempt on a goroutine of its own ended.
 type result[T any] struct {
 	attempt  *attempt
 	value    T
-	err      error
-	now      time.Duration
+	verdict  verdict
 	crashed  bool // by a panic or by runtime.Goexit
 	panicked any
 }
 
 // race runs an attempt, and perhaps its hedge, on goroutines of their own. It
 // returns the one that decides, with its verdict in s.verdict.
-func race[T any](s *scope, first *attempt, fn func(context.Context) (T, error)) (*attempt, T, time.Duration) {
+func race[T any](s *scope, first *attempt, fn func(context.Context) (T, error)) (*attempt, T) {
 	results := make(chan result[T], 2)
 	go work(first, fn, results)
-	hedgeDue, stop := s.hedgeTimer()
+	hedgeDue, stop := hedgeTimer(s)
 	defer stop()
 
 	var second *attempt
@@ -30,15 +28,15 @@ func race[T any](s *scope, first *attempt, fn func(context.Context) (T, error)) 
 		var r result[T]
 		select {
 		case <-hedgeDue:
-			if second = s.hedge(); second != nil {
+			if second = hedge(s); second != nil {
 				go work(second, fn, results)
 			}
 			continue
 		case r = <-results:
-		case <-s.leaveAt(first):
-			r = result[T]{attempt: first, err: first.ctx.Err(), now: s.g.now()}
-		case <-s.leaveAt(second):
-			r = result[T]{attempt: second, err: second.ctx.Err(), now: s.g.now()}
+		case <-leaveAt(first):
+			r = result[T]{attempt: first, verdict: first.ctx.judge(first.ctx.Err())}
+		case <-leaveAt(second):
+			r = result[T]{attempt: second, verdict: second.ctx.judge(second.ctx.Err())}
 		}
 		switch r.attempt {
 		case second:
@@ -50,27 +48,23 @@ func race[T any](s *scope, first *attempt, fn func(context.Context) (T, error)) 
 		}
 		other := first
 
-		if r.crashed {
-			s.verdict = panicked
-		} else {
-			s.verdict = r.attempt.judge(r.err, r.now)
-		}
 		// Whatever is wrong with a hedge, the first attempt may yet succeed.
-		hedgeFailed := r.attempt.kind == hedgeAttempt && r.err != nil && !s.verdict.answer
-		if other != nil && (s.verdict.retry || hedgeFailed) {
-			earlier = s.verdict
-			s.discard(r.attempt, earlier)
+		hedgeFailed := r.attempt.kind == hedgeAttempt && r.verdict.err != nil && !r.verdict.answer
+		if other != nil && (r.verdict.retry || hedgeFailed) {
+			earlier = r.verdict
+			discard(r.attempt, earlier)
 			continue
 		}
 		if other != nil {
-			s.discard(other, verdict{outcome: canceled, lost: true})
+			discard(other, verdict{outcome: canceled, lost: true})
 		}
+		s.verdict = r.verdict
 		if r.crashed {
-			s.conclude(r.attempt, r.now)
+			s.conclude(r.attempt)
 			r.crashAgain()
 		}
 		s.verdict.after = max(s.verdict.after, earlier.after)
-		return r.attempt, r.value, r.now
+		return r.attempt, r.value
 	}
 }
 
@@ -78,27 +72,21 @@ func race[T any](s *scope, first *attempt, fn func(context.Context) (T, error)) 
 // be using its connection.
 func work[T any](a *attempt, fn func(context.Context) (T, error), results chan<- result[T]) {
 	g := a.call.g
-	r := result[T]{attempt: a, crashed: true}
+	r := result[T]{attempt: a, verdict: panicked, crashed: true}
 	defer func() {
-		if r.panicked = recover(); r.panicked != nil {
-			// The caller gets the panic without this stack, and only if it is still there.
-			g.logPanic("a guarded function", r.panicked)
-		}
-		r.now = g.now()
-		g.mu.Lock()
-		now := g.tick(r.now)
-		a.running = false
-		if a.slot != nil {
-			a.slot.running = false
-		}
+		r.panicked = recover()
+		// The caller gets the panic without this stack, and only if it is still there.
+		logPanic(g.name, "a guarded function", r.panicked)
+		now := g.lock()
+		a.setRunning(false)
 		a.countOverrun(now)
 		held := a.drop(now)
 		g.unlock()
 		a.cancelUpTo(held)
 		results <- r
 	}()
-	r.value, r.err = fn(a.ctx)
-	r.crashed = false
+	value, err := fn(&a.ctx)
+	r.value, r.verdict, r.crashed = value, a.ctx.judge(err), false
 }
 
 // crashAgain does on the caller's goroutine what the function did on its own.
@@ -110,19 +98,17 @@ func (r *result[T]) crashAgain() {
 }
 
 // leaveAt says when to stop waiting for an attempt. Outside pool mode, never.
-func (s *scope) leaveAt(a *attempt) <-chan struct{} {
-	if a == nil || !s.policy.Bulkhead.Pool {
+func leaveAt(a *attempt) <-chan struct{} {
+	if a == nil || !a.call.policy.Bulkhead.Pool {
 		return nil
 	}
 	return a.ctx.Done()
 }
 
 // discard ends an attempt that does not decide the call.
-func (s *scope) discard(a *attempt, v verdict) {
-	g := s.g
-	now := g.now()
-	g.mu.Lock()
-	now = g.tick(now)
+func discard(a *attempt, v verdict) {
+	g := a.call.g
+	now := g.lock()
 	a.finish(&v, now)
 	lease := a.lease
 	held := a.drop(now)

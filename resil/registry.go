@@ -8,8 +8,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-
-	"github.com/resiltop/resiltop/resil/internal/inbound"
 )
 
 // Registry holds the guards of one caller. It is a [prometheus.Collector].
@@ -17,7 +15,7 @@ type Registry struct {
 	caller   string
 	descs    []*prometheus.Desc // by family
 	included *prometheus.Registry
-	requests inbound.Tally
+	requests requestTally
 
 	mu     sync.Mutex
 	guards []*Guard
@@ -106,12 +104,12 @@ func (r *Registry) Describe(descs chan<- *prometheus.Desc) {
 func (r *Registry) Collect(metrics chan<- prometheus.Metric) {
 	open := 0
 	for _, g := range r.Guards() {
-		if state := g.collect(page{r.descs, metrics, []string{g.name}}); state.refusing() {
+		if state := g.collect(page{r.descs, metrics, []string{g.name}}); state.Refusing() {
 			open++
 		}
 	}
 	own := page{descs: r.descs, metrics: metrics}
 	own.add(breakersOpenFamily, float64(open))
-	r.collectRequests(own)
+	r.requests.collect(own)
 	r.included.Collect(metrics)
 }

@@ -2,11 +2,16 @@ package resil
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"time"
 
-	"github.com/resiltop/resiltop/resil/internal/inbound"
+	"golang.org/x/time/rate"
 )
+
+// answerTime is the most that a server keeps back from its caller's deadline,
+// so that its answer arrives before the caller gives up and retries.
+const answerTime = 50 * time.Millisecond
 
 // Limits holds the settings of a service's incoming side.
 type Limits struct {
@@ -17,11 +22,19 @@ type Limits struct {
 	Rate float64
 	// Burst is how many may arrive at once; the default is one second's worth.
 	Burst int
+	// TrustCallers lets a request raise its own priority, and not only lower it.
+	// It is for a service that only your own services can reach.
+	TrustCallers bool
 }
 
 // Server admits the requests that a service receives. Give it to
-// resilhttp.Handler, or to the interceptors of resilgrpc.
-type Server inbound.Server
+// resilhttp.Handler or to the interceptors of resilgrpc, or call [Server.Admit]
+// for another protocol.
+type Server struct {
+	limits  Limits
+	limiter *rate.Limiter // nil without a rate limit
+	tally   *requestTally
+}
 
 // Server returns an incoming side. A service may have several, with different
 // limits; their metrics add up.
@@ -30,26 +43,77 @@ func (r *Registry) Server(l Limits) (*Server, error) {
 	if err != nil {
 		return nil, fmt.Errorf("limiting incoming requests: %w", err)
 	}
+	l.Timeout = cmp.Or(l.Timeout, 30*time.Second)
 	limiter := adjustLimiter(nil, RateLimit{Rate: l.Rate, Burst: cmp.Or(l.Burst, defaultBurst(l.Rate))})
-	return (*Server)(inbound.NewServer(&r.requests, cmp.Or(l.Timeout, 30*time.Second), limiter)), nil
+	r.requests.serve()
+	return &Server{limits: l, limiter: limiter, tally: &r.requests}, nil
 }
 
-func (r *Registry) collectRequests(p page) {
-	c, serving := r.requests.Read()
-	if !serving {
-		return
-	}
-	p.add(requestsFamily, float64(c.Requests))
-	p.add(requestErrorsFamily, float64(c.Errors))
-	p.add(requestsRefusedFamily, float64(c.Expired), "expired")
-	p.add(requestsRefusedFamily, float64(c.RateLimited), "rate")
-	p.add(abandonedFamily, float64(c.Abandoned))
-	p.add(abandonedSecondsFamily, c.AbandonedSeconds)
+// Arrival is what an adapter knows of a request before it runs. Every field is optional.
+type Arrival struct {
+	// Deadline is the caller's, unless the context already has it.
+	Deadline time.Time
+	// Priority is the one that the caller asks for, as [Priority.String] writes it.
+	Priority string
+	// Stream lifts Limits.Timeout.
+	Stream bool
+	// MayOpen marks a request to open a lasting connection, such as a websocket.
+	// Its time limits hold only until [Request.Opened].
+	MayOpen bool
+	// Exempt spares the request the rate limit, as a health check needs.
+	Exempt bool
 }
 
-// tellRequest lets the request that made a failed call know why it failed.
-func (s *scope) tellRequest() {
-	if v := &s.verdict; s.outer == nil && (v.spent || v.late) {
-		inbound.Tell(s.ctx, v.spent, v.late)
+// Refusal is why a request may not run: it arrived expired, or else it is over
+// the rate limit.
+type Refusal struct {
+	Expired    bool
+	RetryAfter time.Duration
+}
+
+// Admit counts a request, and returns it or its refusal. The context is the
+// protocol's own, which ends when the caller goes. Run the handler with
+// [Request.Context], and then call [Request.End].
+func (s *Server) Admit(ctx context.Context, a Arrival) (*Request, *Refusal) {
+	now, deadline := time.Now(), a.Deadline
+	if inherited, ok := ctx.Deadline(); ok {
+		deadline = earlier(deadline, inherited)
 	}
+	refusal := s.refusal(deadline, a.Exempt, now)
+	if s.tally.arrive(refusal); refusal != nil {
+		return nil, refusal
+	}
+	if asked := ParsePriority(a.Priority); a.Priority != "" && (s.limits.TrustCallers || asked < PriorityOf(ctx)) {
+		ctx = WithPriority(ctx, asked)
+	}
+	r := &Request{tally: s.tally, arrived: now}
+	var end time.Time
+	if a.Stream {
+		r.lasting.Store(true)
+	} else {
+		r.timeout, end = s.limits.Timeout, now.Add(s.limits.Timeout)
+	}
+	if !deadline.IsZero() {
+		end = earlier(end, deadline.Add(-min(deadline.Sub(now)/10, answerTime)))
+	}
+	r.begin(WatchDegraded(ctx), a, end)
+	return r, nil
+}
+
+func (s *Server) refusal(deadline time.Time, exempt bool, now time.Time) *Refusal {
+	if !deadline.IsZero() && !deadline.After(now) {
+		return &Refusal{Expired: true}
+	}
+	if s.limiter == nil || exempt || s.limiter.Allow() {
+		return nil
+	}
+	return &Refusal{RetryAfter: untilTurn(s.limiter, time.Now())}
+}
+
+// earlier takes the zero time for no limit.
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || b.Before(a) {
+		return b
+	}
+	return a
 }

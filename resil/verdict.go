@@ -33,7 +33,7 @@ type verdict struct {
 	err     error         // for the caller
 	after   time.Duration // the least wait before a retry
 	outcome outcome
-	blamed  bool // it counts against the dependency
+	blamed  bool // it went wrong on the dependency's side; see ticket.evidence
 	retry   bool // another attempt could mend it
 	answer  bool // the error is the dependency's answer, so no fallback applies
 	pending bool // see RemoteError
@@ -41,6 +41,7 @@ type verdict struct {
 	spent   bool // no caller further up should retry either
 	late    bool // a deadline, here or further down, ran out
 	lost    bool // another attempt of the same call won
+	joined  bool // it is that of a call inside another
 	counted bool // the metrics have it
 }
 
@@ -48,7 +49,7 @@ type verdict struct {
 var panicked = verdict{outcome: failure}
 
 // refusals are made once, so that refusing a call allocates nothing.
-type refusals struct{ degraded, rate, deadline, open, full, waited, loop verdict }
+type refusals struct{ degraded, rate, deadline, open, hurried, full, waited, loop verdict }
 
 func newRefusals(name string) refusals {
 	refusal := func(o outcome, reason error, phase Phase) verdict {
@@ -59,11 +60,14 @@ func newRefusals(name string) refusals {
 		rate:     refusal(rejectedRate, ErrRate, ""),
 		deadline: refusal(rejectedDeadline, ErrTimeout, PhaseDeadline),
 		open:     refusal(rejectedOpen, ErrOpen, ""),
+		hurried:  refusal(rejectedOpen, ErrOpen, PhaseDeadline),
 		full:     refusal(rejectedFull, ErrFull, ""),
 		waited:   refusal(rejectedFull, ErrFull, PhaseAcquire),
 		loop:     refusal(failure, ErrLoop, ""),
 	}
 	r.open.spent, r.deadline.spent, r.deadline.late = true, true, true
+	// It says that time was short, so that breakers further up open only for such calls too.
+	r.hurried.spent, r.hurried.late = true, true
 	return r
 }
 
@@ -73,60 +77,47 @@ func (g *Guard) timeout(phase Phase, err error) *Error {
 
 // judge classifies what the function returned. A success stands even when it
 // comes late: the work is done, and to hide that would invite doing it twice.
-func (a *attempt) judge(err error, now time.Duration) verdict {
+func (c *attemptContext) judge(err error) verdict {
 	if err == nil {
 		return verdict{}
 	}
 	if _, ok := errors.AsType[*ignoredError](err); ok {
 		return verdict{outcome: ignored, err: err, answer: true}
 	}
-	if errors.Is(a.parent.Err(), context.Canceled) {
+	if errors.Is(c.parent.Err(), context.Canceled) {
 		return verdict{outcome: canceled, err: withCause(context.Canceled, err)}
 	}
 	var v verdict
+	g := c.attempt.call.g
 	guardErr, _ := errors.AsType[*Error](err)
-	switch {
-	case a.expired(now):
-		v = a.judgeTimeout(err, guardErr, true)
-	case guardErr != nil && !guardErr.Timeout():
-		v = a.judgeRefusal(err, guardErr)
-	case errors.Is(err, errStillWriting):
+	switch expired := c.expired(); {
+	case !expired && guardErr != nil && !guardErr.Timeout():
+		v = g.refusals.judge(err, guardErr)
+	case !expired && errors.Is(err, errStillWriting):
 		v = verdict{outcome: failure, err: err, retry: true}
-	case errors.Is(err, context.DeadlineExceeded):
-		v = a.judgeTimeout(err, guardErr, false)
+	case expired, errors.Is(err, context.DeadlineExceeded):
+		v = c.judgeTimeout(err, guardErr, expired)
 	default:
 		v = verdict{outcome: failure, err: err, blamed: true, retry: true}
 	}
 	if remote, ok := errors.AsType[*RemoteError](err); ok {
-		v.heed(remote, a.hurried)
+		v.add(remote)
 	}
-	if _, ok := errors.AsType[*permanentError](err); ok {
-		v.retry = false
+	if permanent, ok := errors.AsType[*permanentError](err); ok {
+		v.retry, v.blamed = false, v.blamed && !permanent.blameless
 	}
 	return v
 }
 
-func (a *attempt) expired(now time.Duration) bool {
-	return a.cut.Load() != nil || !a.stream && now >= a.expires || errors.Is(a.ctx.Err(), context.DeadlineExceeded)
-}
-
-// phase names the limit that the attempt's context has.
-func (a *attempt) phase() Phase {
-	if a.cutShort {
-		return PhaseDeadline
-	}
-	return PhaseAttempt
-}
-
 // judgeTimeout covers the attempt's own limit, and shorter ones inside the function.
-func (a *attempt) judgeTimeout(err error, inner *Error, expired bool) verdict {
-	g := a.call.g
+func (c *attemptContext) judgeTimeout(err error, inner *Error, expired bool) verdict {
+	g := c.attempt.call.g
 	own := inner != nil && inner.Timeout() && inner.Dependency == g.name
 	phase := PhaseAttempt
-	switch cut := a.cut.Load(); {
-	case cut != nil:
-		phase = cut.Phase
-	case expired && (a.cutShort || a.stream):
+	switch stalled := c.stalled.Load(); {
+	case stalled != nil:
+		phase = stalled.Phase
+	case expired && (c.cutShort || c.stream):
 		phase = PhaseDeadline
 	case own:
 		phase = inner.Phase
@@ -136,27 +127,25 @@ func (a *attempt) judgeTimeout(err error, inner *Error, expired bool) verdict {
 		err = inner.Err
 	}
 	late := phase == PhaseDeadline
-	excused := a.hurried && (late || phase == PhaseAttempt)
-	return verdict{outcome: timedOut, err: g.timeout(phase, err), blamed: !excused, retry: true, late: late, spent: late}
+	return verdict{outcome: timedOut, err: g.timeout(phase, err), blamed: true, retry: true, late: late, spent: late}
 }
 
-// judgeRefusal covers a guard's refusal inside the function. It never reached
-// the dependency, and to retry it would defeat its purpose.
-func (a *attempt) judgeRefusal(err error, refusal *Error) verdict {
-	v := verdict{outcome: failure, err: err, spent: errors.Is(refusal.Reason, ErrOpen)}
-	if v.spent && error(refusal) == a.call.g.refusals.open.err { //nolint:errorlint // This very guard's, not one of the same name.
+// judge covers a guard's refusal inside the function. It never reached the
+// dependency, and to retry it would defeat its purpose.
+func (r *refusals) judge(err error, refusal *Error) verdict {
+	open := errors.Is(refusal.Reason, ErrOpen)
+	v := verdict{outcome: failure, err: err, spent: open, late: open && refusal.Phase == PhaseDeadline}
+	if error(refusal) == r.open.err || error(refusal) == r.hurried.err { //nolint:errorlint // This very guard's, not one of the same name.
 		v.outcome = rejectedOpen
 	}
 	return v
 }
 
-func (v *verdict) heed(remote *RemoteError, hurried bool) {
+// add takes in what the dependency said about its failure.
+func (v *verdict) add(remote *RemoteError) {
 	v.after, v.pending, v.below = remote.RetryAfter, remote.Pending, remote.RetriesSpent
 	v.spent = v.spent || remote.RetriesSpent
 	v.late = v.late || remote.DeadlineSpent
-	if remote.DeadlineSpent && hurried {
-		v.blamed = false
-	}
 	if v.outcome == failure && (remote.Throttled || remote.Pending) {
 		v.outcome, v.blamed = ignored, false
 	}

@@ -1,42 +1,34 @@
-// Package library compares the cost of one successful call with that of peers.
+// Package library measures what a guard adds to a real call over loopback,
+// beside failsafe-go with the same four mechanisms.
 //
-//	go test -bench . -benchmem -count 5 ./library
+//	go test -bench . -benchtime 30000x -count 5 ./library
 package library
 
 import (
 	"context"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/failsafe-go/failsafe-go"
 	"github.com/failsafe-go/failsafe-go/bulkhead"
 	"github.com/failsafe-go/failsafe-go/circuitbreaker"
-	"github.com/failsafe-go/failsafe-go/retrypolicy"
+	"github.com/failsafe-go/failsafe-go/failsafegrpc"
+	"github.com/failsafe-go/failsafe-go/failsafehttp"
 	"github.com/failsafe-go/failsafe-go/timeout"
-	"github.com/sony/gobreaker/v2"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/health"
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 
 	"github.com/resiltop/resiltop/resil"
+	"github.com/resiltop/resiltop/resil/resilgrpc"
+	"github.com/resiltop/resiltop/resil/resilhttp"
 )
-
-// work looks at ctx.Done(), as real calls do.
-func work(ctx context.Context) (int, error) {
-	select {
-	case <-ctx.Done():
-		return 0, ctx.Err()
-	default:
-		return 1, nil
-	}
-}
-
-// derivingWork derives a context, as HTTP and gRPC clients do. A guard then
-// gives it one from context.WithDeadline.
-func derivingWork(ctx context.Context) (int, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	return work(ctx)
-}
-
-type caller func(context.Context) (int, error)
 
 var policy = resil.Policy{
 	Timeout:  1500 * time.Millisecond,
@@ -45,107 +37,131 @@ var policy = resil.Policy{
 	Bulkhead: resil.Bulkhead{Size: 1000},
 }
 
-// throughResil has metrics on, as a guard always does.
-func throughResil(b *testing.B, p resil.Policy, work caller) caller {
+// guard has metrics on, as a guard always does.
+func guard(tb testing.TB, p resil.Policy) *resil.Guard {
 	g, err := resil.NewRegistry("bench").Guard("dependency", p)
 	if err != nil {
-		b.Fatal(err)
+		tb.Fatal(err)
 	}
-	return func(ctx context.Context) (int, error) { return resil.Do(ctx, g, work, resil.Idempotent()) }
+	return g
 }
 
-// throughFailsafe has the same four mechanisms, and no metrics.
-func throughFailsafe(work caller) caller {
-	executor := failsafe.With[int](
-		bulkhead.New[int](1000),
-		retrypolicy.NewBuilder[int]().WithMaxAttempts(3).Build(),
-		circuitbreaker.NewBuilder[int]().WithFailureThresholdRatio(15, 30).Build(),
-		timeout.New[int](policy.Timeout),
-	)
-	attempt := func(e failsafe.Execution[int]) (int, error) { return work(e.Context()) }
-	return func(ctx context.Context) (int, error) { return executor.WithContext(ctx).GetWithExecution(attempt) }
-}
-
-// throughGobreaker is a breaker alone, with no timeout.
-func throughGobreaker(work caller) caller {
-	breaker := gobreaker.NewCircuitBreaker[int](gobreaker.Settings{})
-	return func(ctx context.Context) (int, error) {
-		return breaker.Execute(func() (int, error) { return work(ctx) })
+// likePolicy gives failsafe-go the same mechanisms, in the same order. It has no metrics.
+func likePolicy[R any](retry failsafe.Policy[R]) []failsafe.Policy[R] {
+	return []failsafe.Policy[R]{
+		bulkhead.New[R](1000), retry,
+		circuitbreaker.NewBuilder[R]().WithFailureThresholdRatio(15, 30).Build(),
+		timeout.New[R](policy.Timeout),
 	}
 }
 
-// throughWithTimeout is the standard library's timeout alone.
-func throughWithTimeout(work caller) caller {
-	return func(ctx context.Context) (int, error) {
-		ctx, cancel := context.WithTimeout(ctx, policy.Timeout)
-		defer cancel()
-		return work(ctx)
-	}
-}
+// clients make the same call in three ways.
+type clients struct{ plain, resil, failsafe func(context.Context) error }
 
-// kinds pair the caller's context with what the function does with its own.
-var kinds = []struct {
-	name string
-	make func() (context.Context, context.CancelFunc)
-	work caller
-}{
-	{"background", background, work},
-	{"cancellable", cancellable, work},
-	{"deriving", cancellable, derivingWork},
-}
-
-func background() (context.Context, context.CancelFunc) { return context.Background(), func() {} }
-func cancellable() (context.Context, context.CancelFunc) {
-	return context.WithCancel(context.Background())
-}
-
-// compare measures each library on each kind of call. Every goroutine
-// has a context of its own, as every request does.
-func compare(b *testing.B, measure func(b *testing.B, loop func(next func() bool))) {
-	for _, kind := range kinds {
-		for _, library := range []struct {
-			name string
-			call caller
-		}{
-			{"resil", throughResil(b, policy, kind.work)},
-			{"failsafe-go", throughFailsafe(kind.work)},
-			{"gobreaker-alone", throughGobreaker(kind.work)},
-			{"WithTimeout-alone", throughWithTimeout(kind.work)},
-		} {
-			b.Run(kind.name+"/"+library.name, func(b *testing.B) {
-				b.ReportAllocs()
-				measure(b, func(next func() bool) {
-					ctx, cancel := kind.make()
-					defer cancel()
-					for next() {
-						if value, err := library.call(ctx); value != 1 || err != nil {
-							b.Errorf("got %d, %v", value, err)
-						}
-					}
-				})
-			})
+func httpClients(tb testing.TB) clients {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, `{"score": 720}`)
+	}))
+	tb.Cleanup(server.Close)
+	through := func(t http.RoundTripper) func(context.Context) error {
+		client := &http.Client{Transport: t}
+		return func(ctx context.Context) error {
+			req, err := http.NewRequestWithContext(ctx, http.MethodGet, server.URL, nil)
+			if err != nil {
+				return err
+			}
+			resp, err := client.Do(req)
+			if err != nil {
+				return err
+			}
+			defer resp.Body.Close()
+			_, err = io.Copy(io.Discard, resp.Body)
+			return err
 		}
 	}
+	return clients{
+		plain:    through(&http.Transport{}),
+		resil:    through(resilhttp.Transport(guard(tb, policy), nil)),
+		failsafe: through(failsafehttp.NewRoundTripper(&http.Transport{}, likePolicy(failsafehttp.NewRetryPolicyBuilder().Build())...)),
+	}
 }
 
-func BenchmarkSerial(b *testing.B) {
-	compare(b, func(b *testing.B, loop func(func() bool)) { loop(b.Loop) })
+func grpcClients(tb testing.TB) clients {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		tb.Fatal(err)
+	}
+	server := grpc.NewServer()
+	healthpb.RegisterHealthServer(server, health.NewServer())
+	go func() { _ = server.Serve(listener) }()
+	tb.Cleanup(server.Stop)
+	through := func(options ...grpc.DialOption) func(context.Context) error {
+		conn, err := grpc.NewClient(listener.Addr().String(), append(options, grpc.WithTransportCredentials(insecure.NewCredentials()))...)
+		if err != nil {
+			tb.Fatal(err)
+		}
+		tb.Cleanup(func() { conn.Close() })
+		client := healthpb.NewHealthClient(conn)
+		return func(ctx context.Context) error {
+			_, err := client.Check(ctx, &healthpb.HealthCheckRequest{})
+			return err
+		}
+	}
+	return clients{
+		plain: through(),
+		resil: through(grpc.WithUnaryInterceptor(resilgrpc.UnaryClient(guard(tb, policy))),
+			grpc.WithDefaultCallOptions(resilgrpc.With(resil.Idempotent()))),
+		failsafe: through(grpc.WithUnaryInterceptor(failsafegrpc.NewUnaryClientInterceptor(
+			likePolicy(failsafegrpc.NewRetryPolicyBuilder[*healthpb.HealthCheckResponse]().Build())...))),
+	}
 }
 
-func BenchmarkParallel(b *testing.B) {
-	compare(b, func(b *testing.B, loop func(func() bool)) {
-		b.RunParallel(func(pb *testing.PB) { loop(pb.Next) })
-	})
+// once gives a call a context of its own that can be cancelled, as a request has.
+func once(tb testing.TB, call func(context.Context) error) {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	if err := call(ctx); err != nil {
+		tb.Fatal(err)
+	}
 }
 
-func BenchmarkOpenBreaker(b *testing.B) {
-	open := policy
-	open.Breaker.Force = resil.ForceOpen
-	call := throughResil(b, open, work)
-	b.ReportAllocs()
-	for b.Loop() {
-		if _, err := call(context.Background()); err == nil {
-			b.Fatal("the call was let through")
+// added counts the allocations of both ends, as they share the process.
+func (c clients) added(tb testing.TB, call func(context.Context) error) float64 {
+	const runs = 1000
+	return testing.AllocsPerRun(runs, func() { once(tb, call) }) - testing.AllocsPerRun(runs, func() { once(tb, c.plain) })
+}
+
+// compare takes the clients in turn, a batch at a time, so that all three meet
+// the same machine. It reports the median of the batches' ratios.
+func (c clients) compare(b *testing.B) {
+	const batch = 250
+	timed := func(call func(context.Context) error) float64 {
+		start := time.Now()
+		for range batch {
+			once(b, call)
+		}
+		return float64(time.Since(start).Nanoseconds()) / batch
+	}
+	var plain, ours, theirs []float64
+	for range max(b.N/batch, 1) {
+		p := timed(c.plain)
+		plain, ours, theirs = append(plain, p), append(ours, timed(c.resil)/p), append(theirs, timed(c.failsafe)/p)
+	}
+	median := func(all []float64) float64 { return slices.Sorted(slices.Values(all))[len(all)/2] }
+	b.ReportMetric(median(plain), "ns/op")
+	b.ReportMetric(median(ours), "resil/plain")
+	b.ReportMetric(median(theirs), "failsafe/plain")
+	b.ReportMetric(c.added(b, c.resil), "resil-allocs")
+	b.ReportMetric(c.added(b, c.failsafe), "failsafe-allocs")
+}
+
+func BenchmarkGET(b *testing.B)      { httpClients(b).compare(b) }
+func BenchmarkUnaryRPC(b *testing.B) { grpcClients(b).compare(b) }
+
+func TestAGuardAddsAtMost30Allocations(t *testing.T) {
+	for name, c := range map[string]clients{"GET": httpClients(t), "unary RPC": grpcClients(t)} {
+		if added := c.added(t, c.resil); added > 30 {
+			t.Errorf("a guard adds %v allocations to a %s", added, name)
 		}
 	}
 }

@@ -3,6 +3,7 @@ package resilgrpc
 import (
 	"context"
 	"strings"
+	"sync"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
@@ -21,9 +22,9 @@ type callOptions struct {
 	options []resil.CallOption
 }
 
-// optionsOf gathers what the method, the metadata and the caller declare.
-func optionsOf(ctx context.Context, method string, opts []grpc.CallOption) []resil.CallOption {
-	options := []resil.CallOption{declaredInProto(method)}
+// optionsOf adds to options what the method, the metadata and the caller declare.
+func optionsOf(ctx context.Context, method string, opts []grpc.CallOption, options []resil.CallOption) []resil.CallOption {
+	options = append(options, declaredInProto(method))
 	if md, _ := metadata.FromOutgoingContext(ctx); len(md[idempotencyKey]) > 0 && md[idempotencyKey][0] != "" {
 		options = append(options, resil.Keyed())
 	}
@@ -35,25 +36,38 @@ func optionsOf(ctx context.Context, method string, opts []grpc.CallOption) []res
 	return options
 }
 
+// declared remembers the option of each method that this program was compiled with.
+var declared sync.Map
+
 // declaredInProto reads the idempotency_level of a method named "/package.Service/Method".
-func declaredInProto(method string) resil.CallOption {
+func declaredInProto(method string) (option resil.CallOption) {
+	if known, ok := declared.Load(method); ok {
+		return known.(resil.CallOption)
+	}
 	name := strings.ReplaceAll(strings.TrimPrefix(method, "/"), "/", ".")
 	found, _ := protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName(name))
 	if found == nil {
-		return resil.CallOption{}
+		return option
 	}
 	options, _ := found.Options().(*descriptorpb.MethodOptions)
 	switch options.GetIdempotencyLevel() {
 	case descriptorpb.MethodOptions_NO_SIDE_EFFECTS:
-		return resil.Idempotent()
+		option = resil.Idempotent()
 	case descriptorpb.MethodOptions_IDEMPOTENT:
-		return resil.Keyed()
+		option = resil.Keyed()
 	}
-	return resil.CallOption{}
+	declared.Store(method, option)
+	return option
 }
 
 // withPriority adds what gRPC does not carry by itself. The last value counts,
 // so the context's priority beats one in forwarded metadata.
 func withPriority(ctx context.Context) context.Context {
-	return metadata.AppendToOutgoingContext(ctx, priorityKey, resil.PriorityOf(ctx).String())
+	priority := resil.PriorityOf(ctx)
+	if priority == resil.PriorityNormal {
+		if md, _ := metadata.FromOutgoingContext(ctx); len(md[priorityKey]) == 0 {
+			return ctx
+		}
+	}
+	return metadata.AppendToOutgoingContext(ctx, priorityKey, priority.String())
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strconv"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -32,8 +33,8 @@ func serverFault(code codes.Code) bool {
 	return false
 }
 
-// classify tells the guard what the end of an RPC means.
-func classify(err error, trailer metadata.MD) error {
+// classify tells the guard what the end of an RPC means. It is sent once it has a connection.
+func classify(err error, trailer metadata.MD, sent bool) error {
 	if err == nil {
 		return nil
 	}
@@ -58,11 +59,22 @@ func classify(err error, trailer metadata.MD) error {
 		return remote
 	case code == codes.Unavailable, remote.Throttled && len(pushback) > 0:
 		return remote
+	case code == codes.Unimplemented, (serverFault(code) || code == codes.Canceled) && (!sent || unreadable(err, trailer)):
+		return resil.Blameless(remote) // The call itself is at fault, or our connection is closed.
 	case serverFault(code), code == codes.Canceled,
 		remote.Throttled: // With no pushback it may as well be a message that is too large.
 		return resil.Permanent(remote)
 	}
 	return resil.Ignore(err)
+}
+
+// unreadable reports whether the request could not be encoded here or decoded there.
+// gRPC gives INTERNAL for both, and tells them apart only in words.
+func unreadable(err error, trailer metadata.MD) bool {
+	text := status.Convert(err).Message()
+	fromServer := len(trailer["content-type"]) > 0 // The same words from our side are about the reply.
+	return strings.HasPrefix(text, "grpc: error while marshaling") && !fromServer ||
+		fromServer && (strings.HasPrefix(text, "grpc: failed to unmarshal") || strings.HasPrefix(text, "grpc: error unmarshalling request"))
 }
 
 // timeout is a status that is also [context.DeadlineExceeded].

@@ -2,8 +2,8 @@ package resilgrpc
 
 import (
 	"context"
-	"errors"
 	"io"
+	"slices"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
@@ -13,21 +13,28 @@ import (
 
 // StreamClient makes every stream a call of the guard, which keeps its slot
 // until the stream ends. The policy's Timeout limits the opening, and only the
-// opening is retried. After that, the stream ends when no message has moved for
-// Transport.Idle, so one that its reader forgets does not leak.
+// opening is retried. After that, the stream ends when it has waited for
+// Transport.Idle in vain, or when its reader has forgotten it.
 func StreamClient(g *resil.Guard) grpc.StreamClientInterceptor {
 	return func(ctx context.Context, desc *grpc.StreamDesc, cc *grpc.ClientConn, method string, open grpc.Streamer, opts ...grpc.CallOption) (grpc.ClientStream, error) {
+		finishers, opts := takeFinishers(opts)
 		stream, err := resil.Do(ctx, g, func(ctx context.Context) (*clientStream, error) {
-			inner, err := open(withPriority(ctx), desc, cc, method, opts...)
+			s := &clientStream{oneReply: !desc.ServerStreams}
+			inner, err := open(withPriority(ctx), desc, cc, method, append(slices.Clip(opts), grpc.OnFinish(s.ending.end))...)
 			if err != nil {
-				return nil, classify(err, nil)
+				return nil, classify(err, nil, false)
 			}
-			lease := resil.Keep(ctx, func() {}) // There is nothing to close: the stream ends with its context.
-			return &clientStream{ClientStream: inner, lease: lease, heard: lease.Unheard(), oneReply: !desc.ServerStreams}, nil
-		}, append(optionsOf(ctx, method, opts), resil.Stream())...)
+			s.ClientStream = inner
+			s.lease = resil.Keep(ctx, func() {}) // There is nothing to close: the stream ends with its context.
+			s.heard = s.lease.Unheard()
+			return s, nil
+		}, optionsOf(ctx, method, opts, []resil.CallOption{resil.Stream()})...)
 		if err != nil {
-			return nil, withStatus(err)
+			err = withStatus(err)
+			finishers.run(err)
+			return nil, err
 		}
+		stream.ending.passTo(finishers)
 		return stream, nil
 	}
 }
@@ -37,6 +44,7 @@ type clientStream struct {
 	lease    *resil.Lease
 	heard    func()
 	oneReply bool
+	ending   ending
 }
 
 func (s *clientStream) Header() (header metadata.MD, err error) {
@@ -54,28 +62,31 @@ func (s *clientStream) SendMsg(m any) error {
 		err = s.ClientStream.SendMsg(m)
 		return nil
 	})
-	if err != nil && !errors.Is(err, io.EOF) {
+	if err != nil && !atEnd(err) {
 		s.lease.End(resil.Ignore(err)) // The message is at fault: too large, say.
 	}
 	return err
 }
 
 func (s *clientStream) RecvMsg(m any) error {
-	atEnd := false
+	ended := false
 	err := s.lease.Await(func() error {
 		err := s.ClientStream.RecvMsg(m)
-		if atEnd = errors.Is(err, io.EOF); atEnd || err == nil {
+		if ended = atEnd(err); ended || err == nil {
 			return nil
 		}
-		return classify(err, s.Trailer())
+		return classify(err, s.Trailer(), true)
 	})
-	if atEnd || err != nil || s.oneReply {
+	if ended || err != nil || s.oneReply {
 		s.lease.End(err)
 	} else {
 		s.heard()
 	}
-	if atEnd {
+	if ended {
 		return io.EOF
 	}
 	return withStatus(err)
 }
+
+// atEnd does not unwrap: an error that wraps io.EOF is a stream that broke off.
+func atEnd(err error) bool { return err == io.EOF } //nolint:errorlint // As above.

@@ -143,7 +143,7 @@ func TestACallersOwnEndOfAStreamKeepsItsCode(t *testing.T) {
 	for _, want := range []codes.Code{codes.Canceled, codes.DeadlineExceeded} {
 		synctest.Test(t, func(t *testing.T) {
 			c := (&service{stream: echo}).start(t).dial(t, resil.Policy{})
-			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second/2)
 			defer cancel()
 			if want == codes.Canceled {
 				time.AfterFunc(time.Millisecond, cancel)
@@ -235,7 +235,7 @@ func TestOpeningIsRetriedOnlyWhenIdempotent(t *testing.T) {
 
 func TestAStreamCarriesPriorityAndAShorterDeadline(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c := (&service{stream: func(stream duplex) error {
+		c := (&service{limits: resil.Limits{TrustCallers: true}, stream: func(stream duplex) error {
 			deadline, _ := stream.Context().Deadline()
 			if left := time.Until(deadline); left >= time.Hour || left < 59*time.Minute || resil.PriorityOf(stream.Context()) != resil.PriorityHigh {
 				t.Errorf("the handler has %v at priority %v", left, resil.PriorityOf(stream.Context()))
@@ -247,5 +247,38 @@ func TestAStreamCarriesPriorityAndAShorterDeadline(t *testing.T) {
 		if err := exchange(c.open(ctx, t)); err != nil {
 			t.Error(err)
 		}
+	})
+}
+
+func TestOnFinishFiresOnceForAStreamThatNeverOpens(t *testing.T) {
+	for _, p := range []resil.Policy{retrying, {Degrade: true}} {
+		synctest.Test(t, func(t *testing.T) {
+			s := new(service).start(t)
+			s.listener.Close()
+			var ends []error
+			_, err := s.dial(t, p).FullDuplexCall(t.Context(), idempotent, grpc.OnFinish(func(err error) { ends = append(ends, err) }))
+			if len(ends) != 1 || status.Code(ends[0]) != codes.Unavailable {
+				t.Errorf("a call that gave %v finished with %v", err, ends)
+			}
+		})
+	}
+}
+
+func TestAReaderMayPauseAndAQuietStreamOpensNoBreaker(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := (&service{stream: echo}).start(t).dial(t, resil.Policy{Breaker: resil.Breaker{Consecutive: 1}})
+		stream := c.open(t.Context(), t)
+		for range 2 {
+			if err := exchange(stream); err != nil {
+				t.Error(err)
+			}
+			time.Sleep(20 * time.Second)
+		}
+		if _, err := stream.Recv(); status.Code(err) != codes.DeadlineExceeded {
+			t.Errorf("got %v", err)
+		}
+		_ = exchange(c.open(t.Context(), t))
+		time.Sleep(31 * time.Second) // forgotten
+		c.Expect(guardtest.Series{"breaker_state{closed}": 1, "in_flight": 0, "timeouts_total{idle}": 2})
 	})
 }

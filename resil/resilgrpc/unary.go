@@ -7,11 +7,13 @@ import (
 	"context"
 	"reflect"
 	"sync"
+	"sync/atomic"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/resiltop/resiltop/resil"
 )
@@ -23,32 +25,79 @@ import (
 // Errors work with both the status package and [errors.Is].
 func UnaryClient(g *resil.Guard) grpc.UnaryClientInterceptor {
 	return func(ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
-		// The request is the caller's again once we return, so no attempt may
-		// still be reading it then. Those that lost have been cancelled.
-		var reading sync.RWMutex
-		over := false
-		got, err := resil.Do(ctx, g, func(ctx context.Context) (*answer, error) {
-			reading.RLock()
-			defer reading.RUnlock()
-			if over {
-				return nil, context.Canceled
-			}
-			a := &answer{reply: blankLike(reply)}
-			err := invoke(withPriority(ctx), method, req, a.reply, cc, a.capture(opts)...)
-			return a, classify(err, a.trailer)
-		}, optionsOf(ctx, method, opts)...)
-		reading.Lock()
-		over = true
-		reading.Unlock()
+		c := &unaryCall{method: method, req: req, reply: reply, cc: cc, invoke: invoke, opts: opts}
+		if message, ok := reply.(proto.Message); ok {
+			c.replyType = message.ProtoReflect().Type()
+		}
+		got, err := resil.Do(ctx, g, c.attempt, optionsOf(ctx, method, opts, make([]resil.CallOption, 0, 4))...)
+		c.running.Lock()
+		c.over = true
+		c.running.Unlock()
 
 		if got == nil {
 			got = new(answer)
-		} else if err == nil {
+		} else if err == nil && got != &c.first {
 			copyReply(reply, got.reply)
 		}
 		err = withStatus(err)
 		got.handOver(opts, err)
 		return err
+	}
+}
+
+// unaryCall is one RPC, over all its attempts.
+type unaryCall struct {
+	method     string
+	req, reply any
+	replyType  protoreflect.MessageType // nil for another codec than protobuf
+	cc         *grpc.ClientConn
+	invoke     grpc.UnaryInvoker
+	opts       []grpc.CallOption
+
+	// first writes straight to the caller's reply.
+	first      answer
+	firstTaken atomic.Bool
+
+	// The request and the reply are the caller's again once the call is over, so
+	// no attempt may still be running then. Those that lost have been cancelled.
+	running sync.RWMutex
+	over    bool
+}
+
+func (c *unaryCall) attempt(ctx context.Context) (*answer, error) {
+	c.running.RLock()
+	defer c.running.RUnlock()
+	if c.over {
+		return nil, context.Canceled
+	}
+	a := &c.first
+	if c.firstTaken.Swap(true) {
+		a = &answer{reply: c.blankReply()}
+	} else {
+		a.reply = c.reply
+	}
+	err := c.invoke(withPriority(ctx), c.method, c.req, a.reply, c.cc, a.capture(c.opts)...)
+	return a, classify(err, a.trailer, a.peer.Addr != nil)
+}
+
+// blankReply makes an empty reply of the caller's type. Those of other codecs
+// than protobuf are plain pointers.
+func (c *unaryCall) blankReply() any {
+	if c.replyType != nil {
+		return c.replyType.New().Interface()
+	}
+	if v := reflect.ValueOf(c.reply); v.Kind() == reflect.Pointer && !v.IsNil() {
+		return reflect.New(v.Type().Elem()).Interface()
+	}
+	return c.reply
+}
+
+func copyReply(to, from any) {
+	if message, ok := to.(proto.Message); ok {
+		proto.Reset(message)
+		proto.Merge(message, from.(proto.Message))
+	} else if v := reflect.ValueOf(to); v.Kind() == reflect.Pointer && !v.IsNil() {
+		v.Elem().Set(reflect.ValueOf(from).Elem())
 	}
 }
 
@@ -58,15 +107,17 @@ type answer struct {
 	reply           any
 	header, trailer metadata.MD
 	peer            peer.Peer
+	opts            [4]grpc.CallOption // room for those of most calls
 }
 
-// capture takes out the options through which gRPC writes to the caller, and
-// points them at the answer.
+// capture points the options through which gRPC writes to the caller at the answer.
 func (a *answer) capture(opts []grpc.CallOption) []grpc.CallOption {
-	own := []grpc.CallOption{grpc.Header(&a.header), grpc.Trailer(&a.trailer), grpc.Peer(&a.peer)}
+	own := append(a.opts[:0], grpc.Trailer(&a.trailer), grpc.Peer(&a.peer))
 	for _, opt := range opts {
 		switch opt.(type) {
-		case grpc.HeaderCallOption, grpc.TrailerCallOption, grpc.PeerCallOption, grpc.OnFinishCallOption:
+		case grpc.HeaderCallOption:
+			own = append(own, grpc.Header(&a.header))
+		case grpc.TrailerCallOption, grpc.PeerCallOption, grpc.OnFinishCallOption:
 		default:
 			own = append(own, opt)
 		}
@@ -87,26 +138,5 @@ func (a *answer) handOver(opts []grpc.CallOption, err error) {
 		case grpc.OnFinishCallOption:
 			opt.OnFinish(err)
 		}
-	}
-}
-
-// blankLike makes an empty reply of the same type. Those of other codecs than
-// protobuf are plain pointers.
-func blankLike(reply any) any {
-	if message, ok := reply.(proto.Message); ok {
-		return message.ProtoReflect().New().Interface()
-	}
-	if v := reflect.ValueOf(reply); v.Kind() == reflect.Pointer && !v.IsNil() {
-		return reflect.New(v.Type().Elem()).Interface()
-	}
-	return reply
-}
-
-func copyReply(to, from any) {
-	if message, ok := to.(proto.Message); ok {
-		proto.Reset(message)
-		proto.Merge(message, from.(proto.Message))
-	} else if v := reflect.ValueOf(to); v.Kind() == reflect.Pointer && !v.IsNil() {
-		v.Elem().Set(reflect.ValueOf(from).Elem())
 	}
 }

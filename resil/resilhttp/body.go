@@ -2,7 +2,6 @@ package resilhttp
 
 import (
 	"bytes"
-	"errors"
 	"io"
 	"time"
 
@@ -16,22 +15,25 @@ type body struct {
 }
 
 func (b *body) Read(p []byte) (n int, err error) {
-	atEnd := false
+	ended := false
 	err = b.lease.Await(func() (err error) {
 		n, err = b.source.Read(p)
-		if atEnd = errors.Is(err, io.EOF); atEnd {
+		if ended = atEnd(err); ended {
 			return nil
 		}
 		return err
 	})
-	if err != nil || atEnd {
+	if err != nil || ended {
 		b.lease.End(err)
 	}
-	if atEnd {
+	if ended {
 		return n, io.EOF
 	}
 	return n, err
 }
+
+// atEnd does not unwrap: an error that wraps io.EOF is a stream that broke off.
+func atEnd(err error) bool { return err == io.EOF } //nolint:errorlint // As above.
 
 func (b *body) Close() error {
 	err := b.source.Close()
@@ -40,7 +42,7 @@ func (b *body) Close() error {
 }
 
 // An error response is read ahead, within these limits. That frees its
-// connection for a retry, and keeps it at hand if none is made after all.
+// connection for a retry, and its slot if the caller does not close it.
 const (
 	aheadBytes = 64 << 10
 	aheadTime  = 100 * time.Millisecond

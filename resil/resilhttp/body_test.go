@@ -18,7 +18,7 @@ func TestLastResponseIsReturnedWhenItsRetryFallsThrough(t *testing.T) {
 		stalls, cut bool
 	}{
 		{name: "chunked", size: 64 << 10, kept: 64 << 10},
-		{name: "huge", size: 1 << 20, kept: 64 << 10, cut: true},
+		{name: "huge", size: 1 << 20, kept: 1 << 20},
 		{name: "stalled", size: 5, kept: 5, stalls: true, cut: true},
 	} {
 		synctest.Test(t, func(t *testing.T) {

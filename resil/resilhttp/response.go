@@ -13,6 +13,7 @@ import (
 type answer struct {
 	response *http.Response
 	err      error
+	body     body
 }
 
 // stands reports whether the response is the result of a call that ended in err.
@@ -20,23 +21,25 @@ func (a *answer) stands(err error) bool {
 	return err == nil || err == a.err //nolint:errorlint // Wrapped, it has become a timeout or a cancellation.
 }
 
-func (c *call) receive(ctx context.Context, resp *http.Response) (*answer, error) {
-	a := &answer{response: resp, err: statusError(c.req, resp)}
+// receive takes the response, and returns what its status means.
+func (a *answer) receive(ctx context.Context, resp *http.Response) error {
+	a.response, a.err = resp, statusError(resp.Request, resp)
 	source := resp.Body
 	if source == nil || source == http.NoBody || resp.StatusCode == http.StatusSwitchingProtocols {
-		return a, a.err
+		return a.err
 	}
 	if a.err != nil {
 		ahead := readAhead(source)
 		if ahead.endsSoon() {
 			_ = source.Close()
 			resp.Body = io.NopCloser(ahead)
-			return a, a.err
+			return a.err
 		}
 		source = ahead
 	}
-	resp.Body = &body{source: source, lease: resil.Keep(ctx, func() { _ = source.Close() })}
-	return a, a.err
+	a.body = body{source: source, lease: resil.Keep(ctx, func() { _ = source.Close() })}
+	resp.Body = &a.body
+	return a.err
 }
 
 // statusError is nil for a response that is a success.
@@ -64,6 +67,8 @@ func statusError(req *http.Request, resp *http.Response) error {
 		return err
 	case code < http.StatusInternalServerError:
 		return resil.Ignore(err)
+	case code == http.StatusNotImplemented, code == http.StatusHTTPVersionNotSupported:
+		return resil.Blameless(err) // Any client can get these, by what it asks for.
 	}
 	return resil.Permanent(err)
 }

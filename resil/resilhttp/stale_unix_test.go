@@ -35,7 +35,9 @@ func TestIdleConnectionThatTheServerClosedIsNoFailure(t *testing.T) {
 				}
 			}
 		}
-		l.expectHits(2 * rounds)
+		if hits := l.hits.Load(); hits != 2*rounds {
+			t.Errorf("the server got %d requests, want %d", hits, 2*rounds)
+		}
 		if _, _, err := l.fetch(l.request(ctx, "POST", io.MultiReader(strings.NewReader("read once")))); err == nil {
 			t.Error("a body that cannot be read twice was sent")
 		}

@@ -155,7 +155,7 @@ func TestStreamHasAnIdleTimeoutInPlaceOfATotalOne(t *testing.T) {
 				t.Errorf("got %q in %v", got, time.Since(began))
 			}
 			synctest.Wait()
-			l.Expect(series{"timeouts_total{idle}": 1, "calls_total{timeout}": 1, "attempt_failures_total": 1, "in_flight": 0})
+			l.Expect(series{"timeouts_total{idle}": 1, "calls_total{timeout}": 1, "attempt_failures_total": 0, "in_flight": 0})
 		})
 	}
 }

@@ -25,12 +25,18 @@ func Transport(g *resil.Guard, base http.RoundTripper) http.RoundTripper {
 	if base == nil {
 		base = newPool(g)
 	}
-	return &transport{guard: g, base: base}
+	t := &transport{guard: g, base: base}
+	_, standard := base.(*http.Transport)
+	t.traced.Store(standard)
+	return t
 }
 
 type transport struct {
 	guard *resil.Guard
 	base  http.RoundTripper
+	// traced is set once base is known to tell when it asks for a connection.
+	traced  atomic.Bool
+	silence silence
 }
 
 func newPool(g *resil.Guard) *http.Transport {
@@ -72,8 +78,9 @@ func optionsOf(ctx context.Context) []resil.CallOption {
 }
 
 func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	c := &call{transport: t, req: req}
-	options := append([]resil.CallOption{repeatability(req)}, optionsOf(req.Context())...)
+	declared := optionsOf(req.Context())
+	c := &call{transport: t, req: req, once: slices.Contains(declared, resil.Once())}
+	options := append([]resil.CallOption{repeatability(req)}, declared...)
 	answer, err := resil.Do(req.Context(), t.guard, c.send, options...)
 	if hasBody(req) && !c.bodyTaken.Swap(true) {
 		_ = req.Body.Close()
@@ -88,6 +95,7 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 type call struct {
 	*transport
 	req       *http.Request
+	once      bool // not even net/http may send it again
 	bodyTaken atomic.Bool
 }
 

@@ -114,8 +114,8 @@ func TestStatusDecidesRetryAndBlame(t *testing.T) {
 		outcome              string
 	}{
 		{200, 1, 0, "success"}, {400, 1, 0, "ignored"}, {404, 1, 0, "ignored"}, {408, 1, 0, "ignored"},
-		{409, 1, 0, "ignored"}, {429, 3, 0, "ignored"}, {500, 3, 3, "failure"}, {501, 1, 1, "failure"},
-		{502, 3, 3, "failure"}, {503, 3, 3, "failure"}, {504, 3, 3, "failure"},
+		{409, 1, 0, "ignored"}, {429, 3, 0, "ignored"}, {500, 3, 3, "failure"}, {501, 1, 0, "failure"},
+		{502, 3, 3, "failure"}, {503, 3, 3, "failure"}, {504, 3, 3, "failure"}, {507, 1, 1, "failure"},
 	} {
 		t.Run(strconv.Itoa(c.status), func(t *testing.T) {
 			l := overTCP(t, patient, answering(c.status))
@@ -165,7 +165,7 @@ func TestOnlyRequestsThatAreSafeToRepeatAreRetried(t *testing.T) {
 	}
 }
 
-func TestNetHTTPDoesNotResendUnseen(t *testing.T) {
+func TestRequestThatCrashesTheServerIsResentOnceAndCounted(t *testing.T) {
 	for _, attempts := range []int{1, 3} {
 		for _, method := range []string{"GET", "POST"} {
 			t.Run(fmt.Sprint(method, attempts), func(t *testing.T) {
@@ -193,7 +193,7 @@ func TestNetHTTPDoesNotResendUnseen(t *testing.T) {
 				if err == nil || errors.Is(err, context.Canceled) {
 					t.Errorf("got %v, want a dropped connection", err)
 				}
-				l.expectHits(idle + attempts)
+				l.expectHits(idle + 1 + attempts)
 				l.Expect(series{"calls_total{failure}": 1})
 			})
 		}
@@ -379,6 +379,8 @@ func TestGuardAndServerAgreeUnderConcurrentLoad(t *testing.T) {
 		running.Add(-1)
 		switch n % 7 {
 		case 0:
+			w.WriteHeader(http.StatusBadGateway)
+			w.(http.Flusher).Flush()
 			hangUp(w)
 		case 1:
 			http.Error(w, "down", http.StatusServiceUnavailable)

@@ -2,8 +2,9 @@ package resilhttp
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
-	"net"
+	"net/http"
 	"net/http/httptrace"
 	"sync"
 	"time"
@@ -13,111 +14,139 @@ import (
 
 var errResend = errors.New("the server closed the connection without an answer")
 
-// watcher follows an attempt through its phases. It enforces their limits, and
-// keeps net/http from sending the request a second time unseen.
+// watcher follows a request through its phases, enforces their limits, and
+// counts each time that net/http sends it again by itself.
+//
+// net/http does that to a request that is safe to repeat, when a connection that
+// it reused drops: the server's idle close may have crossed the request.
 type watcher struct {
-	cancel context.CancelCauseFunc
-	// resendable means that net/http would repeat the request when a reused
-	// connection drops. It repeats others only if nothing of them was sent.
-	resendable bool
+	trace  httptrace.ClientTrace
+	call   *call
+	ctx    context.Context
+	cancel context.CancelCauseFunc // nil if nothing can cut the request off
+	limits resil.Transport
+	http2  bool // the host has answered in HTTP/2
 
-	mu      sync.Mutex
-	phase   resil.Phase
+	mu sync.Mutex
+	progress
 	timer   *time.Timer
-	step    int  // tells a timer that fired late that its phase is over
-	written bool // a request awaits its answer
-	http2   bool
+	step    int // tells a timer that fired late that its phase is over
 	stopped bool
-	cut     error // why the watcher cancelled the request
 
-	reused net.Conn // the latest connection, unless it is a new one
-	stale  bool     // the server had closed it, so nothing goes out on it
-	sent   bool     // on any connection
+	conn    httptrace.GotConnInfo // the latest
+	closed  bool                  // we have closed it, so nothing goes out on it
+	sent    bool                  // on any connection
+	awaited bool                  // the request is out, and its answer has not begun
+	resends int
+	// doomed is the idle time from which connections are not worth a try.
+	doomed time.Duration
 }
+
+// progress is how far a request got.
+type progress struct {
+	phase  resil.Phase
+	cut    error // why the watcher cancelled the request
+	unsent bool  // it failed on an idle connection before it went out
+}
+
+// mostResends go to connections of the pool. The next one gets a new connection,
+// after which net/http gives up.
+const mostResends = 3
 
 // watch returns the context to send the request with. It ends with ctx.
-func watch(ctx context.Context, g *resil.Guard, resendable bool) (*watcher, context.Context) {
-	limits := g.Policy().Transport
-	w := &watcher{resendable: resendable, phase: resil.PhaseAttempt}
-	ctx, w.cancel = context.WithCancelCause(ctx)
-	return w, httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
-		GetConn: func(string) {
-			if !w.stopResend() {
-				w.enter(resil.PhaseConnect, limits.Connect)
-			}
-		},
-		GotConn: func(info httptrace.GotConnInfo) {
-			// Cancelling is not enough: net/http may write before it notices.
-			if w.stopResend() {
-				_ = info.Conn.Close()
-				return
-			}
-			w.use(info)
-			w.enter(resil.PhaseWrite, limits.Write)
-		},
-		WroteHeaderField:     w.wrote,
-		WroteRequest:         func(httptrace.WroteRequestInfo) { w.enter(resil.PhaseFirstByte, limits.FirstByte) },
-		GotFirstResponseByte: w.answered,
-	})
+func (w *watcher) watch(ctx context.Context, c *call) context.Context {
+	w.call, w.ctx, w.phase = c, ctx, resil.PhaseAttempt
+	w.limits = c.guard.Policy().Transport
+	if deadline, ok := ctx.Deadline(); ok && w.limits.Connect >= time.Until(deadline) {
+		w.limits.Connect = 0
+	}
+	if c.once || w.limits.Connect > 0 || w.limits.Write > 0 || w.limits.FirstByte > 0 {
+		ctx, w.cancel = context.WithCancelCause(ctx)
+	}
+	w.trace = httptrace.ClientTrace{GetConn: w.connecting, GotConn: w.connected, WroteRequest: w.wrote, GotFirstResponseByte: w.answered}
+	if c.once || hasBody(c.req) || !onlyReads(c.req.Method) {
+		w.trace.WroteHeaderField = w.writing
+	}
+	return httptrace.WithClientTrace(ctx, &w.trace)
 }
 
-func (w *watcher) use(info httptrace.GotConnInfo) {
+func (w *watcher) connecting(string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.reused, w.stale = nil, false
-	if info.Reused {
-		w.reused = info.Conn
+	if w.awaited {
+		if w.resends++; w.resends == 1 {
+			w.doomed = w.conn.IdleTime
+		}
+		if w.call.once && !w.shared() {
+			w.cutOff(errResend)
+		}
+	}
+	w.awaited = false
+	w.enter(resil.PhaseConnect, w.limits.Connect)
+}
+
+// connected keeps a request that is sent again off connections that have been
+// idle for longer than the one that dropped it. If that was an idle close, they
+// are closed too. If the request crashes the server's handler, it would go out
+// once on each.
+func (w *watcher) connected(info httptrace.GotConnInfo) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.conn, w.closed = info, false
+	if w.resends > 0 && !w.shared() {
+		doomed := info.WasIdle && info.IdleTime >= w.doomed || info.Reused && w.resends > mostResends
+		// Cancelling is not enough: net/http may write before it notices.
+		if w.closed = doomed || w.cut != nil; w.closed {
+			_ = info.Conn.Close()
+		}
+	}
+	w.enter(resil.PhaseWrite, w.limits.Write)
+	if w.trace.WroteHeaderField == nil {
+		w.goesOut()
 	}
 }
 
-// wrote is told of each header field. Host is HTTP/1's first, and is still in
-// net/http's buffer: the last moment to find that the server has closed an idle
-// connection. Once the request is out, that looks like a crash in its handler.
-func (w *watcher) wrote(field string, _ []string) {
+// writing is told of each header field of a request that may not be safe to send
+// twice. Host is HTTP/1's first, and is still in net/http's buffer: the last moment
+// to find that the server has closed an idle connection. Once the request is out,
+// that looks like a crash in its handler.
+func (w *watcher) writing(field string, _ []string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if field == "Host" && !w.written && w.reused != nil && closeIfStale(w.reused) {
-		w.stale = true
+	if field == "Host" && !w.awaited && w.conn.Reused && closeIfStale(w.conn.Conn) {
+		w.closed = true
 	}
-	if !w.stale {
-		w.written, w.sent = true, true
-	}
-	w.http2 = w.http2 || field == ":method"
+	w.goesOut()
 }
 
-// unsent reports whether the request failed on an idle connection before it
-// went out. Only net/http's own transport is trusted to report every write.
-func (w *watcher) unsent(standard bool) bool {
+func (w *watcher) goesOut() {
+	if w.closed || w.awaited || w.stopped {
+		return
+	}
+	if w.resends > 0 {
+		resil.Resent(w.ctx)
+	}
+	w.sent, w.awaited = true, true
+}
+
+func (w *watcher) wrote(httptrace.WroteRequestInfo) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return !w.sent && (w.stale || standard && w.reused != nil)
+	if w.awaited { // An answer may have begun before the upload ended.
+		w.enter(resil.PhaseFirstByte, w.limits.FirstByte)
+	}
 }
 
 // answered also lets a base transport send a request of its own next, as one
 // that authenticates does.
 func (w *watcher) answered() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.awaited, w.resends = false, 0
 	w.enter(resil.PhaseFirstByte, 0)
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.written = false
-}
-
-// stopResend cancels a request that asks for a connection after it was written
-// to another. HTTP/2 does that only when the server says that it did not
-// process the request, and its connections are shared, so it is left alone.
-func (w *watcher) stopResend() bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if !w.written || !w.resendable || w.http2 {
-		return false
-	}
-	w.cutOff(errResend)
-	return true
 }
 
 func (w *watcher) enter(phase resil.Phase, limit time.Duration) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
 	if w.stopped || w.cut != nil {
 		return
 	}
@@ -150,11 +179,20 @@ func (w *watcher) disarm() {
 	}
 }
 
-// stop returns the phase that the attempt reached, and why it was cut off, if it was.
-func (w *watcher) stop() (resil.Phase, error) {
+func (w *watcher) stop() progress {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.stopped = true
 	w.disarm()
-	return w.phase, w.cut
+	// Only net/http's own transport is trusted to report every write.
+	_, standard := w.call.base.(*http.Transport)
+	w.unsent = w.closed && w.phase != resil.PhaseConnect || !w.sent && standard && w.conn.Reused
+	return w.progress
+}
+
+// shared reports whether the connection is HTTP/2's, which sends a request again
+// only when the server says that it did not process it.
+func (w *watcher) shared() bool {
+	secure, ok := w.conn.Conn.(interface{ ConnectionState() tls.ConnectionState })
+	return w.http2 || ok && secure.ConnectionState().NegotiatedProtocol == "h2"
 }

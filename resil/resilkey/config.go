@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/resiltop/resiltop/resil/internal/inbound"
+	"github.com/resiltop/resiltop/resil"
 )
 
 // A Store keeps claims and responses. [NewMemory] serves one process, and
@@ -55,7 +55,11 @@ func (c Config) withDefaults() Config {
 
 // timeoutFor keeps a client from lifting the server's limit by sending a key.
 func (c Config) timeoutFor(r *http.Request) time.Duration {
-	return cmp.Or(c.Timeout, inbound.Timeout(r.Context()), 30*time.Second)
+	var servers time.Duration
+	if request := resil.RequestOf(r.Context()); request != nil {
+		servers = request.Timeout()
+	}
+	return cmp.Or(c.Timeout, servers, 30*time.Second)
 }
 
 func (c Config) validate() error {

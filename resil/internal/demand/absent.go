@@ -1,4 +1,4 @@
-package resil
+package demand
 
 import (
 	"math"
@@ -9,7 +9,7 @@ import (
 // absentCall was turned away, and holds a virtual slot as if it had run.
 type absentCall struct {
 	until time.Duration
-	slot  virtualSlot
+	slot  Slot
 }
 
 // absentCalls is a heap with the first to end on top. container/heap would
@@ -29,7 +29,7 @@ func (h *absentCalls) push(call absentCall) {
 	*h = calls
 }
 
-func (h *absentCalls) pop() virtualSlot {
+func (h *absentCalls) pop() Slot {
 	calls := *h
 	slot, last := calls[0].slot, len(calls)-1
 	calls[0], calls = calls[last], calls[:last]

@@ -1,4 +1,4 @@
-package resil
+package demand
 
 import (
 	"math/rand/v2"
@@ -7,16 +7,16 @@ import (
 	"time"
 )
 
-// demandPool is a real pool in front of a demand, on a clock of its own.
+// demandPool is a real pool in front of a Model, on a clock of its own.
 type demandPool struct {
-	demand
+	Model
 	size, rejected int
 	now            time.Duration
 	running        []runningCall
 }
 
 type runningCall struct {
-	slot      virtualSlot
+	slot      Slot
 	end, took time.Duration
 }
 
@@ -24,16 +24,16 @@ func (p *demandPool) offer(gap, takes time.Duration) {
 	p.now += gap
 	p.running = slices.DeleteFunc(p.running, func(c runningCall) bool {
 		if c.end <= p.now {
-			p.release(c.slot, c.end, c.took)
+			p.Release(c.slot, c.end, c.took)
 		}
 		return c.end <= p.now
 	})
 	if len(p.running) >= p.size {
 		p.rejected++
-		p.turnAway(p.now)
+		p.TurnAway(p.now)
 		return
 	}
-	p.running = append(p.running, runningCall{p.admit(p.now), p.now + takes, takes})
+	p.running = append(p.running, runningCall{p.Admit(p.now), p.now + takes, takes})
 }
 
 // offerBursts sends bursts of 10 at 1,000 calls a second.
@@ -48,18 +48,18 @@ func (p *demandPool) offerBursts(calls int, mean time.Duration) {
 	}
 }
 
-func (r demandReading) past(size float64) int { return int(r.count - r.buckets()[size]) }
+func (r Reading) past(size float64) int { return int(r.Count - r.Buckets()[size]) }
 
 func TestDemandGivesTheRejectionsOfEveryPoolSize(t *testing.T) {
 	const calls, mean = 10_000, 40 * time.Millisecond
 	unlimited, tiny := demandPool{size: calls}, demandPool{size: 8}
 	unlimited.offerBursts(calls, mean)
 	tiny.offerBursts(calls, mean)
-	exact, drawn := unlimited.read(0), tiny.read(0)
-	for _, size := range []float64{2, 16, 48, 64, 96, exact.peak} {
+	exact, drawn := unlimited.Read(0), tiny.Read(0)
+	for _, size := range []float64{2, 16, 48, 64, 96, exact.Peak} {
 		pool := demandPool{size: int(size)}
 		pool.offerBursts(calls, mean)
-		if size == exact.peak {
+		if size == exact.Peak {
 			if pool.rejected == 0 || pool.rejected > calls/1000 {
 				t.Errorf("a pool of the peak, %v, rejects %d of %d", size, pool.rejected, calls)
 			}
@@ -79,31 +79,31 @@ func TestDemandForgetsAnIncident(t *testing.T) {
 	p.offerBursts(2000, 10*time.Millisecond)
 	p.offerBursts(60_000, 3*time.Second)
 	p.offerBursts(10_000, 10*time.Millisecond)
-	before := p.read(p.now)
+	before := p.Read(p.now)
 	p.offerBursts(2000, 10*time.Millisecond)
-	if before.past(1024) == 0 || p.read(p.now).past(96) != before.past(96) {
-		t.Errorf("%d calls went past slot 1,024 in the incident, and %d past slot 96 after it", before.past(1024), p.read(p.now).past(96)-before.past(96))
+	if before.past(1024) == 0 || p.Read(p.now).past(96) != before.past(96) {
+		t.Errorf("%d calls went past slot 1,024 in the incident, and %d past slot 96 after it", before.past(1024), p.Read(p.now).past(96)-before.past(96))
 	}
-	p.read(p.now + peakMemory)
+	p.Read(p.now + peakMemory)
 	p.offerBursts(2000, 10*time.Millisecond)
-	if peak := p.read(p.now + peakMemory).peak; peak > 96 {
+	if peak := p.Read(p.now + peakMemory).Peak; peak > 96 {
 		t.Errorf("a minute later the peak is %v", peak)
 	}
 }
 
 func TestDemandIsBoundedAndAllocatesNothing(t *testing.T) {
-	var d demand
-	d.turnAway(0)
-	d.release(d.admit(time.Hour), 2*time.Hour, time.Hour)
-	for range 3 * maxVirtualSlots {
-		d.turnAway(2 * time.Hour)
+	var d Model
+	d.TurnAway(0)
+	d.Release(d.Admit(time.Hour), 2*time.Hour, time.Hour)
+	for range 3 * maxSlots {
+		d.TurnAway(2 * time.Hour)
 	}
-	if r := d.read(0); len(d.absent) > maxVirtualSlots || r.count != 3*maxVirtualSlots+2 {
-		t.Errorf("%d calls hold a slot, and %d were counted", len(d.absent), r.count)
+	if r := d.Read(0); len(d.absent) > maxSlots || r.Count != 3*maxSlots+2 {
+		t.Errorf("%d calls hold a slot, and %d were counted", len(d.absent), r.Count)
 	}
 	if allocations := testing.AllocsPerRun(1000, func() {
-		d.turnAway(4 * time.Hour)
-		d.release(d.admit(4*time.Hour), 4*time.Hour, time.Millisecond)
+		d.TurnAway(4 * time.Hour)
+		d.Release(d.Admit(4*time.Hour), 4*time.Hour, time.Millisecond)
 	}); allocations != 0 {
 		t.Errorf("a call allocates %v times", allocations)
 	}

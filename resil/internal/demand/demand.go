@@ -1,4 +1,6 @@
-package resil
+// Package demand measures the pool that a stream of calls needs. It has no
+// clock and no lock: times are offsets from any fixed moment.
+package demand
 
 import (
 	"cmp"
@@ -7,9 +9,9 @@ import (
 	"time"
 )
 
-// maxVirtualSlots bounds the memory of a demand. Calls past it hold no virtual
+// maxSlots bounds the memory of a Model. Calls past it hold no virtual
 // slot, and count as needing one more than this.
-const maxVirtualSlots = 1 << 14
+const maxSlots = 1 << 14
 
 const (
 	// peakMemory is the time after which a new period of the peak begins.
@@ -18,17 +20,16 @@ const (
 	peakLeavesOut = 0.001
 )
 
-// demandBounds are the pool sizes for which rejections are exported.
-var demandBounds = [...]float64{2, 4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 2048, 4096, 8192}
+// bounds are the pool sizes for which rejections are exported.
+var bounds = [...]float64{2, 4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 2048, 4096, 8192}
 
-// demand measures the pool that the traffic needs, whatever pool it has. Every
+// Model measures the pool that the traffic needs, whatever pool it has. Every
 // call takes the lowest free slot of an unlimited virtual pool. Slots 1 to n
 // then fill just as a real pool of n would, so the calls that took a slot past
 // n are those that such a pool would have rejected, for every n at once.
 //
-// The zero value works. It is not safe for concurrent use. Times are offsets
-// from any fixed moment.
-type demand struct {
+// The zero value works.
+type Model struct {
 	held      []uint64 // one bit a slot
 	firstFree int      // no word of held before this one has a free slot
 	taken     []uint64 // how often each slot was taken
@@ -46,13 +47,13 @@ type demand struct {
 	latest time.Duration
 }
 
-// virtualSlot numbers slots from 1. The zero value is no slot.
-type virtualSlot int32
+// Slot numbers the virtual slots from 1. The zero value is no slot.
+type Slot int32
 
-// admit records a call or hedge that got a real slot at once, or needs none.
-func (d *demand) admit(now time.Duration) virtualSlot {
+// Admit records a call or hedge that got a real slot at once, or needs none.
+func (d *Model) Admit(now time.Duration) Slot {
 	for len(d.absent) > 0 && d.absent[0].until <= now {
-		d.free(d.absent.pop())
+		d.Free(d.absent.pop())
 	}
 	for d.firstFree < len(d.held) && d.held[d.firstFree] == ^uint64(0) {
 		d.firstFree++
@@ -65,25 +66,25 @@ func (d *demand) admit(now time.Duration) virtualSlot {
 	d.held[d.firstFree] |= 1 << bit
 	index := d.firstFree*64 + bit
 	d.taken[index]++
-	return virtualSlot(index + 1)
+	return Slot(index + 1)
 }
 
-// turnAway records a call or hedge that found no real slot, whether it is
+// TurnAway records a call or hedge that found no real slot, whether it is
 // then rejected or queued. It holds a virtual slot for as long as a recent
 // call held a real one.
-func (d *demand) turnAway(now time.Duration) {
+func (d *Model) TurnAway(now time.Duration) {
 	if d.times == nil {
 		d.times = &slotTimes{halvedAt: now}
 	}
-	if slot := d.admit(now); slot != 0 {
+	if slot := d.Admit(now); slot != 0 {
 		d.absent.push(absentCall{until: now + cmp.Or(d.times.draw(), d.latest), slot: slot})
 	}
 }
 
-// release records the end of a call that held a real slot for slotTime. A call
+// Release records the end of a call that held a real slot for slotTime. A call
 // that queued has no virtual slot of its own, and passes 0.
-func (d *demand) release(slot virtualSlot, now, slotTime time.Duration) {
-	d.free(slot)
+func (d *Model) Release(slot Slot, now, slotTime time.Duration) {
+	d.Free(slot)
 	d.latest = slotTime
 	if d.times == nil {
 		return
@@ -91,14 +92,14 @@ func (d *demand) release(slot virtualSlot, now, slotTime time.Duration) {
 	if faster := d.times.add(now, slotTime); faster {
 		// Their times were drawn while the dependency was slow.
 		for len(d.absent) > 0 {
-			d.free(d.absent.pop())
+			d.Free(d.absent.pop())
 		}
 	}
 }
 
-// free gives a virtual slot back. A hedge ends this way, as its time is not
+// Free gives a virtual slot back. A hedge ends this way, as its time is not
 // that of a call.
-func (d *demand) free(slot virtualSlot) {
+func (d *Model) Free(slot Slot) {
 	if slot == 0 {
 		return
 	}
@@ -107,8 +108,8 @@ func (d *demand) free(slot virtualSlot) {
 	d.firstFree = min(d.firstFree, int(index/64))
 }
 
-func (d *demand) grow() bool {
-	if len(d.taken) == maxVirtualSlots {
+func (d *Model) grow() bool {
+	if len(d.taken) == maxSlots {
 		return false
 	}
 	d.held = append(d.held, 0)
@@ -116,25 +117,26 @@ func (d *demand) grow() bool {
 	return true
 }
 
-// demandReading is a histogram of the virtual slots taken.
-type demandReading struct {
-	count uint64
-	sum   float64
-	// upTo counts the calls that took a slot up to each of demandBounds.
-	upTo [len(demandBounds)]uint64
-	// peak places the top of the histogram more exactly than its buckets can.
-	peak float64
+// Reading is a histogram of the virtual slots taken.
+type Reading struct {
+	Count uint64
+	Sum   float64
+	// upTo counts the calls that took a slot up to each of bounds.
+	upTo [len(bounds)]uint64
+	// Peak places the top of the histogram more exactly than its buckets can.
+	Peak float64
 }
 
-func (d *demand) read(now time.Duration) demandReading {
-	r := demandReading{count: d.overflow, sum: float64(d.overflow) * (maxVirtualSlots + 1), peak: d.peak()}
+// Read returns the histogram up to now.
+func (d *Model) Read(now time.Duration) Reading {
+	r := Reading{Count: d.overflow, Sum: float64(d.overflow) * (maxSlots + 1), Peak: d.peak()}
 	for i, n := range d.taken {
-		r.count += n
-		r.sum += float64(i+1) * float64(n)
+		r.Count += n
+		r.Sum += float64(i+1) * float64(n)
 	}
 	var calls uint64
 	slots := 0
-	for i, bound := range demandBounds {
+	for i, bound := range bounds {
 		for ; slots < min(int(bound), len(d.taken)); slots++ {
 			calls += d.taken[slots]
 		}
@@ -146,7 +148,7 @@ func (d *demand) read(now time.Duration) demandReading {
 
 // peak is the smallest pool that would have rejected at most peakLeavesOut of
 // the calls of the last two periods.
-func (d *demand) peak() float64 {
+func (d *Model) peak() float64 {
 	recent := func(i int) uint64 {
 		if i < len(d.takenBefore) {
 			return d.taken[i] - d.takenBefore[i]
@@ -165,7 +167,7 @@ func (d *demand) peak() float64 {
 	return 0
 }
 
-func (d *demand) turnPeriod(now time.Duration) {
+func (d *Model) turnPeriod(now time.Duration) {
 	age := now - d.periodStart
 	if age < peakMemory {
 		return
@@ -177,10 +179,10 @@ func (d *demand) turnPeriod(now time.Duration) {
 	}
 }
 
-// buckets gives the histogram in the form that the Prometheus client takes.
-func (r *demandReading) buckets() map[float64]uint64 {
-	buckets := make(map[float64]uint64, len(demandBounds))
-	for i, bound := range demandBounds {
+// Buckets gives the histogram in the form that the Prometheus client takes.
+func (r *Reading) Buckets() map[float64]uint64 {
+	buckets := make(map[float64]uint64, len(bounds))
+	for i, bound := range bounds {
 		buckets[bound] = r.upTo[i]
 	}
 	return buckets

@@ -1,0 +1,44 @@
+package breaker
+
+import (
+	"slices"
+	"time"
+)
+
+// longestBurst is how long hurried attempts must have been running out of time
+// before that counts. It lets one client's burst pass without an alarm.
+const longestBurst = time.Second
+
+// misses remembers the hurried attempts that have run out of time since the
+// dependency last answered a more patient one.
+type misses struct {
+	count int
+	since time.Duration
+	// latest holds the patience of the last few, so that one unlucky patient
+	// attempt in a flood of impatient ones does not speak for its kind.
+	latest [3]time.Duration
+}
+
+func (m *misses) add(patience, start time.Duration) {
+	if m.count == 0 {
+		m.since = start
+	}
+	m.latest[m.count%len(m.latest)] = patience
+	m.count++
+}
+
+// outlastedBy reports whether an attempt has clearly more time than the latest
+// misses had. Deadlines that come from one timeout upstream differ a little.
+func (m *misses) outlastedBy(patience time.Duration) bool {
+	if m.count == 0 {
+		return true
+	}
+	least := slices.Min(m.latest[:min(m.count, len(m.latest))])
+	return patience-least > least/20
+}
+
+// lasting reports whether the misses have gone on for longer than a burst, or
+// for nearly as long as a patient attempt would have waited.
+func (m *misses) lasting(timeout, now time.Duration) bool {
+	return now-m.since >= min(longestBurst, timeout/10*9)
+}

@@ -1,0 +1,158 @@
+package resil
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+)
+
+// Request is a request that a [Server] admitted.
+type Request struct {
+	tally   *requestTally
+	arrived time.Time
+	timeout time.Duration // the server's own; zero for a stream
+
+	ctx     requestContext
+	opening *time.Timer // see Arrival.MayOpen
+	stop    func()
+
+	lasting                                 atomic.Bool // its duration is no latency
+	retriesSpent, deadlineSpent, callRanOut atomic.Bool
+
+	ended bool // under the lock of the tally
+}
+
+type requestKey struct{}
+
+// requestContext is a context from package context that notes whether anybody
+// has asked when it ends. A handler that never did cannot have stopped early.
+type requestContext struct {
+	context.Context
+	request *Request
+	watched atomic.Bool
+}
+
+func (c *requestContext) Deadline() (time.Time, bool) {
+	c.watched.Store(true)
+	return c.Context.Deadline()
+}
+
+func (c *requestContext) Done() <-chan struct{} {
+	c.watched.Store(true)
+	return c.Context.Done()
+}
+
+func (c *requestContext) Err() error {
+	c.watched.Store(true)
+	return c.Context.Err()
+}
+
+func (c *requestContext) Value(key any) any {
+	if key == (requestKey{}) {
+		return c.request
+	}
+	return c.Context.Value(key)
+}
+
+func (c *requestContext) String() string { return fmt.Sprint(c.Context) }
+
+// begin gives the request a context that ends at end, unless that is zero.
+func (r *Request) begin(caller context.Context, a Arrival, end time.Time) {
+	forget := func() {}
+	if !a.Deadline.IsZero() && !a.MayOpen {
+		caller, forget = context.WithDeadline(caller, a.Deadline)
+	}
+	var cancel func()
+	if r.ctx.request = r; a.MayOpen || end.IsZero() {
+		ctx, cancelWith := context.WithCancelCause(caller)
+		r.ctx.Context, cancel = ctx, func() { cancelWith(nil) }
+		if !end.IsZero() {
+			r.opening = time.AfterFunc(time.Until(end), func() { cancelWith(context.DeadlineExceeded) })
+		}
+	} else {
+		r.ctx.Context, cancel = context.WithDeadline(caller, end)
+	}
+	unwatch := context.AfterFunc(caller, func() { r.tally.callerLeft(r) })
+	r.stop = func() { unwatch(); cancel(); forget() }
+}
+
+// RequestOf returns the request that the context belongs to, or nil.
+func RequestOf(ctx context.Context) *Request {
+	r, _ := ctx.Value(requestKey{}).(*Request)
+	return r
+}
+
+// Context returns the context to run the handler with. It has the request's
+// priority, and a deadline a little short of the caller's.
+func (r *Request) Context() context.Context { return &r.ctx }
+
+// Timeout returns the server's own limit for the request, or 0 for a stream.
+func (r *Request) Timeout() time.Duration { return r.timeout }
+
+// Opened says that the request has become a lasting connection. If it arrived
+// with MayOpen, that lifts its time limits.
+func (r *Request) Opened() {
+	r.lasting.Store(true)
+	if r.opening != nil {
+		r.opening.Stop()
+	}
+}
+
+func (r *Request) expired() bool {
+	ctx := r.ctx.Context
+	// By the clock, as a socket that was given the deadline may notice first.
+	deadline, limited := ctx.Deadline()
+	return limited && !time.Now().Before(deadline) || errors.Is(context.Cause(ctx), context.DeadlineExceeded)
+}
+
+// CutShort reports whether the request's time has run out, and its handler may
+// have stopped early for that reason. The caller may still be listening, so an
+// adapter must not let it take a missing or partial answer for a success.
+func (r *Request) CutShort() bool { return r.ctx.watched.Load() && r.expired() }
+
+// CallRanOut reports whether a guarded call of the request ran out of time. The
+// handler then got an error or a fallback, so an answer after that is deliberate.
+func (r *Request) CallRanOut() bool { return r.callRanOut.Load() }
+
+// RetriesSpent reports whether a dependency of this request is beyond help.
+// If the request fails, its caller should be told not to retry.
+func (r *Request) RetriesSpent() bool { return r.retriesSpent.Load() }
+
+// DeadlineSpent reports whether the request, or a call that failed in it, has run
+// out of time. If the request fails, its caller should be told so.
+func (r *Request) DeadlineSpent() bool { return r.deadlineSpent.Load() || r.expired() }
+
+// End is called once, when the handler has returned. Failed means a server error.
+func (r *Request) End(failed bool) {
+	if r.opening != nil {
+		r.opening.Stop()
+	}
+	r.stop()
+	r.tally.depart(r, failed)
+}
+
+// tellRequest lets the request that made a call know how it ended. The error is
+// what the caller gets, after any fallback.
+func tellRequest(ctx context.Context, v *verdict, err error) {
+	if !v.spent && !v.late {
+		return
+	}
+	r := RequestOf(ctx)
+	if r == nil {
+		return
+	}
+	if v.late {
+		r.callRanOut.Store(true)
+	}
+	if err == nil || v.joined {
+		return
+	}
+	if v.spent {
+		r.retriesSpent.Store(true)
+	}
+	if v.late {
+		r.deadlineSpent.Store(true)
+	}
+}

@@ -1,0 +1,110 @@
+package resil
+
+import (
+	"time"
+
+	"github.com/resiltop/resiltop/resil/internal/breaker"
+)
+
+// ticket holds the breaker's permit for one attempt, and turns the attempt's
+// verdict into evidence. Joined calls share the ticket of the attempt around
+// them, so that a single probe can hold several. The guard's lock protects it.
+type ticket struct {
+	open    bool
+	unheard bool // see Lease.Unheard
+	start   time.Duration
+	// callerTime is the part of the attempt that was spent waiting for our own side.
+	callerTime time.Duration
+
+	permit       breaker.Permit
+	member       *member // of a cluster, if the attempt went to one
+	memberPermit breaker.Permit
+}
+
+// stuckAt is when a probe that starts now has outlasted its timeout.
+func stuckAt(p *Policy, now time.Duration) time.Duration { return later(now+overrunGrace+1, p.Timeout) }
+
+// issue opens the ticket for an attempt, or lets a joined attempt share it.
+func (t *ticket) issue(a *attempt, now time.Duration) {
+	b, stuck := &a.call.g.circuit.own, stuckAt(a.call.policy, now)
+	if t.open {
+		t.permit = b.Hurry(t.permit, a.patience, stuck)
+		return
+	}
+	*t = ticket{open: true, start: now, permit: b.Acquire(a.patience, stuck), member: t.member}
+}
+
+// allows reports whether an attempt with that patience may share the ticket.
+func (t *ticket) allows(g *Guard, patience, now time.Duration) bool {
+	return t.permit.Hurried() || t.member != nil || g.circuit.own.AdmitsHurry(patience, now)
+}
+
+// pin gives an attempt a ticket of its own, from a member that has a permit for it.
+func pin(a *attempt, m *member, now time.Duration) {
+	var permit breaker.Permit
+	if old := a.ticket; old.open && old.member == nil {
+		permit, old.open = old.permit, false
+	}
+	m.attempts++
+	a.ticket = &a.ownTicket
+	*a.ticket = ticket{
+		open: true, start: now, permit: permit,
+		member: m, memberPermit: m.breaker.Acquire(a.patience, stuckAt(a.call.policy, now)),
+	}
+}
+
+// evidence says what an attempt shows about the dependency.
+func (t *ticket) evidence(a *attempt, v *verdict, now time.Duration) breaker.Evidence {
+	outOfTime := v.outcome == timedOut || v.late
+	switch {
+	case v.outcome == success:
+		return breaker.Succeeded
+	case v.outcome == ignored:
+		return breaker.Declined
+	case !v.blamed, a.declared&declaredRepeated != 0:
+		return breaker.None
+	case outOfTime && (a.call.queuedTooLong || t.callerTime > (now-t.start)/10):
+		return breaker.None
+	case v.late:
+		return breaker.Missed
+	}
+	return breaker.Failed
+}
+
+// record gives the evidence to the breakers, and reports whether it counts against the dependency.
+func (t *ticket) record(a *attempt, v *verdict, now time.Duration) (counts bool) {
+	c, e := &a.call.g.circuit, t.evidence(a, v, now)
+	took := max(now-t.start-t.callerTime, 0)
+	if !t.open {
+		took = 0 // A stream that breaks was not slow.
+	}
+	if t.member == nil {
+		return c.own.Record(t.permit, e, took, now)
+	}
+	if counts = t.member.breaker.Record(t.memberPermit, e, took, now); counts {
+		t.member.failures++
+	}
+	// What is wrong with one member must not stop calls to the others.
+	if e != breaker.Succeeded {
+		e = breaker.None
+	}
+	c.own.Record(t.permit, e, 0, now)
+	c.followMembers(now)
+	return counts
+}
+
+// close is record for the end of an attempt, which also goes into the latency figures.
+func (t *ticket) close(a *attempt, v *verdict, now time.Duration) (counts bool) {
+	g, took := a.call.g, now-t.start
+	counts = t.record(a, v, now)
+	t.open = false
+	if v.outcome != canceled {
+		g.counts.attemptTime.observe(took)
+	}
+	// A first attempt that lost to its hedge was slow. To leave it out would
+	// pull the P95 down, round after round.
+	if g.latency != nil && (v.outcome == success || v.outcome == timedOut || v.lost && a.kind != hedgeAttempt) {
+		g.latency.observe(took)
+	}
+	return counts
+}
