@@ -105,6 +105,7 @@ func TestPrometheusRulesFireOnWhatTheLibraryExports(t *testing.T) {
 			"critical silent_open_breaker silent silent_dep",
 			"warning bulkhead_saturated stalled stalled_dep",
 			"warning dependency_slow stalled stalled_dep",
+			"warning dependency_failing stalled stalled_dep", // at its own limit of 30 s
 			"warning dependency_failing nofallback nofallback_dep",
 			"warning fallback_failing nofallback nofallback_dep",
 			"warning degrade_on switched switched_dep",

@@ -21,11 +21,11 @@ type attemptContext struct {
 	cancel  context.CancelFunc
 	attempt *attempt
 
-	parent             context.Context // the caller's
-	expires, inherited time.Duration
-	stream             bool
-	cutShort           bool // a deadline comes before the timeout
-	boundByOuter       bool // it ends with the timeout of the attempt that it joined
+	parent                    context.Context // the caller's
+	began, expires, inherited time.Duration
+	stream                    bool
+	cutShort                  bool // a deadline comes before the timeout
+	boundByOuter              bool // it ends with the timeout of the attempt that it joined
 
 	opening *time.Timer // limits the opening of a stream
 	// stalled is set, before the context is cancelled, when a stream or a lease stalls.
@@ -35,7 +35,7 @@ type attemptContext struct {
 func (c *attemptContext) open(a *attempt, t timing, boundByOuter bool, now time.Duration) {
 	own := t.ownTime(now)
 	c.attempt, c.parent, c.stream = a, t.ctx, a.declared&declaredStream != 0
-	c.expires, c.inherited = min(now+own, t.inherited), t.inherited
+	c.began, c.expires, c.inherited = now, min(now+own, t.inherited), t.inherited
 	c.boundByOuter, c.cutShort = boundByOuter, c.expires-now < t.policy.Timeout
 	if boundByOuter {
 		c.cutShort = a.outer.ctx.cutShort
@@ -69,6 +69,10 @@ func (c *attemptContext) phase() Phase {
 
 func (c *attemptContext) expired() bool {
 	return c.stalled.Load() != nil || !c.stream && c.attempt.call.g.now() >= c.expires || errors.Is(c.Err(), context.DeadlineExceeded)
+}
+
+func (c *attemptContext) mostlySpent() bool {
+	return !c.stream && c.attempt.call.g.now() > c.began+(c.expires-c.began)/2
 }
 
 // opened lifts the limit on a stream's opening.

@@ -102,6 +102,10 @@ func (c *attemptContext) judge(err error) verdict {
 	}
 	if remote, ok := errors.AsType[*RemoteError](err); ok {
 		v.add(remote)
+		// A server that keeps to our deadline reports the timeout just before we would see it.
+		if v.outcome == failure && remote.DeadlineSpent && c.mostlySpent() {
+			v.outcome = timedOut
+		}
 	}
 	if permanent, ok := errors.AsType[*permanentError](err); ok {
 		v.retry, v.blamed = false, v.blamed && !permanent.blameless

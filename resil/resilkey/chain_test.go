@@ -62,7 +62,7 @@ func TestCallsOfAKeyedHandlerKeepToItsOwnTime(t *testing.T) {
 				http.Error(w, err.Error(), http.StatusBadGateway)
 			}
 		})
-		p.admitBy(resil.Limits{Timeout: 5 * time.Second})
+		p.admitBy(resil.Limits{Timeout: 5 * time.Second, TrustCallers: true})
 
 		impatient := request("ann", "k", "9.99")
 		impatient.Header.Set("X-Request-Deadline", "1000")
