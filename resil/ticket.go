@@ -65,6 +65,8 @@ func (t *ticket) evidence(a *attempt, v *verdict, now time.Duration) breaker.Evi
 		return breaker.None
 	case outOfTime && (a.call.queuedTooLong || t.callerTime > (now-t.start)/10):
 		return breaker.None
+	case !v.remote && t.callerTime > max(now-t.start, a.call.policy.Timeout/5)/2:
+		return breaker.None // The dependency may well have hung up because we kept it waiting.
 	case v.late:
 		return breaker.Missed
 	}

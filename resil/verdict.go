@@ -36,6 +36,7 @@ type verdict struct {
 	blamed  bool // it went wrong on the dependency's side; see ticket.evidence
 	retry   bool // another attempt could mend it
 	answer  bool // the error is the dependency's answer, so no fallback applies
+	remote  bool // the dependency itself reported the failure
 	pending bool // see RemoteError
 	below   bool // the dependency has already retried
 	spent   bool // no caller further up should retry either
@@ -147,7 +148,7 @@ func (r *refusals) judge(err error, refusal *Error) verdict {
 
 // add takes in what the dependency said about its failure.
 func (v *verdict) add(remote *RemoteError) {
-	v.after, v.pending, v.below = remote.RetryAfter, remote.Pending, remote.RetriesSpent
+	v.remote, v.after, v.pending, v.below = true, remote.RetryAfter, remote.Pending, remote.RetriesSpent
 	v.spent = v.spent || remote.RetriesSpent
 	v.late = v.late || remote.DeadlineSpent
 	if v.outcome == failure && (remote.Throttled || remote.Pending) {

@@ -9,6 +9,8 @@ import (
 	"go.uber.org/goleak"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/health"
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	pb "google.golang.org/grpc/interop/grpc_testing"
 	"google.golang.org/grpc/test/bufconn"
 
@@ -70,6 +72,7 @@ func (s *service) start(t *testing.T, options ...grpc.ServerOption) *service {
 		grpc.ChainStreamInterceptor(resilgrpc.StreamServer(limits)),
 		grpc.WaitForHandlers(true))...)
 	pb.RegisterTestServiceServer(s.server, s)
+	healthpb.RegisterHealthServer(s.server, health.NewServer())
 	go func() { _ = s.server.Serve(s.listener) }()
 	t.Cleanup(s.server.Stop)
 	return s

@@ -89,9 +89,8 @@ func (c *call) classify(ctx context.Context, x *exchange, p progress, err error)
 		return err
 	case x.upload != nil && x.upload.failed.Load(), malformed(c.req, err):
 		return resil.Ignore(err)
-	case p.phase == resil.PhaseAttempt && c.traced.Load(), x.upload != nil && x.upload.waiting.Load():
-		// It never left the process, or the server tired of waiting for our body.
-		return resil.Blameless(err)
+	case p.phase == resil.PhaseAttempt && c.traced.Load():
+		return resil.Blameless(err) // It never left the process.
 	case p.unsent:
 		return &resil.Error{Dependency: c.guard.Name(), Reason: errUnsent, Err: err}
 	case errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE), errors.Is(err, syscall.EADDRNOTAVAIL):
@@ -142,14 +141,12 @@ func (c *call) giveBody(ctx context.Context, x *exchange) (err error) {
 // a proxy's own client. Neither is the dependency's fault.
 type upload struct {
 	io.ReadCloser
-	ctx             context.Context
-	promised        int64 // bytes still to come, if it said how many
-	waiting, failed atomic.Bool
+	ctx      context.Context
+	promised int64 // bytes still to come, if it said how many
+	failed   atomic.Bool
 }
 
 func (u *upload) Read(p []byte) (n int, err error) {
-	u.waiting.Store(true)
-	defer u.waiting.Store(false)
 	resil.AwaitCaller(u.ctx, func() { n, err = u.ReadCloser.Read(p) })
 	if u.promised -= int64(n); err != nil && (!atEnd(err) || u.promised > 0) {
 		u.failed.Store(true)

@@ -141,7 +141,7 @@ func (r *reply) readFrom(next httpsnoop.ReadFromFunc, source io.Reader) (first i
 // finish is called when the handler has returned, and reports whether the request failed.
 func (r *reply) finish(req *http.Request) (failed bool) {
 	switch {
-	case !r.request.CutShort(), r.status >= http.StatusMultipleChoices:
+	case !r.request.CutShort(), r.late && r.status >= http.StatusMultipleChoices:
 		return r.status >= http.StatusInternalServerError
 	case r.hijacked:
 	case r.status == 0, r.withheld:
