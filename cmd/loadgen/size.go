@@ -56,7 +56,7 @@ minimum, or the next size up that was tried, rejected at most 0.2% of its calls.
 	flags.StringVar(&f.proof.Dependency, "dependency", "", "the dependency to size, as `NAME` or CALLER/NAME")
 	flags.DurationVar(&f.proof.Measure, "measure", time.Minute, "how long to measure before sizing")
 	flags.DurationVar(&f.proof.Step, "step", 30*time.Second, "how long to measure each size")
-	flags.IntSliceVar(&f.proof.Sizes, "sizes", nil, "the `SIZES` to try (default: the three figures, today's, and one that rejects 1%)")
+	flags.IntSliceVar(&f.proof.Sizes, "sizes", nil, "the `SIZES` to try (default: little_p99, minimum, suggested, today's, and one that rejects 1%)")
 	flags.StringVar(&f.httpConfig, "scrape-config", "", "credentials and TLS settings for --scrape, in a Prometheus HTTP client `FILE`")
 	flags.StringVar(&f.admin.Operator, "operator", "", "your `NAME` for the service's log (default $"+tuning.OperatorVariable+", or user@host)")
 	flags.BoolVar(&f.admin.AllowHTTP, "allow-http", false, "send the admin token over plain HTTP beyond loopback")

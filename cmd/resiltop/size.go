@@ -43,12 +43,13 @@ func sizeCommand() *cobra.Command {
 		Short: "Work out a pool size, from numbers or from live traffic",
 		Long: `Work out the pool size of one instance, from numbers or from live traffic.
 
-It prints three figures with their arithmetic, a table of sizes against expected
+It prints four figures with their arithmetic, a table of sizes against expected
 rejections, and YAML to paste into a policy file.
 
   little_p99  Little's Law: rate x P99 of the time that a call holds a slot
   minimum     the smallest pool that meets --rejections; needs the mean
-  suggested   little_p99 with --headroom, and never under minimum`,
+  with_room   minimum for --headroom times the rate, and a caller that pauses
+  suggested   little_p99 with --headroom, and never under with_room`,
 		Example: `  resiltop size --rate 500 --p99 141ms --mean 50ms
   resiltop size --dependency recommendations --times 5 --instances 4 127.0.0.1:9101`,
 		RunE: f.run,
@@ -63,7 +64,7 @@ rejections, and YAML to paste into a policy file.
 	flags.Float64Var(&f.goal.Rate, "rate", 0, "calls a second over all instances (default with a source: today's)")
 	flags.Float64Var(&f.goal.Times, "times", 1, "plan for this multiple of the rate")
 	flags.IntVar(&f.goal.Instances, "instances", 0, "instances that share the rate (default 1, or those read)")
-	flags.Float64Var(&f.goal.Headroom, "headroom", sizing.DefaultHeadroom, "multiple of little_p99 to suggest")
+	flags.Float64Var(&f.goal.Headroom, "headroom", sizing.DefaultHeadroom, "multiple of the rate that the suggested size holds")
 	flags.StringVar(&f.rejections, "rejections", "0.1%", "`share` of calls that the minimum may reject")
 	flags.DurationVar(&f.p99, "p99", 0, "P99 of the time that a call holds a slot, retries included")
 	flags.DurationVar(&f.mean, "mean", 0, "mean of that time")

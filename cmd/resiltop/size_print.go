@@ -37,7 +37,7 @@ func newSizePlan(sizes *sizing.Sizes, pool littlelaw.Pool) sizePlan {
 }
 
 // size is the one to set, or 0 if there is none.
-func (p sizePlan) size() int { return int(p.Suggested.Or(p.Minimum.Or(0))) }
+func (p sizePlan) size() int { return int(p.ToSet()) }
 
 func writeSizePlans(w io.Writer, plans []sizePlan) error {
 	var out bytes.Buffer

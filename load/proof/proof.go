@@ -33,7 +33,7 @@ type Proof struct {
 
 	// Measure is how long the sizing is measured for, and Step how long each size is.
 	Measure, Step time.Duration
-	// Sizes are those to try. The default is the three figures, the size in
+	// Sizes are those to try. The default is little_p99, minimum, suggested, the size in
 	// force, and one that should reject 1%.
 	Sizes    []int
 	Progress func(line string)

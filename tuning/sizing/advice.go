@@ -26,7 +26,7 @@ type fit struct {
 	sizing  *Sizes
 	healthy stretch
 	policy  resil.Policy
-	size    scrape.Value
+	pool    scrape.Bulkhead
 }
 
 // adviceRules each give a message, or "" when the setting fits.
@@ -47,7 +47,7 @@ func advise(sizing *Sizes, healthy stretch, in *scrape.Instance) []Advice {
 		f.policy = *in.Policy
 	}
 	if in.Bulkhead != nil {
-		f.size = in.Bulkhead.Size
+		f.pool = *in.Bulkhead
 	}
 	var advice []Advice
 	for _, rule := range adviceRules {
@@ -59,24 +59,38 @@ func advise(sizing *Sizes, healthy stretch, in *scrape.Instance) []Advice {
 }
 
 func (f fit) poolTooSmall() string {
-	size, limited := f.size.Get()
+	size, limited := f.pool.Size.Get()
 	minimum := f.sizing.Minimum.Or(0)
-	// A queue, or traffic steadier than chance, lets a smaller pool do.
-	if !limited || size >= minimum || f.healthy.turned <= DefaultRejections*f.healthy.offered {
+	// A queue, or traffic steadier than chance, lets a smaller pool do. But a
+	// thread pool that is busier than its core keeps its queue full, and rejects nothing.
+	overCore := f.pool.MaxSize.IsKnown() && size <= f.sizing.from.traffic(0).Load()
+	if !limited || size >= minimum || !overCore && f.healthy.turned <= DefaultRejections*f.healthy.offered {
 		return ""
 	}
-	return fmt.Sprintf("A pool of %s is under the %s that this traffic needs. Raise it to %s.",
-		show.Number(size), show.Number(minimum), show.Number(f.sizing.Suggested.Or(minimum)))
+	raise := f.setting()
+	if most, threads := f.pool.MaxSize.Get(); threads && most < f.sizing.ToSet() {
+		raise += " and maxThreadPoolSize"
+	}
+	return fmt.Sprintf("A pool of %s is under the %s that this traffic needs. Raise %s to %s.",
+		show.Number(size), show.Number(minimum), raise, show.Number(f.sizing.ToSet()))
 }
 
 func (f fit) poolTooLarge() string {
-	size := f.size.Or(0)
+	size := f.pool.Size.Or(0)
 	suggested, known := f.sizing.Suggested.Get()
 	if !known || f.sizing.Rough || size < oversizedRatio*suggested || size < suggested+oversizedSlots {
 		return ""
 	}
-	return fmt.Sprintf("A pool of %s lets that many calls pile up on a slow dependency, and this traffic needs %s. If this is its busiest, lower it to %s.",
-		show.Number(size), show.Number(f.sizing.Minimum.Or(0)), show.Number(suggested))
+	return fmt.Sprintf("A pool of %s lets that many calls pile up on a slow dependency, and this traffic needs %s. If this is its busiest, lower %s to %s.",
+		show.Number(size), show.Number(f.sizing.Minimum.Or(0)), f.setting(), show.Number(suggested))
+}
+
+// setting names the pool's size, in a sentence about the pool.
+func (f fit) setting() string {
+	if f.pool.MaxSize.IsKnown() {
+		return "coreThreadPoolSize"
+	}
+	return "it"
 }
 
 func (f fit) queueTooLong() string {

@@ -83,7 +83,7 @@ func differs(held, fresh *Sizes) bool {
 		return was.IsKnown() != is.IsKnown() || math.Abs(is.Or(0)-was.Or(0)) > max(1, share*was.Or(0))
 	}
 	return !held.Minimum.IsKnown() || fresh.Minimum.Or(0) > held.Minimum.Or(0) ||
-		moved(held.Minimum, fresh.Minimum, 0.03) || moved(held.LittleP99, fresh.LittleP99, 0.05) ||
+		moved(held.Minimum, fresh.Minimum, 0.03) || moved(held.LittleP99, fresh.LittleP99, 0.05) || moved(held.WithRoom, fresh.WithRoom, 0.05) ||
 		held.Rough && !fresh.Rough || len(held.Notes) != len(fresh.Notes)
 }
 
@@ -138,13 +138,16 @@ func addLimits(sizing *Sizes, s stretch, in *scrape.Instance) {
 	buckets := len(s.slotTime.Buckets) > 0
 	switch p99, known := sizing.P99Seconds.Get(); {
 	case !known && buckets:
-		sizing.note("The P99 lies past this source's last bucket, so only minimum is known.")
+		sizing.note("The P99 lies past this source's last bucket, so there is no suggested size. Set with_room.")
 	case !known:
-		sizing.note("This source gives only a mean slot time, so only minimum is known.")
+		sizing.note("This source gives only a mean slot time, so there is no suggested size. Set with_room.")
 	case !buckets:
 		sizing.note("The P99 is the source's own figure, over a window of its choosing.")
 	case p99 <= s.slotTime.Bounds[0]:
 		sizing.note("The P99 is within the first bucket, up to %s, so it may be overstated.", show.Seconds(s.slotTime.Bounds[0]))
+	}
+	if pool := in.Bulkhead; pool != nil && pool.MaxSize.IsKnown() {
+		sizing.note("These sizes are for coreThreadPoolSize: a thread pool grows past that only while its queue is full.")
 	}
 	if _, spike := s.demand.withoutSpikes(); spike > sizing.Minimum.Or(0) {
 		sizing.note("A one-off spike to over %s calls at once is left out. It counts if it keeps coming.", show.Number(spike))

@@ -1,7 +1,9 @@
 package sizing_test
 
 import (
+	"cmp"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -14,6 +16,8 @@ import (
 type foreignPool struct {
 	analyzer *diagnose.Analyzer
 	now      time.Time
+	// pool is of 50 slots unless it is set.
+	pool *scrape.Bulkhead
 }
 
 // after gives each instance its rate for that many seconds. A time of 0 is not exported.
@@ -26,7 +30,7 @@ func (f *foreignPool) after(seconds int, mean, quotedP99 float64, rates ...float
 		f.now = f.now.Add(time.Second)
 		edge := scrape.Edge{Caller: "orders", Dependency: "db"}
 		for i, rate := range rates {
-			in := scrape.Instance{Source: fmt.Sprint("orders-", i), At: f.now, Bulkhead: &scrape.Bulkhead{Size: scrape.Known(50)}}
+			in := scrape.Instance{Source: fmt.Sprint("orders-", i), At: f.now, Bulkhead: cmp.Or(f.pool, &scrape.Bulkhead{Size: scrape.Known(50)})}
 			in.Step = scrape.Counts{Seconds: 1, Arrivals: scrape.Known(rate)}
 			if mean > 0 {
 				in.Step.SlotTime = scrape.Histogram{Count: scrape.Known(rate), Sum: scrape.Known(rate * mean)}
@@ -60,6 +64,17 @@ func TestAForeignSourceGivesOnlyWhatCanBeKnown(t *testing.T) {
 			t.Errorf("mean %v and P99 %v give %s, want %s", c.mean, c.p99, got, c.figures)
 		}
 		wantNote(t, s, c.note)
+	}
+}
+
+func TestAThreadPoolIsAdvisedByItsCoreSize(t *testing.T) {
+	for most, want := range map[float64]string{200: "Raise coreThreadPoolSize to 66.", 40: "Raise coreThreadPoolSize and maxThreadPoolSize to 66."} {
+		threads := foreignPool{pool: &scrape.Bulkhead{Size: scrape.Known(8), MaxSize: scrape.Known(most)}}
+		row := threads.after(10, 0.05, 0, 500)
+		if len(row.Advice) != 1 || !strings.HasSuffix(row.Advice[0].Message, want) {
+			t.Errorf("with at most %v threads: %+v", most, row.Advice)
+		}
+		wantNote(t, row.Sizing, "for coreThreadPoolSize")
 	}
 }
 

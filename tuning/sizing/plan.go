@@ -17,7 +17,7 @@ type Goal struct {
 	// Times multiplies the rate.
 	Times     float64
 	Instances int
-	// Headroom multiplies Little's Law on P99.
+	// Headroom is the multiple of the rate that the suggested size holds.
 	Headroom float64
 	// Rejections is the share of calls that the minimum size may reject.
 	Rejections float64
@@ -37,7 +37,7 @@ func (e Estimate) Plan(goal Goal) *Sizes {
 		s.note("Without the mean there is no minimum. P99 alone can be far too small for steady slot times, light traffic or a rare slow tail.")
 	}
 	if !w.p99.IsKnown() {
-		s.note("Without the P99 only minimum is known.")
+		s.note("Without the P99 there is no suggested size. Set with_room.")
 	}
 	return s
 }
@@ -60,8 +60,7 @@ func (s *Sizes) Plan(goal Goal, rate float64, instances int) *Sizes {
 		w.rate *= growth
 		w.curve = nil
 		if today.Burstiness.IsKnown() {
-			// More traffic may come as more bursts or as bigger ones. Bigger ones need more.
-			w.burstiness = scrape.Known(1 + (sameBursts-1)*max(growth, 1))
+			w.burstiness = scrape.Known(grownBursts(sameBursts, growth))
 		}
 	}
 	s = goal.size(w)
@@ -96,7 +95,7 @@ func (s *Sizes) Predict(pool littlelaw.Pool) Prediction {
 	for _, figure := range []struct {
 		name string
 		size scrape.Value
-	}{{"little_p99", s.LittleP99}, {"minimum", s.Minimum}, {"suggested", s.Suggested}} {
+	}{{"little_p99", s.LittleP99}, {"minimum", s.Minimum}, {"with_room", s.WithRoom}, {"suggested", s.Suggested}} {
 		if figure.size == slots(pool.Size) {
 			p.Labels = append(p.Labels, figure.name)
 		}
@@ -112,14 +111,14 @@ func (s *Sizes) Predict(pool littlelaw.Pool) Prediction {
 	return p
 }
 
-// Table predicts the three figures, the size in pool if it has one, and the
+// Table predicts little_p99, minimum, the size to set, the size in pool if it has one, and the
 // sizes at which rejections fall by a power of ten. It is empty without a mean
 // slot time.
 func (s *Sizes) Table(pool littlelaw.Pool) []Prediction {
 	if !s.from.mean.IsKnown() {
 		return nil
 	}
-	sizes := []int{pool.Size, int(s.LittleP99.Or(0)), int(s.Minimum.Or(0)), int(s.Suggested.Or(0))}
+	sizes := []int{pool.Size, int(s.LittleP99.Or(0)), int(s.Minimum.Or(0)), int(s.ToSet())}
 	for _, share := range []float64{0.1, 0.01, 0.001, 0.0001} {
 		sizes = append(sizes, s.from.minimum(share))
 	}

@@ -14,20 +14,26 @@ import (
 )
 
 const (
-	// DefaultHeadroom multiplies Little's Law on P99 to give the suggested size.
+	// DefaultHeadroom is the multiple of the traffic that the suggested size holds.
 	DefaultHeadroom = 1.5
 	// DefaultRejections is the share of calls that the minimum size may reject.
 	DefaultRejections = 0.001
+
+	// pauseSeconds is how long a healthy caller may stop, for its garbage
+	// collector or its turn on a core. It then makes the calls that it owes at once.
+	pauseSeconds = 0.01
 
 	// tailDrivenRatio is suggested over minimum, past which the tail is pointed out.
 	tailDrivenRatio = 5
 	tailNote        = "The slow tail drives"
 )
 
-// Sizes holds the three pool sizes of one instance, with their inputs.
+// Sizes holds the pool sizes of one instance, with their inputs.
 type Sizes struct {
 	LittleP99 scrape.Value `json:"little_p99"`
 	Minimum   scrape.Value `json:"minimum"`
+	// WithRoom is the minimum for more traffic, from a caller that pauses.
+	WithRoom  scrape.Value `json:"with_room"`
 	Suggested scrape.Value `json:"suggested"`
 
 	Rate        scrape.Value `json:"rate"`
@@ -69,6 +75,9 @@ func (s *Sizes) NeedsMoreThan(other *Sizes) bool {
 	) > 0
 }
 
+// ToSet is the size to give the pool, or 0 when none is known.
+func (s *Sizes) ToSet() float64 { return s.Suggested.Or(s.WithRoom.Or(0)) }
+
 // workload is what a size is worked out from.
 type workload struct {
 	rate      float64
@@ -106,9 +115,10 @@ func (w workload) size(headroom, rejections float64) *Sizes {
 	}
 	if w.mean.IsKnown() {
 		s.addMinimum(rejections)
+		s.addRoom(headroom, rejections)
 	}
 	if hasP99 {
-		s.addSuggested(headroom)
+		s.addSuggested(headroom, rejections)
 	}
 	return s
 }
@@ -121,30 +131,63 @@ func (s *Sizes) addMinimum(rejections float64) {
 	if w.curve != nil {
 		s.Burstiness = scrape.Known(traffic.Burstiness)
 	}
-	var margin, bursts string
-	if w.margin > 0 {
-		margin = " × " + show.Number(1+w.margin) + " for sampling error"
-	}
-	if traffic.Burstiness > 1 {
-		bursts = ", burstiness " + show.Number(traffic.Burstiness)
-	}
-	s.explain("minimum", s.Minimum, "Erlang B at %s (%s × mean %s%s = %s busy%s)",
-		show.Percent(rejections), show.Rate(w.rate), show.Seconds(w.mean.Or(0)), margin, show.Number(traffic.Load()), bursts)
+	s.explain("minimum", s.Minimum, "%s", erlangText(rejections, traffic, w.meanText()))
 }
 
-func (s *Sizes) addSuggested(headroom float64) {
-	rate, p99 := s.from.rate, s.from.p99.Or(0)
-	s.Suggested = slots(max(littlelaw.Little(rate*headroom, p99), int(s.Minimum.Or(0))))
-	formula := fmt.Sprintf("ceil(%s × P99 %s × %s)", show.Rate(rate), show.Seconds(p99), show.Number(headroom))
-	minimum, hasMinimum := s.Minimum.Get()
-	if hasMinimum {
-		formula = fmt.Sprintf("max(%s, minimum %s)", formula, show.Number(minimum))
+// addRoom takes a pause or the measured bursts, whichever needs more. Both
+// together would count the pauses that were measured twice.
+func (s *Sizes) addRoom(headroom, rejections float64) {
+	today := s.from.traffic(0)
+	traffic := littlelaw.Traffic{Rate: today.Rate * headroom, Mean: today.Mean + pauseSeconds}
+	size, slotTime := traffic.Minimum(rejections), "("+s.from.meanText()+" + "+pauseText+")"
+	if bursts := s.Burstiness.Or(1); bursts > 1 {
+		bursty := littlelaw.Traffic{Rate: traffic.Rate, Mean: today.Mean, Burstiness: grownBursts(bursts, headroom)}
+		if need := bursty.Minimum(rejections); need > size {
+			traffic, size, slotTime = bursty, need, s.from.meanText()
+		}
 	}
-	s.explain("suggested", s.Suggested, "%s", formula)
-	if ratio := s.Suggested.Or(0) / minimum; hasMinimum && ratio > tailDrivenRatio {
+	s.WithRoom = slots(size).Max(s.Minimum)
+	s.explain("with_room", s.WithRoom, "%s", erlangText(rejections, traffic, slotTime))
+}
+
+// grownBursts is the burstiness of more traffic. That may come as more bursts
+// or as bigger ones, and bigger ones need more.
+func grownBursts(burstiness, growth float64) float64 { return 1 + (burstiness-1)*max(growth, 1) }
+
+func (s *Sizes) addSuggested(headroom, rejections float64) {
+	rate, p99 := s.from.rate, s.from.p99.Or(0)
+	floor, known := s.WithRoom.Get()
+	floorText := "with_room " + show.Number(floor)
+	if !known {
+		floor = float64(littlelaw.Traffic{Rate: rate * headroom, Mean: pauseSeconds}.Minimum(rejections))
+		floorText = show.Number(floor) + " for " + pauseText
+	}
+	suggested := max(float64(littlelaw.Little(rate*headroom, p99)), floor)
+	s.Suggested = scrape.Known(suggested)
+	s.explain("suggested", s.Suggested, "max(ceil(%s × P99 %s × %s), %s)", show.Rate(rate), show.Seconds(p99), show.Number(headroom), floorText)
+	// No timeout takes suggested under its floor, so it must be well over that.
+	if ratio := suggested / s.Minimum.Or(math.Inf(1)); ratio > tailDrivenRatio && suggested > 2*floor {
 		s.note(tailNote+" suggested to %s times minimum. A tighter timeout would shrink it: a huge bulkhead protects nothing.",
 			show.Number(math.Round(ratio*10)/10))
 	}
+}
+
+var pauseText = "a pause of " + show.Seconds(pauseSeconds)
+
+func (w *workload) meanText() string {
+	text := "mean " + show.Seconds(w.mean.Or(0))
+	if w.margin > 0 {
+		text += " × " + show.Number(1+w.margin) + " for sampling error"
+	}
+	return text
+}
+
+func erlangText(rejections float64, t littlelaw.Traffic, slotTime string) string {
+	var bursts string
+	if t.Burstiness > 1 {
+		bursts = ", burstiness " + show.Number(t.Burstiness)
+	}
+	return fmt.Sprintf("Erlang B at %s (%s × %s = %s busy%s)", show.Percent(rejections), show.Rate(t.Rate), slotTime, show.Number(t.Load()), bursts)
 }
 
 func isTailNote(note string) bool { return strings.HasPrefix(note, tailNote) }
