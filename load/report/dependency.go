@@ -30,6 +30,8 @@ type Dependency struct {
 	Advice    []string     `json:"advice,omitempty"`
 
 	history []moment
+	// calls ended after the warm-up, and degraded of them met the degrade switch.
+	calls, degraded float64
 	// peakIsThin means that PeakAmplification rests on few calls.
 	peakIsThin                  bool
 	retriesUnknown, sizeUnknown bool
@@ -65,6 +67,8 @@ func (d *Dependency) add(s *sample) {
 	}
 	d.Fallbacks = d.Fallbacks.Plus(s.Fallbacks)
 	d.Hidden += s.Hidden
+	d.calls += s.Calls
+	d.degraded += s.Degraded
 	d.PoolSize, d.Advice = s.PoolSize, s.Advice
 	if s.Minimum.IsKnown() {
 		d.Minimum, d.Suggested = s.Minimum, s.Suggested

@@ -13,9 +13,11 @@ const fewCalls = 20
 // reading is the server's side at one moment, as a run file holds it.
 type reading struct {
 	At time.Duration `json:"at_nanoseconds"`
-	// Up means that some source answered, and Down names one that did not.
+	// Up means that some source showed a dependency or a service. Down names one
+	// that did not answer, and Unread something else that is missing.
 	Up      bool             `json:"up"`
 	Down    string           `json:"down,omitempty"`
+	Unread  string           `json:"unread,omitempty"`
 	Samples []sample         `json:"samples"`
 	Alerts  []diagnose.Alert `json:"alerts,omitempty"`
 	// The likeliest cause, and any others.
@@ -40,7 +42,9 @@ type sample struct {
 	// fewer than its retries belong to.
 	Thin       bool         `json:"thin,omitempty"`
 	P99Seconds scrape.Value `json:"p99_seconds,omitzero"`
-	// Fallbacks and Hidden count from the last reading.
+	// Calls, Degraded, Fallbacks and Hidden count from the last reading.
+	Calls     float64      `json:"calls,omitempty"`
+	Degraded  float64      `json:"degraded_calls,omitempty"`
 	Fallbacks scrape.Value `json:"fallback_calls,omitzero"`
 	Hidden    float64      `json:"hidden_calls,omitempty"`
 	PoolSize  scrape.Value `json:"pool_size,omitzero"`
@@ -61,10 +65,13 @@ func readingOf(snapshot *scrape.Snapshot, seen *diagnose.Report) *reading {
 	r := &reading{Alerts: seen.Alerts}
 	for _, source := range snapshot.Sources {
 		if source.Up {
-			r.Up = true
+			r.Up = !seen.Blank()
 		} else {
 			r.Down = source.Source
 		}
+	}
+	if len(snapshot.Unread) > 0 {
+		r.Unread = snapshot.Unread[0]
 	}
 	var causes []keyedCause
 	for _, cause := range seen.Causes[:min(len(seen.Causes), maxCauses)] {
@@ -109,6 +116,8 @@ func sampleOf(d *diagnose.Dependency, instances []scrape.Instance) sample {
 		// A connection pool exports no successes, and makes no attempts.
 		madeCalls := window.Ended(scrape.Success, scrape.Failure).Or(0) > 0
 		s.RetriesUnknown = s.RetriesUnknown || madeCalls && !window.Retries.IsKnown()
+		s.Calls += step.Ended().Or(0)
+		s.Degraded += step.Calls[scrape.Degraded].Or(0)
 		s.Fallbacks = s.Fallbacks.Plus(step.FallbackSuccesses)
 		s.Hidden += min(step.Calls[scrape.RejectedOpen].Or(0), step.FallbackSuccesses.Or(0))
 	}

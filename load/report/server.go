@@ -33,6 +33,8 @@ type Server struct {
 	// down is a source that the latest reading lacks, and last is that reading's time.
 	down string
 	last time.Duration
+	// unread is the first thing that a reading after the warm-up lacked.
+	unread string
 }
 
 // Alert is an alert, at the time into the run at which it was first seen.
@@ -77,7 +79,7 @@ func (s *Server) add(r *reading) {
 	if !measured {
 		return
 	}
-	s.read = s.read || r.Up
+	s.read, s.unread = s.read || r.Up, cmp.Or(s.unread, r.Unread)
 	s.addCause(r.keyedCause, r.At)
 	for _, cause := range r.OtherCauses {
 		s.addCause(cause, r.At)
@@ -143,7 +145,7 @@ func (s *Server) peak(of func(*Dependency) figure) (peak figure) {
 	return peak
 }
 
-// outage names a source that missed part of the run. A missed scrape or two
+// outage says what was missed in part of the run. A missed scrape or two
 // lose nothing, since the next has their counts, unless the run ends first.
 func (s *Server) outage() string {
 	source := s.down
@@ -151,7 +153,7 @@ func (s *Server) outage() string {
 		source = s.Alerts[i].Source
 	}
 	if source == "" {
-		return ""
+		return s.unread
 	}
 	return source + " could not be read for part of the run"
 }
@@ -177,13 +179,36 @@ func (s *Server) hiddenBreakers() (messages []string) {
 		return nil
 	}
 	for _, d := range s.Dependencies {
-		alerted := slices.ContainsFunc(s.Alerts, func(a Alert) bool { return a.Kind == diagnose.SilentOpenBreaker && a.Edge == d.Edge })
 		switch {
 		case d.Hidden > 0:
 			messages = append(messages, fmt.Sprintf("%s: fallbacks answered %s that its open breaker refused", d.Edge, show.Count(int(d.Hidden), "call")))
-		case alerted:
+		case s.alerted(diagnose.SilentOpenBreaker, d):
 			messages = append(messages, fmt.Sprintf("%s: its breaker was open, and fallbacks answered the calls", d.Edge))
 		}
 	}
 	return messages
+}
+
+// hiddenFallbacks names the dependencies that fallbacks stood in for with no
+// breaker open. The counts catch that in a run too short for the alert. They
+// leave out the degrade switch, which somebody chose to turn on.
+func (s *Server) hiddenFallbacks() (messages []string) {
+	if s == nil {
+		return nil
+	}
+	for _, d := range s.Dependencies {
+		fallbacks, calls := d.Fallbacks.Or(0)-d.degraded, d.calls-d.degraded
+		switch {
+		case d.Hidden > 0 || s.alerted(diagnose.SilentOpenBreaker, d):
+		case calls >= fewCalls && fallbacks >= calls/2:
+			messages = append(messages, fmt.Sprintf("%s: fallbacks answered %s of %s", d.Edge, show.Number(min(fallbacks, calls)), show.Count(int(calls), "call")))
+		case s.alerted(diagnose.OnFallback, d):
+			messages = append(messages, fmt.Sprintf("%s: for part of the run, fallbacks answered most calls", d.Edge))
+		}
+	}
+	return messages
+}
+
+func (s *Server) alerted(kind string, d *Dependency) bool {
+	return slices.ContainsFunc(s.Alerts, func(a Alert) bool { return a.Kind == kind && a.Edge == d.Edge })
 }

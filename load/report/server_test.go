@@ -58,11 +58,13 @@ func TestLowerBoundPassesOnlyWhatItProves(t *testing.T) {
 			beside(sample{Edge: other, Amplification: scrape.Known(1.1), AmplificationAtLeast: true}),
 			"amplification>1.2 saturation<80%", "amplification<2 amplification<=1.4 amplification=1.4 amplification>2",
 		},
-		"retries not exported": {beside(sample{Edge: other, RetriesUnknown: true}), "saturation<80%", "amplification<2"},
-		"size not exported":    {beside(sample{Edge: other, SizeUnknown: true}), "amplification<2", "saturation<80%"},
-		"a missed scrape":      {[]reading{{Down: "risk:9101"}, {Samples: []sample{known}}}, "amplification<2 saturation<80% alerts=0", ""},
-		"a missed last scrape": {[]reading{{Samples: []sample{known}}, {Down: "risk:9101"}}, "", "amplification<2 saturation<80% alerts=0"},
-		"an outage":            {[]reading{{Alerts: []diagnose.Alert{outage}}, {Samples: []sample{known}}}, "alerts>0", "amplification<2 saturation<80% alerts<5"},
+		"retries not exported":   {beside(sample{Edge: other, RetriesUnknown: true}), "saturation<80%", "amplification<2"},
+		"size not exported":      {beside(sample{Edge: other, SizeUnknown: true}), "amplification<2", "saturation<80%"},
+		"a missed scrape":        {[]reading{{Down: "risk:9101"}, {Samples: []sample{known}}}, "amplification<2 saturation<80% alerts=0", ""},
+		"a missed last scrape":   {[]reading{{Samples: []sample{known}}, {Down: "risk:9101"}}, "", "amplification<2 saturation<80% alerts=0"},
+		"a part left unread":     {[]reading{{Unread: "the page was cut off"}, {Samples: []sample{known}}}, "", "amplification<2 saturation<80% alerts=0"},
+		"a service's own errors": {[]reading{{Alerts: []diagnose.Alert{{Kind: diagnose.ServiceFailing, Severity: diagnose.Warning}}}}, "", "alerts=0"},
+		"an outage":              {[]reading{{Alerts: []diagnose.Alert{outage}}, {Samples: []sample{known}}}, "alerts>0", "amplification<2 saturation<80% alerts<5"},
 	} {
 		run := summarize(t, c.pass+" "+c.fail, answered(9, 1000, 200, time.Millisecond)).run
 		run.Server = newServer(0)
@@ -123,6 +125,39 @@ func TestTripBetweenTwoReadingsIsAHiddenBreakerUnlessInTheWarmup(t *testing.T) {
 	}
 	if got := serverWith(time.Second, samples...).hiddenBreakers(); got != nil {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestARunOnFallbacksFailsWithoutAThreshold(t *testing.T) {
+	of := func(calls, degraded, fallbacks float64) []sample {
+		return []sample{{Edge: risk, Calls: calls, Degraded: degraded, Fallbacks: scrape.Known(fallbacks)}}
+	}
+	alert := []diagnose.Alert{{Kind: diagnose.OnFallback, Severity: diagnose.Warning, Edge: risk}}
+	for name, c := range map[string]struct {
+		reading reading
+		fail    string
+	}{
+		"most calls":         {reading{Samples: of(100, 0, 60)}, "on fallback"},
+		"part of a long run": {reading{Samples: of(1000, 0, 60), Alerts: alert}, "on fallback"},
+		"a few calls":        {reading{Samples: of(100, 0, 10)}, ""},
+		"one call of one":    {reading{Samples: of(1, 0, 1)}, ""},
+		"the degrade switch": {reading{Samples: of(100, 70, 70)}, ""},
+	} {
+		run := summarize(t, "", answered(9, 1000, 200, time.Millisecond)).run
+		run.Server, c.reading.At = newServer(0), time.Second
+		run.Server.add(&c.reading)
+		if s := Summarize(run); failed(s) != c.fail {
+			t.Errorf("%s: want %q to fail; got %v", name, c.fail, s.Checks)
+		}
+	}
+}
+
+func TestSourcesThatShowNothingProveNoAlerts(t *testing.T) {
+	s := newServer(0)
+	r := readingOf(&scrape.Snapshot{Sources: []scrape.SourceStatus{{Up: true}}}, new(diagnose.Report))
+	r.At = time.Second
+	if s.add(r); s.alertCount().IsKnown() {
+		t.Errorf("the count of alerts is %v", s.alertCount())
 	}
 }
 

@@ -60,6 +60,9 @@ func (s *Summary) judge() {
 	for _, hidden := range s.Server.hiddenBreakers() {
 		fail("hidden open breaker", OnServer, hidden)
 	}
+	for _, hidden := range s.Server.hiddenFallbacks() {
+		fail("on fallback", OnServer, hidden)
+	}
 	for _, t := range s.run.Thresholds {
 		s.Checks = append(s.Checks, t.check(s))
 	}
