@@ -21,12 +21,13 @@ var reportColumns = []column{
 	slotsColumn, rejectedColumn, suggestedColumn, amplificationColumn,
 }
 
-// WriteReport writes a report as plain text, with nothing cut short.
-func WriteReport(w io.Writer, r *diagnose.Report) error {
+// WriteReport writes a report as plain text, with nothing cut short. ended
+// are alerts that came and went before it.
+func WriteReport(w io.Writer, r *diagnose.Report, ended ...diagnose.Alert) error {
 	var b strings.Builder
 	fmt.Fprintf(&b, "%s open, %s, %d of %s up\n", show.Count(r.OpenBreakers, "breaker"), show.Count(len(r.Alerts), "alert"),
 		sourcesUp(r), show.Count(len(r.Sources), "source"))
-	for _, section := range [][]string{findingLines(r), tableLines(r), serviceLines(r), adviceLines(r), sourceLines(r)} {
+	for _, section := range [][]string{unreadLines(r), findingLines(r), endedLines(ended), tableLines(r), serviceLines(r), adviceLines(r), sourceLines(r)} {
 		if len(section) > 0 {
 			b.WriteString("\n")
 		}
@@ -49,7 +50,7 @@ func findingLines(r *diagnose.Report) []string {
 		if f.symptom {
 			indent = "  "
 		}
-		about := strings.ToUpper(string(a.Severity)) + " " + a.Kind + " " + subjectText(a.Edge, a.Source)
+		about := alertTitle(a)
 		if lasted := r.At.Sub(a.Since); lasted.Seconds() >= 1 {
 			about += ", for " + show.Age(lasted)
 		}
@@ -59,6 +60,27 @@ func findingLines(r *diagnose.Report) []string {
 		}
 	}
 	return lines
+}
+
+func unreadLines(r *diagnose.Report) []string {
+	var lines []string
+	for _, what := range r.Unread {
+		lines = append(lines, "Not read: "+what)
+	}
+	return lines
+}
+
+func endedLines(alerts []diagnose.Alert) []string {
+	var lines []string
+	for i := range alerts {
+		a := &alerts[i]
+		lines = append(lines, "Ended: "+alertTitle(a)+": "+after(a.Source, a.Message))
+	}
+	return lines
+}
+
+func alertTitle(a *diagnose.Alert) string {
+	return strings.ToUpper(string(a.Severity)) + " " + a.Kind + " " + subjectText(a.Edge, a.Source)
 }
 
 func subjectText(e diagnose.Edge, source string) string {

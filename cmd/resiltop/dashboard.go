@@ -39,7 +39,7 @@ Without a terminal, one snapshot is printed instead.`,
 				return cli.UnknownCommand(cmd, args[0])
 			}
 			if !cli.IsTerminal(cmd.OutOrStdout()) {
-				return printSnapshot(cmd, &sources, args)
+				return printSnapshot(cmd, &sources, args, false)
 			}
 			o := tui.Options{Aliases: sources.config.Aliases, Terminal: look.terminal(cmd)}
 			if os.Getenv(tuning.TokenVariable) != "" {

@@ -8,7 +8,6 @@ import (
 
 	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/internal/cli"
-	"github.com/resiltop/resiltop/scrape"
 )
 
 // measure reads the sources for one window, and plans each dependency asked for.
@@ -16,9 +15,7 @@ func (f *sizeFlags) measure(cmd *cobra.Command, args []string) ([]sizePlan, erro
 	if cli.IsTerminal(cmd.ErrOrStderr()) {
 		cmd.PrintErrf("Measuring for %s.\n", f.sources.config.Window)
 	}
-	analyzer := diagnose.NewAnalyzer()
-	var report *diagnose.Report
-	err := f.sources.observe(cmd.Context(), args, func(snap *scrape.Snapshot) { report = analyzer.Observe(snap) })
+	report, err := readReport(cmd.Context(), &f.sources, args)
 	if err != nil {
 		return nil, err
 	}
@@ -26,6 +23,9 @@ func (f *sizeFlags) measure(cmd *cobra.Command, args []string) ([]sizePlan, erro
 		if !source.Up {
 			cmd.PrintErrln("Left out:", source.Problem)
 		}
+	}
+	for _, what := range report.Unread {
+		cmd.PrintErrln("Not read:", what)
 	}
 	chosen, err := report.Find(f.dependency)
 	if err != nil {

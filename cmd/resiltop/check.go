@@ -1,0 +1,124 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/resiltop/resiltop/diagnose"
+	"github.com/resiltop/resiltop/internal/cli"
+	"github.com/resiltop/resiltop/scrape"
+	"github.com/resiltop/resiltop/tui"
+)
+
+func checkCommand() *cobra.Command {
+	return reportCommand(&cobra.Command{
+		Use:   "check [flags] SOURCE...",
+		Short: "Watch for one window, and exit 1 on any alert",
+		Long: `Read the sources for one window, and print a snapshot. The exit status is 0
+when all is well, and 1 when there was an alert, even one that is gone by the
+end. It is 2 when something could not be read, so that nothing is known to be
+well: no source at all, no dependency and no service, or a part of the fleet.`,
+		Example: `  resiltop check localhost:9101 || echo "not ready to ship"`,
+	}, runCheck)
+}
+
+func runCheck(cmd *cobra.Command, sources *sourceFlags, args []string, asJSON bool) error {
+	analyzer, seen := diagnose.NewAnalyzer(), newSightings()
+	if err := sources.observe(cmd.Context(), args, func(s *scrape.Snapshot) { seen.add(analyzer.Observe(s)) }); err != nil {
+		return err
+	}
+	var from time.Time
+	if sources.config.Prometheus != "" {
+		// The history before the window is read only for its baselines.
+		from = seen.last.At.Add(-sources.config.Window)
+	}
+	result := seen.after(from)
+	if err := result.write(cmd.OutOrStdout(), asJSON); err != nil {
+		return err
+	}
+	return result.verdict()
+}
+
+// sightings remembers when each alert, and each thing left unread, was last in a report.
+type sightings struct {
+	last   *diagnose.Report
+	alerts map[alertKey]sighting
+	unread map[string]time.Time
+}
+
+type alertKey struct {
+	kind, source string
+	edge         diagnose.Edge
+}
+
+type sighting struct {
+	diagnose.Alert
+	at time.Time
+}
+
+func newSightings() *sightings {
+	return &sightings{alerts: map[alertKey]sighting{}, unread: map[string]time.Time{}}
+}
+
+func (s *sightings) add(r *diagnose.Report) {
+	s.last = r
+	for _, a := range r.Alerts {
+		s.alerts[alertKey{a.Kind, a.Source, a.Edge}] = sighting{a, r.At}
+	}
+	for _, what := range r.Unread {
+		s.unread[what] = r.At
+	}
+}
+
+// after gives the last report, with what those since a moment had and it has not.
+func (s *sightings) after(from time.Time) checked {
+	c := checked{Report: *s.last, Ended: []diagnose.Alert{}}
+	for _, a := range s.alerts {
+		if a.at.After(from) && a.at.Before(c.At) {
+			c.Ended = append(c.Ended, a.Alert)
+		}
+	}
+	slices.SortFunc(c.Ended, func(a, b diagnose.Alert) int {
+		return cmp.Or(a.Since.Compare(b.Since), a.Compare(b.Edge), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Source, b.Source))
+	})
+	c.Unread = nil
+	for what, at := range s.unread {
+		if at.After(from) {
+			c.Unread = append(c.Unread, what)
+		}
+	}
+	slices.Sort(c.Unread)
+	return c
+}
+
+// checked is what check prints and judges.
+type checked struct {
+	diagnose.Report
+	// Ended holds the alerts that were gone by the end, oldest first.
+	Ended []diagnose.Alert `json:"ended_alerts"`
+}
+
+func (c *checked) write(w io.Writer, asJSON bool) error {
+	if asJSON {
+		return cli.WriteJSON(w, c)
+	}
+	return tui.WriteReport(w, &c.Report, c.Ended...)
+}
+
+func (c *checked) verdict() error {
+	switch {
+	case len(c.Unread) > 0:
+		return errors.New("not everything was read, so nothing is known to be well:\n  " + strings.Join(c.Unread, "\n  "))
+	case c.Blank():
+		return errors.New("no source shows a dependency or a service, so nothing is known to be well")
+	case len(c.Alerts)+len(c.Ended) > 0:
+		return cli.ErrFinding
+	}
+	return nil
+}

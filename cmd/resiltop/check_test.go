@@ -1,0 +1,83 @@
+package main
+
+import (
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/resiltop/resiltop/diagnose"
+	"github.com/resiltop/resiltop/internal/cli"
+	"github.com/resiltop/resiltop/resil"
+	"github.com/resiltop/resiltop/scrape"
+)
+
+func TestCheckJudgesAllThatItWatchedAndNoHistory(t *testing.T) {
+	noon := time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
+	failing := diagnose.Report{Alerts: []diagnose.Alert{{
+		Kind: diagnose.ServiceFailing, Severity: diagnose.Critical, Edge: diagnose.Edge{Caller: "front"}, Message: "40% of requests fail", Since: noon,
+	}}}
+	partial := diagnose.Report{Unread: []string{"Prometheus warns: store eu-1 did not answer"}}
+	for name, c := range map[string]struct {
+		reports []diagnose.Report // a minute apart
+		from    time.Duration
+		status  int
+		text    string
+	}{
+		"an alert that ended":        {[]diagnose.Report{{}, failing, {}}, 0, 1, "Ended: CRITICAL service_failing front: 40% of requests fail"},
+		"an alert that stays":        {[]diagnose.Report{{}, failing, failing}, 0, 1, "1 alert,"},
+		"an alert before the window": {[]diagnose.Report{{}, failing, {}}, 90 * time.Second, 0, "0 alerts,"},
+		"a partial answer":           {[]diagnose.Report{{}, partial, failing}, 0, 2, "Not read: Prometheus warns: store eu-1"},
+		"one before the window":      {[]diagnose.Report{{}, partial, {}}, 90 * time.Second, 0, "0 alerts,"},
+	} {
+		seen := newSightings()
+		for i, r := range c.reports {
+			r.At, r.Services = noon.Add(time.Duration(i)*time.Minute), []diagnose.Service{{Name: "front", Answers: diagnose.Answers{Rate: scrape.Known(9)}}}
+			seen.add(&r)
+		}
+		result, status := seen.after(noon.Add(c.from)), 0
+		if err := result.verdict(); errors.Is(err, cli.ErrFinding) {
+			status = 1
+		} else if err != nil {
+			status = 2
+		}
+		var out strings.Builder
+		if err := result.write(&out, false); err != nil || status != c.status || !strings.Contains(out.String(), c.text) {
+			t.Errorf("%s: status %d, want %d and %q: %v\n%s", name, status, c.status, c.text, err, &out)
+		}
+	}
+}
+
+func TestCheckFailsOnABreakerThatClosedWhileItWatched(t *testing.T) {
+	t.Parallel()
+	registry := resil.NewRegistry("orders")
+	guard, err := registry.Guard("risk", resil.Policy{Breaker: resil.Breaker{Force: resil.ForceOpen}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var reads atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if reads.Add(1) == 4 {
+			_ = guard.SetPolicy(resil.Policy{})
+		}
+		registry.Handler().ServeHTTP(w, r)
+	}))
+	defer server.Close()
+	status, stdout, stderr := runResiltop(t, "check", "--json", "--window=8s", "--interval=100ms", "--timeout=30s", server.URL)
+	if !strings.Contains(stdout, `"alerts": []`) || !strings.Contains(stdout, `"kind": "breaker_forced"`) || status != 1 {
+		t.Errorf("status %d:\n%s%s", status, stdout, stderr)
+	}
+}
+
+func TestCheckDoesNotPassAServiceThatShowsNothing(t *testing.T) {
+	t.Parallel()
+	server := httptest.NewServer(resil.NewRegistry("orders").Handler())
+	defer server.Close()
+	status, stdout, stderr := runResiltop(t, "check", "--window=200ms", "--interval=100ms", "--timeout=30s", server.URL)
+	if status != 2 || !strings.Contains(stderr, "no source shows a dependency or a service") {
+		t.Errorf("status %d:\n%s%s", status, stdout, stderr)
+	}
+}
