@@ -136,6 +136,24 @@ func TestPrometheusRulesOnRareConditions(t *testing.T) {
 	add("cluster", "a", `cluster_members_out{} 1x20`)
 	add("shed", "a", `calls_total{outcome="rejected_full"} 0+50x20`, `shed_total{} 0+50x20`, `busy_seconds_total{} 0+30x20`, `bulkhead_size{} 10x20`)
 	add("bursty", "a", `calls_total{outcome="rejected_full"} 0+5x20`, `shed_total{} 0x20`, `busy_seconds_total{} 0+30x20`, `bulkhead_size{} 10x20`)
+	add("sized", "a", `calls_total{outcome="success"} 0+15000x20`, `calls_total{outcome="rejected_full"} 0+12x16 230+12x3`, `shed_total{} 0x20`, `busy_seconds_total{} 0+15000x20`, `bulkhead_size{} 555x20`)
+	add("queued", "a", `arrivals_total{} 0+100x20`, `bulkhead_waits_total{} 0+90x20`, `busy_seconds_total{} 0+299x20`, `bulkhead_size{} 10x20`)
+	add("front", "", `requests_total{} 0+1000x20`, `request_errors_total{} 0+60x20`)
+	// A dependency that has an alert explains errors, unless they are more than it has.
+	for caller, errors := range map[string]string{"passes": "0+200x20", "adds": "0+400x20"} {
+		add(caller, "", `requests_total{} 0+1000x20`, `request_errors_total{} `+errors)
+		add(caller, "a", `calls_total{outcome="failure"} 0+200x20`, `attempts_total{kind="first"} 0+1000x20`, `attempt_failures_total{} 0+200x20`)
+	}
+	add("modest", "", `requests_total{} 0+1000x20`, `request_errors_total{} 0+70x20`)
+	add("modest", "a", `calls_total{outcome="failure"} 0+70x20`, `attempts_total{kind="first"} 0+1000x20`, `attempt_failures_total{} 0+70x20`)
+	add("blemished", "", `requests_total{} 0+1000x20`, `request_errors_total{} 0+20x20`)
+	add("refused", "a", `calls_total{outcome="ignored"} 0+80x20`, `calls_total{outcome="success"} 0+20x20`, `fallbacks_total{outcome="success"} 0+80x20`)
+	add("patched", "a", `calls_total{outcome="ignored"} 0+10x20`, `calls_total{outcome="success"} 0+90x20`, `fallbacks_total{outcome="success"} 0+10x20`)
+	// Both go from 50 ms to 400 ms, but only one in its own code. Its calls run three at a time.
+	for caller, busy := range map[string]string{"sluggish": "0+12x20", "waiting": "0+4x8 71+39x11"} {
+		add(caller, "", `request_duration_seconds_count{} 0+100x20`, `request_duration_seconds_sum{} 0+5x8 80+40x11`)
+		add(caller, "a", `busy_seconds_total{} `+busy)
+	}
 	add("deaf", "", `requests_total{} 0+100x20`, `requests_abandoned_total{} 0+50x20`, `abandoned_seconds_total{} 0+90x20`)
 	add("timed", "a", `policy_info{settings="degrade=true"} 1x20`, `override_seconds_left{setting="degrade",configured="false"} 900-30x20`)
 	add("budget", "a", `attempts_total{kind="first"} 0+100x20`, `attempts_total{kind="retry"} 0+20x20`, `retries_refused_total{reason="budget"} 0+9x20`)
@@ -170,6 +188,14 @@ func TestPrometheusRulesOnRareConditions(t *testing.T) {
 		"warning dependency_slow hung a",
 		"warning dependency_slow fleet a",
 		"warning bulkhead_saturated bursty a",
+		"warning bulkhead_saturated queued a",
+		"critical service_failing front",
+		"critical service_failing adds",
+		"critical service_failing modest",
+		"warning dependency_failing passes a",
+		"warning dependency_failing adds a",
+		"warning service_slow sluggish",
+		"critical on_fallback refused a",
 		"warning abandoned_work deaf",
 		"warning retry_amplification budget a",
 		"warning retry_amplification hop2 next",

@@ -81,6 +81,63 @@ groups:
             edge:resil_target:info * on ($EDGE) group_left () path3:resil_attempts_per_call:ratio,
             "caller", "$1", "target", "(.*)"))
           or edge:resil_attempts_per_call:ratio
+      # Calls that a full pool refused, other than for their low priority.
+      - record: edge:resil_overflow:rate
+        expr: |
+          sum by ($EDGE) (rate(resil_calls_total{outcome="rejected_full"}[$WINDOW]))
+            - sum by ($EDGE) (rate(resil_shed_total[$WINDOW]))
+      - record: edge:resil_overflow:target
+        expr: 0.001 * sum by ($EDGE) (increase(resil_calls_total[$LONG]))
+      - record: service:resil_errors:ratio
+        expr: |
+          (sum by ($SERVICE) (increase(resil_request_errors_total[$WINDOW])) >= 5)
+            / sum by ($SERVICE) (increase(resil_requests_total[$WINDOW]))
+      # What is left when each failed call that got no fallback has failed one request.
+      - record: service:resil_own_errors:ratio
+        expr: |
+          service:resil_errors:ratio - sum by ($SERVICE) (
+            clamp_min(edge:resil_failed_calls:rate - sum by ($EDGE) (rate(resil_fallbacks_total{outcome="success"}[$WINDOW])), 0)
+            or edge:resil_failed_calls:rate)
+            / sum by ($SERVICE) (rate(resil_requests_total[$WINDOW]))
+      - record: service:resil_request_seconds:mean
+        expr: |
+          sum by ($SERVICE) (increase(resil_request_duration_seconds_sum[$WINDOW]))
+            / (sum by ($SERVICE) (increase(resil_request_duration_seconds_count[$WINDOW])) >= 20)
+      # Calls made in parallel can take this under 0, so it is only compared with its own past.
+      - record: service:resil_own_seconds:mean
+        expr: |
+          service:resil_request_seconds:mean - sum by ($SERVICE) (increase(resil_busy_seconds_total[$WINDOW]))
+            / sum by ($SERVICE) (increase(resil_request_duration_seconds_count[$WINDOW]))
+          or service:resil_request_seconds:mean
+      - record: service:resil_request_seconds:usual
+        expr: quantile_over_time(0.1, service:resil_request_seconds:mean[6h])
+      - record: service:resil_own_seconds:usual
+        expr: quantile_over_time(0.1, service:resil_own_seconds:mean[6h])
+
+      - alert: ResilServiceSlow
+        expr: |
+          service:resil_request_seconds:mean > 2 * service:resil_request_seconds:usual
+          and service:resil_own_seconds:mean - service:resil_own_seconds:usual > 0.05
+          and service:resil_own_seconds:mean - service:resil_own_seconds:usual
+            > (service:resil_request_seconds:mean - service:resil_request_seconds:usual) / 2
+        for: $WINDOW
+        keep_firing_for: $WINDOW
+        labels: {kind: service_slow, severity: warning}
+        annotations:
+          summary: "{{ $labels.caller }} takes {{ $value | humanizeDuration }} to answer, far over its usual, and its dependencies do not explain that"
+          action: Look at its CPU, its locks and its latest deploy, and at anything that it calls without a guard.
+      - alert: ResilOnFallback
+        expr: |
+          (sum by ($EDGE) (increase(resil_fallbacks_total{outcome="success"}[$WINDOW])) >= 5)
+            / sum by ($EDGE) (increase(resil_calls_total[$WINDOW])) >= 0.5
+          unless on ($EDGE) max_over_time(resil_breaker_state{state=~"open|half_open|forced_open"}[$WINDOW]) == 1
+          unless on ($EDGE) increase(resil_calls_total{outcome="degraded"}[$WINDOW]) > 0
+        for: $WINDOW
+        keep_firing_for: $WINDOW
+        labels: {kind: on_fallback, severity: critical}
+        annotations:
+          summary: "{{ $labels.caller }} -> {{ $labels.dependency }}: {{ $value | humanizePercentage }} of calls get their fallback, and no breaker is open"
+          action: Users get degraded answers. Look at what the calls end in; a 401 or a 429 opens no breaker.
 
       - alert: ResilSilentOpenBreaker
         expr: |
@@ -155,15 +212,19 @@ groups:
           summary: "{{ $labels.caller }} -> {{ $labels.dependency }}: {{ $value }} member(s) of the cluster are out"
           action: Find the failing instances of the dependency. If all are out, look at it as a whole.
 
+      # A pool may reject 0.1% of the calls. Rejections come in runs, hence the wide margin for chance.
       - alert: ResilBulkheadSaturated
         expr: |
-          max by ($EDGE) (rate(resil_busy_seconds_total[$WINDOW]) / resil_bulkhead_size) > 0.8
-          or max by ($EDGE) (rate(resil_busy_seconds_total[$WINDOW]) / resil_bulkhead_size)
-            and on ($EDGE) rate(resil_calls_total{outcome="rejected_full"}[$WINDOW]) > ignoring (outcome) rate(resil_shed_total[$WINDOW])
+          max by ($EDGE) (rate(resil_busy_seconds_total[$WINDOW]) / resil_bulkhead_size) and on ($EDGE) (
+            edge:resil_overflow:rate > 0.001 * edge:resil_calls:rate
+              and sum by ($EDGE) (increase(resil_calls_total{outcome="rejected_full"}[$LONG]))
+                - sum by ($EDGE) (increase(resil_shed_total[$LONG]))
+                > edge:resil_overflow:target + 6 * sqrt(edge:resil_overflow:target)
+            or rate(resil_bulkhead_waits_total[$WINDOW]) > 0.5 * rate(resil_arrivals_total[$WINDOW]))
         keep_firing_for: $WINDOW
         labels: {kind: bulkhead_saturated, severity: warning}
         annotations:
-          summary: "{{ $labels.caller }} -> {{ $labels.dependency }}: the pool rejects calls or is nearly full ({{ $value | humanizePercentage }} in use on the fullest instance)"
+          summary: "{{ $labels.caller }} -> {{ $labels.dependency }}: the pool rejects over 0.1% of the calls, or most wait for a slot ({{ $value | humanizePercentage }} in use on the fullest instance)"
           action: Check whether the dependency has slowed down. Enlarge the pool only if it has not.
       - alert: ResilRetryAmplification
         expr: |
@@ -245,6 +306,17 @@ groups:
         annotations:
           summary: "{{ $labels.caller }}: {{ $value | humanizePercentage }} of requests run on after their caller has gone"
           action: Pass the request's context to everything that the handler calls.
+      # This comes after the alerts on dependencies, as it stays quiet where they explain the errors.
+      - alert: ResilServiceFailing
+        expr: |
+          service:resil_errors:ratio >= 0.05 unless (
+            service:resil_own_errors:ratio < 0.05 and on ($SERVICE) ALERTS{alertname=~"Resil.*", dependency!=""})
+        for: $WINDOW
+        keep_firing_for: $WINDOW
+        labels: {kind: service_failing, severity: critical}
+        annotations:
+          summary: "{{ $labels.caller }} answers {{ $value | humanizePercentage }} of its requests with a server error, and no alert on a dependency explains that"
+          action: Look at its logs and its latest deploy.
       - alert: ResilSourceDown
         expr: up == 0 and on (job, instance) last_over_time(resil_breakers_open[1d])
         for: $WINDOW
