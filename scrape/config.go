@@ -55,6 +55,8 @@ type Config struct {
 
 	// resolver looks up the names of dns+ sources; nil is the system's.
 	resolver *net.Resolver
+	// sumFrom replaces the size of fleet from which Prometheus adds up.
+	sumFrom int
 }
 
 func (c Config) withDefaults() Config {

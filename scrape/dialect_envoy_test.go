@@ -4,8 +4,11 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
+
+	"github.com/resiltop/resiltop/scrape/internal/dialect"
 )
 
 func envoyPage(second int) string {
@@ -101,7 +104,12 @@ envoy_cluster_upstream_rq_tx_reset{@} +%v/s
 envoy_cluster_upstream_cx_destroy_local_with_active_rq{@} +%v/s`,
 			n.good+serverErrors, n.good+n.bad+n.retried+n.timedOut+n.abandoned, n.retried, n.good, serverErrors,
 			pending, n.overLimit, n.timedOut, cutOff["http2"], cutOff["http1"]), "@", `envoy_cluster_name="a"`)
-		step, _ := mustRead(t, at(page, 2)).Edges[0].since(&mustRead(t, at(page, 1)).Edges[0])
+		var source dialect.Source
+		var step Counts
+		for second := range 2 {
+			read, _ := source.ReadText(strings.NewReader(at(page, 1+second)), time.Unix(int64(second), 0))
+			step = edgesOf(read)[0].Step
+		}
 		want := [NumOutcomes]Value{
 			Success: Known(n.good), Ignored: Known(0), Failure: Known(n.bad),
 			Timeout: Known(n.timedOut), RejectedFull: Known(n.queueFull + n.overLimit),

@@ -1,8 +1,6 @@
 package scrape
 
-import (
-	"testing"
-)
+import "testing"
 
 const oldHAProxyPage = `
 haproxy_backend_active_servers{proxy="stats"} 0

@@ -39,7 +39,7 @@ func TestListsReadTheSameHoweverTheyWereSaved(t *testing.T) {
 		sources, err := readList(save(t, "list", c.list))
 		var got string
 		for _, s := range sources {
-			got += fmt.Sprintf("%s %s, ", s.caller, s.url)
+			got += fmt.Sprintf("%s %s, ", s.caller.Service, s.url)
 		}
 		if err != nil || got != c.want {
 			t.Errorf("%q gave %q, %v", c.list, got, err)
@@ -123,7 +123,7 @@ func TestEveryAddressOfANameIsASource(t *testing.T) {
 	t.Parallel()
 	first, _ := url.Parse(serve(t, func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasPrefix(r.Host, "orders.test:") {
-			text(`hikaricp_connections_active{pool="main"} 1`)(w, r)
+			static(`hikaricp_connections_active{pool="main"} 1`)(w, r)
 		}
 	}))
 	var hosts atomic.Pointer[[]byte]
@@ -146,7 +146,7 @@ func TestEveryAddressOfANameIsASource(t *testing.T) {
 }
 
 func TestSourcesThatDifferOnlyInASecretAreBothRead(t *testing.T) {
-	snap := once(t, Config{Sources: []string{"a:1/m?key=1", "a:1/m?key=2"}, Window: minInterval, Transport: network{"a": text(cleanPage)}})
+	snap := once(t, Config{Sources: []string{"a:1/m?key=1", "a:1/m?key=2"}, Window: minInterval, Transport: network{"a": static(cleanPage)}})
 	if names(snap) != "a:1/m?key=xxxxx a:1/m?key=xxxxx (2)" || len(snap.Edges[0].Instances) != 2 {
 		t.Errorf("got %+v", snap)
 	}

@@ -27,7 +27,7 @@ func Open(cfg Config) (Feed, error) {
 			return nil, err
 		}
 	}
-	return newFeed(frames, tracker{window: cfg.Window, aliases: cfg.Aliases}), nil
+	return newFeed(frames, newTracker(cfg.Window, cfg.Aliases)), nil
 }
 
 // frameSource is where a feed's frames come from. Its methods are never

@@ -13,6 +13,10 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/resiltop/resiltop/scrape/internal/dialect"
+	"github.com/resiltop/resiltop/scrape/internal/measure"
+	"github.com/resiltop/resiltop/scrape/internal/text"
 )
 
 // usualPaths are tried in turn on a source that names no path.
@@ -24,14 +28,15 @@ type fetcher struct {
 	client  *http.Client
 	timeout time.Duration
 	found   string // the usual path that answered
+	pages   dialect.Source
 }
 
 func newFetcher(s source, cfg Config) (*fetcher, error) {
 	client, err := newClient(s, cfg)
-	return &fetcher{source: s, client: client, timeout: cfg.Timeout}, err
+	return &fetcher{source: s, client: client, timeout: cfg.Timeout, pages: dialect.Source{Name: s.caller, Target: s.labels}}, err
 }
 
-func (f *fetcher) read(ctx context.Context) *reading {
+func (f *fetcher) read(ctx context.Context) *measure.Reading {
 	ctx, cancel := context.WithTimeout(ctx, f.timeout)
 	defer cancel()
 	if f.url.Path != "" {
@@ -45,14 +50,14 @@ func (f *fetcher) read(ctx context.Context) *reading {
 	return f.findPath(ctx)
 }
 
-func (f *fetcher) result(r *reading, err error) *reading {
+func (f *fetcher) result(r *measure.Reading, err error) *measure.Reading {
 	if err != nil {
 		return failure(f.name + " " + explain(err))
 	}
 	return r
 }
 
-func (f *fetcher) findPath(ctx context.Context) *reading {
+func (f *fetcher) findPath(ctx context.Context) *measure.Reading {
 	var tried []string
 	var telling error // the first answer that says more than "not here"
 	for _, path := range usualPaths {
@@ -63,7 +68,7 @@ func (f *fetcher) findPath(ctx context.Context) *reading {
 			return r
 		case wrongPage(err):
 			tried = append(tried, path+" "+err.Error())
-		case !is[statusError](err) && !errors.Is(err, errNoMetric):
+		case !is[statusError](err) && !errors.Is(err, text.ErrNoMetric):
 			return f.result(nil, err)
 		case telling == nil:
 			telling = fmt.Errorf("at %s %w", path, err)
@@ -76,7 +81,7 @@ func (f *fetcher) findPath(ctx context.Context) *reading {
 		"); check the port, or give the page's full URL")
 }
 
-func (f *fetcher) get(ctx context.Context, path string) (*reading, error) {
+func (f *fetcher) get(ctx context.Context, path string) (*measure.Reading, error) {
 	page := *f.url
 	page.Path = path
 	var peer atomic.Pointer[string]
@@ -101,7 +106,7 @@ func (f *fetcher) get(ctx context.Context, path string) (*reading, error) {
 	if resp.StatusCode != http.StatusOK {
 		return nil, statusError{resp.StatusCode, resp.Header.Get("Location")}
 	}
-	r, err := readPage(resp.Body, f.caller)
+	r, err := f.pages.ReadText(resp.Body, at)
 	if err != nil {
 		if ctx.Err() != nil {
 			return nil, timeoutError{limit: f.timeout, answered: true}
@@ -109,24 +114,27 @@ func (f *fetcher) get(ctx context.Context, path string) (*reading, error) {
 		return nil, err
 	}
 	page.User = nil
-	r.At, r.URL = at, page.String()
+	r.URL = page.String()
 	if f.address != "" {
 		pinned := page
 		pinned.Host = f.address
 		r.URL = pinned.String()
 	}
-	// The identity is recorded, and may hold a secret from the query.
-	process := sha256.Sum256([]byte(identify(r, page, peer.Load())))
-	r.Process, r.URL = hex.EncodeToString(process[:8]), redactQuery(r.URL)
+	for _, p := range r.Processes {
+		// The identity is recorded, and may hold a secret from the query.
+		id := sha256.Sum256([]byte(identify(p, page, peer.Load()) + p.Name))
+		p.ID = hex.EncodeToString(id[:8])
+	}
+	r.URL = redactQuery(r.URL)
 	return r, nil
 }
 
 // identify names the process behind a page, so that two names for it count once.
-func identify(r *reading, page url.URL, peer *string) string {
+func identify(r *measure.Process, page url.URL, peer *string) string {
 	if peer == nil {
 		return page.String()
 	}
-	if id := r.fingerprint(); id != "" {
+	if id := r.Fingerprint(); id != "" {
 		return id
 	}
 	// Other names that share an address may be virtual hosts behind a proxy.

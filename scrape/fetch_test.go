@@ -18,6 +18,7 @@ import (
 	"github.com/prometheus/common/config"
 
 	"github.com/resiltop/resiltop/internal/testprog"
+	"github.com/resiltop/resiltop/scrape/internal/measure"
 )
 
 func serve(t *testing.T, handler http.HandlerFunc) string {
@@ -50,20 +51,20 @@ func TestAProblemNamesTheCauseAndWhatToTry(t *testing.T) {
 		w.Header().Set("Content-Encoding", "gzip")
 		_, _ = io.WriteString(w, cleanPage)
 	}
-	plain, dead := serve(t, text(cleanPage)), testprog.FreeAddress(t)
+	plain, dead := serve(t, static(cleanPage)), testprog.FreeAddress(t)
 	bare := func(url string) string { return strings.TrimPrefix(url, "http://") }
 	want := map[string][]string{
 		dead:                           {"refused the connection", "is running"},
 		serve(t, http.NotFound) + "/m": {"404", "/actuator/prometheus"},
 		bare(serve(t, http.NotFound)):  {"usual paths", "/stats/prometheus answered 404", "full URL"},
-		serve(t, text("\n<!DOCTYPE html>\n<p>hello")) + "/m":   {"HTML, not metrics", "/actuator/prometheus"},
-		serve(t, text(`{"status":"UP"}`)) + "/m":               {"JSON, not metrics", "/metrics"},
-		serve(t, text("go_goroutines 8\nup 1\n")) + "/m":       {"no known metric among its 2 series", "Resilience4j"},
-		bare(serve(t, text("go_goroutines 8\n"))):              {"at /metrics has no known metric"},
-		serve(t, text("")) + "/m":                              {"is empty", "path"},
-		serve(t, text("\x00\xff\x1b[2J\x07\n\x80\x81")) + "/m": {"not in Prometheus' text format", "port"},
-		serve(t, status(http.StatusUnauthorized)):              {"401", "--http-config"},
-		serve(t, status(http.StatusServiceUnavailable)) + "/m": {"503", "log"},
+		serve(t, static("\n<!DOCTYPE html>\n<p>hello")) + "/m":   {"HTML, not metrics", "/actuator/prometheus"},
+		serve(t, static(`{"status":"UP"}`)) + "/m":               {"JSON, not metrics", "/metrics"},
+		serve(t, static("go_goroutines 8\nup 1\n")) + "/m":       {"no known metric among its 2 series", "Resilience4j"},
+		bare(serve(t, static("go_goroutines 8\n"))):              {"at /metrics has no known metric"},
+		serve(t, static("")) + "/m":                              {"is empty", "path"},
+		serve(t, static("\x00\xff\x1b[2J\x07\n\x80\x81")) + "/m": {"not in Prometheus' text format", "port"},
+		serve(t, status(http.StatusUnauthorized)):                {"401", "--http-config"},
+		serve(t, status(http.StatusServiceUnavailable)) + "/m":   {"503", "log"},
 		serve(t, cut):            {"closed the connection", "restarting"},
 		serve(t, notGzip):        {"broken compressed page"},
 		"https://" + bare(plain): {"does not speak TLS", "http://"},
@@ -100,11 +101,11 @@ func TestEndlessAndHighlyCompressedPagesAreRefusedAtTheLimit(t *testing.T) {
 		}) + "/metrics"
 	}
 	var names strings.Builder
-	for i := range maxSubjects + 1 {
+	for i := range measure.MaxEdges + 1 {
 		fmt.Fprintf(&names, "resil_in_flight{dependency=\"%d\"} 1\n", i)
 	}
 	for source, want := range map[string]string{
-		endless("", block): "limit of 64 MiB", endless("gzip", member.Bytes()): "limit of 64 MiB", serve(t, text(names.String())): "10,000 dependencies",
+		endless("", block): "limit of 64 MiB", endless("gzip", member.Bytes()): "limit of 64 MiB", serve(t, static(names.String())): "10,000 dependencies",
 	} {
 		wantText(t, once(t, patient(source)).Sources[0].Problem, want)
 	}
@@ -135,13 +136,13 @@ func TestTheUsualPathsAreFoundOnce(t *testing.T) {
 			feed := open(t, Config{Sources: []string{"a:1"}, Transport: network{"a": func(w http.ResponseWriter, r *http.Request) {
 				switch r.URL.Path {
 				case path:
-					text(cleanPage)(w, r)
+					static(cleanPage)(w, r)
 				case "/metrics":
 					misses.Add(1)
-					text("jvm_threads 4")(w, r)
+					static("jvm_threads 4")(w, r)
 				default:
 					misses.Add(1)
-					text("<html>")(w, r)
+					static("<html>")(w, r)
 				}
 			}}})
 			if status := advance(t, feed, 9).Sources[0]; !status.Up || status.URL != "http://a:1"+path || misses.Load() > 3 {
@@ -155,7 +156,7 @@ func TestBearerAndTLSSettingsApply(t *testing.T) {
 	t.Parallel()
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Authorization") == "Bearer s3cret" {
-			text(cleanPage)(w, r)
+			static(cleanPage)(w, r)
 		}
 	}))
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
@@ -177,7 +178,7 @@ func TestPasswordsAreSentButNeverShownOrStored(t *testing.T) {
 	t.Parallel()
 	guarded := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		if _, password, _ := r.BasicAuth(); password == "hunter2" && r.FormValue("api_key") == "hunter3" {
-			text(cleanPage)(w, r)
+			static(cleanPage)(w, r)
 		}
 	})
 	var recording bytes.Buffer
@@ -201,8 +202,8 @@ func TestPasswordsAreSentButNeverShownOrStored(t *testing.T) {
 
 func TestASourceNamedTwiceCountsOnce(t *testing.T) {
 	t.Parallel()
-	url, page := serve(t, text(cleanPage)), save(t, "page.prom", cleanPage)
-	fingerprinted := text(cleanPage + `resil_start_time_seconds{caller="订单",dependency="ri\"sk, {x}"} 1700000000.1234567`)
+	url, page := serve(t, static(cleanPage)), save(t, "page.prom", cleanPage)
+	fingerprinted := static(cleanPage + `resil_start_time_seconds{caller="订单",dependency="ri\"sk, {x}"} 1700000000.1234567`)
 	for _, sources := range [][]string{
 		{url, url},
 		{url + "/metrics", strings.TrimPrefix(url, "http://"), strings.Replace(url, "127.0.0.1", "localhost", 1)},
@@ -211,7 +212,7 @@ func TestASourceNamedTwiceCountsOnce(t *testing.T) {
 	} {
 		only(t, once(t, patient(sources...)))
 	}
-	if twins := once(t, patient(url, serve(t, text(cleanPage)))); len(twins.Edges[0].Instances) != 2 {
+	if twins := once(t, patient(url, serve(t, static(cleanPage)))); len(twins.Edges[0].Instances) != 2 {
 		t.Errorf("two processes with equal pages: %+v", twins.Edges)
 	}
 }

@@ -27,7 +27,7 @@ func TestRatesCoverTheWindowAndStepsAddUpToEverything(t *testing.T) {
 			wantValue(t, "the rate", rate(in), 100)
 			wantNear(t, "the window", Known(in.Window.Seconds), window.Seconds(), 0.06)
 			wantValue(t, "the steps' calls", steps.Arrivals, float64(calls))
-			if kept := len(f.(*feed).tracker.sources["a:1"].edges[edgeKey{"a", "b"}].window.pieces); kept > 2*windowPieces {
+			if kept := len(f.(*feed).tracker.sources["a:1"].processes[0].edges[0].window.pieces); kept > 2*windowPieces {
 				t.Errorf("a window of %v keeps %d pieces", window, kept)
 			}
 		})
@@ -36,11 +36,11 @@ func TestRatesCoverTheWindowAndStepsAddUpToEverything(t *testing.T) {
 
 func TestARestartGivesNoSpike(t *testing.T) {
 	for name, c := range map[string]struct {
-		before, after process
+		before, after service
 	}{
-		"counters fall":                {process{rate: 100}, process{rate: 100}},
-		"counters fall, with no start": {process{rate: 100, ageless: true}, process{rate: 100, ageless: true}},
-		"counters have passed the old": {process{rate: 1}, process{rate: 1000}},
+		"counters fall":                {service{rate: 100}, service{rate: 100}},
+		"counters fall, with no start": {service{rate: 100, ageless: true}, service{rate: 100, ageless: true}},
+		"counters have passed the old": {service{rate: 1}, service{rate: 1000}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -97,9 +97,9 @@ func TestASourceThatIsDownKeepsItsLastValues(t *testing.T) {
 func TestSeveralProcessesBehindOneURLGiveNoWrongRate(t *testing.T) {
 	for _, ageless := range []bool{false, true} {
 		synctest.Test(t, func(t *testing.T) {
-			var processes []*process
+			var processes []*service
 			for i := range 3 {
-				processes = append(processes, &process{time.Now().Add(-time.Duration(i+1) * time.Hour), 100, ageless})
+				processes = append(processes, &service{time.Now().Add(-time.Duration(i+1) * time.Hour), 100, ageless})
 			}
 			random := rand.New(rand.NewPCG(3, 4))
 			feed := open(t, Config{Sources: []string{"balancer:1"}, Transport: network{"balancer": func(w http.ResponseWriter, r *http.Request) {
@@ -151,7 +151,7 @@ func TestALineLostFromOneReadMakesNoStep(t *testing.T) {
 }
 
 func TestAliasesMergeInstancesAndLinkEdges(t *testing.T) {
-	pool := text(`hikaricp_connections_active{pool="main"} 1`)
+	pool := static(`hikaricp_connections_active{pool="main"} 1`)
 	snap := once(t, Config{
 		Sources: []string{"b:1", "a:1"}, Window: 20 * time.Millisecond, Transport: network{"a": pool, "b": pool},
 		Aliases: map[string]string{"a:1": "orders", "b:1": "orders", "main": "postgres"},

@@ -3,17 +3,23 @@ package scrape
 import (
 	"bytes"
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v2"
 
 	"github.com/resiltop/resiltop/internal/show"
 	"github.com/resiltop/resiltop/internal/textfile"
+	"github.com/resiltop/resiltop/scrape/internal/dialect"
+	"github.com/resiltop/resiltop/scrape/internal/measure"
+	"github.com/resiltop/resiltop/scrape/internal/text"
 )
 
 const maxListBytes = 4 << 20
@@ -28,13 +34,16 @@ var (
 
 // readList reads a file of sources: one a line, or Prometheus' file_sd.
 func readList(path string) ([]source, error) {
-	text, err := textfile.Read(path, maxListBytes)
+	content, err := textfile.Read(path, maxListBytes)
 	if err != nil {
 		return nil, fmt.Errorf("reading the list of sources: %w", err)
 	}
 	var sources []source
-	if bare := comment.ReplaceAll(text, nil); fileSDStart.Match(bare) {
-		sources, err = parseFileSD(text)
+	// JSON's escapes, such as \/, are not all YAML's.
+	if json.Valid(content) && fileSDStart.Match(content) {
+		sources, err = parseFileSD(jsonDecoder(content))
+	} else if bare := comment.ReplaceAll(content, nil); fileSDStart.Match(bare) {
+		sources, err = parseFileSD(yamlDecoder(content))
 	} else {
 		sources, err = parseLines(string(bare))
 	}
@@ -44,9 +53,9 @@ func readList(path string) ([]source, error) {
 	return sources, nil
 }
 
-func parseLines(text string) ([]source, error) {
+func parseLines(content string) ([]source, error) {
 	var sources []source
-	for i, line := range strings.Split(text, "\n") {
+	for i, line := range strings.Split(content, "\n") {
 		words := strings.Fields(line)
 		if len(words) == 0 {
 			continue
@@ -66,19 +75,29 @@ func parseLines(text string) ([]source, error) {
 }
 
 type targetGroup struct {
-	Targets []string          `yaml:"targets"`
-	Labels  map[string]string `yaml:"labels"`
+	Targets []string          `json:"targets" yaml:"targets"`
+	Labels  map[string]string `json:"labels" yaml:"labels"`
 }
 
-// parseFileSD uses Prometheus' own parser, so that a file means here what it
-// does there. That parser also bounds nesting and aliases.
-func parseFileSD(text []byte) ([]source, error) {
-	documents := yaml.NewDecoder(bytes.NewReader(text))
+// The decoders are Prometheus' own, so that a file means here what it does
+// there. They also bound nesting and aliases.
+func yamlDecoder(content []byte) func(*[]targetGroup) error {
+	documents := yaml.NewDecoder(bytes.NewReader(content))
 	documents.SetStrict(true)
+	return func(groups *[]targetGroup) error { return documents.Decode(groups) }
+}
+
+func jsonDecoder(content []byte) func(*[]targetGroup) error {
+	documents := json.NewDecoder(bytes.NewReader(content))
+	documents.DisallowUnknownFields()
+	return func(groups *[]targetGroup) error { return documents.Decode(groups) }
+}
+
+func parseFileSD(decode func(*[]targetGroup) error) ([]source, error) {
 	var sources []source
 	for {
 		var groups []targetGroup
-		if err := documents.Decode(&groups); errors.Is(err, io.EOF) {
+		if err := decode(&groups); errors.Is(err, io.EOF) {
 			return sources, nil
 		} else if err != nil {
 			return nil, fmt.Errorf("%w; want a list of {targets, labels}", textfile.YAMLError(err))
@@ -98,11 +117,15 @@ func parseFileSD(text []byte) ([]source, error) {
 
 func (g targetGroup) sources() ([]source, error) {
 	query := url.Values{}
-	for name, value := range g.Labels {
+	var labels []byte
+	for _, name := range slices.Sorted(maps.Keys(g.Labels)) {
+		value := g.Labels[name]
+		labels = text.AppendLabel(labels, name, value)
 		if param, ok := strings.CutPrefix(name, "__param_"); ok {
 			query.Set(param, value)
 		}
 	}
+	service := dialect.ServiceOf(text.Labels(labels))
 	page := url.URL{Path: g.Labels["__metrics_path__"], RawQuery: query.Encode()}
 	// Prometheus takes a path without its slash, which here would join the port.
 	if page.Path != "" {
@@ -117,7 +140,8 @@ func (g targetGroup) sources() ([]source, error) {
 		if err != nil {
 			return nil, err
 		}
-		s.caller = cmp.Or(callerFrom(g.Labels), s.caller)
+		s.labels = text.Labels(labels)
+		s.caller = measure.Name{Service: cmp.Or(service.Service, s.caller.Service), Namespace: service.Namespace}
 		sources = append(sources, s)
 	}
 	return sources, nil

@@ -5,6 +5,8 @@ import (
 	"io"
 	"sync"
 	"time"
+
+	"github.com/resiltop/resiltop/scrape/internal/measure"
 )
 
 // poller reads sources side by side. Each frame starts a read of every source
@@ -34,12 +36,11 @@ type watch struct {
 
 type progress struct {
 	busy, slow bool
-	news       []*reading
-	// covered is the time between the first good read and the last.
-	firstGood time.Time
-	covered   time.Duration
-	read, up  bool
-	downSince time.Time
+	news       []*measure.Reading
+	firstGood  time.Time
+	rates      rateWait
+	read, up   bool
+	downSince  time.Time
 }
 
 func newPoller(cfg Config) (frameSource, error) {
@@ -123,7 +124,7 @@ func (p *poller) read(w *watch) {
 	p.signal()
 }
 
-func (w *watch) deliver(r *reading) {
+func (w *watch) deliver(r *measure.Reading) {
 	if w.up && r.Problem != "" {
 		w.downSince = r.At
 	}
@@ -134,7 +135,7 @@ func (w *watch) deliver(r *reading) {
 	if w.firstGood.IsZero() {
 		w.firstGood = r.At
 	}
-	w.covered = r.At.Sub(w.firstGood)
+	w.rates.observe(r)
 }
 
 // rewatch follows a change in the set of sources.
@@ -214,7 +215,7 @@ func (p *poller) windowCovered() bool {
 		if w.fetcher == nil || w.firstGood.IsZero() {
 			continue
 		}
-		if w.up && w.covered == 0 {
+		if w.up && w.rates.waiting(p.cfg.Window, time.Since(w.firstGood)) {
 			return false
 		}
 		if !w.up && time.Since(w.downSince) < restartGrace && time.Since(w.firstGood) < p.cfg.Window+2*restartGrace {

@@ -13,9 +13,10 @@ import (
 	"strings"
 	"syscall"
 	"time"
-)
 
-const knownSystems = "resil, Resilience4j, Envoy, HikariCP, database/sql and HAProxy"
+	"github.com/resiltop/resiltop/scrape/internal/dialect"
+	"github.com/resiltop/resiltop/scrape/internal/text"
+)
 
 // statusError is an answer other than 200.
 type statusError struct {
@@ -32,6 +33,10 @@ func (e statusError) Error() string {
 		return answered + "; give credentials in the URL or with --http-config"
 	case e.location != "":
 		return answered + ", which leads to " + redact(e.location) + "; name that URL if it is the metrics page"
+	case e.code == http.StatusTooManyRequests:
+		return answered + "; it limits how often it is asked, so use a longer --interval, or raise its limit"
+	case e.code >= http.StatusBadGateway && e.code <= http.StatusGatewayTimeout:
+		return answered + "; it may be down or overloaded, so check its log, and any proxy in front of it"
 	case e.code == http.StatusBadRequest:
 		return answered + "; check whether it wants https://"
 	}
@@ -54,8 +59,8 @@ func (e timeoutError) Error() string {
 // wrongPage reports whether the server is there but the metrics are not.
 func wrongPage(err error) bool {
 	status, _ := errors.AsType[statusError](err)
-	return status.code == http.StatusNotFound || errors.Is(err, errHTML) || errors.Is(err, errJSON) ||
-		errors.Is(err, errEmpty) || errors.Is(err, errGarbage)
+	return status.code == http.StatusNotFound || errors.Is(err, text.ErrHTML) || errors.Is(err, text.ErrJSON) ||
+		errors.Is(err, text.ErrEmpty) || errors.Is(err, text.ErrGarbage)
 }
 
 // explain continues a sentence that starts with a source's name: the cause,
@@ -67,9 +72,9 @@ func explain(err error) string {
 	switch {
 	case wrongPage(err):
 		return err.Error() + "; check the port and the path: most services use /metrics, Spring /actuator/prometheus and Envoy /stats/prometheus"
-	case errors.Is(err, errNoMetric):
-		return err.Error() + "; resiltop reads " + knownSystems + ", so check that the service exports one of them here"
-	case is[statusError](err), is[timeoutError](err), errors.Is(err, errPageTooLarge), errors.Is(err, errTooManyNames):
+	case errors.Is(err, text.ErrNoMetric):
+		return err.Error() + "; resiltop reads " + dialect.Systems + ", so check that the service exports one of them here"
+	case is[statusError](err), is[timeoutError](err), errors.Is(err, text.ErrTooLarge), errors.Is(err, text.ErrOverLimit):
 		return err.Error()
 	case errors.Is(err, syscall.ECONNREFUSED):
 		return "refused the connection; check that the service is running, and that this is its metrics port"

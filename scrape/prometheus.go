@@ -5,27 +5,34 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
+	"strings"
 	"time"
+
+	"github.com/resiltop/resiltop/scrape/internal/dialect"
+	"github.com/resiltop/resiltop/scrape/internal/measure"
 )
 
 const (
-	// chunk is how much of the past one query asks for.
+	// chunk is how much of the past one load asks for.
 	chunk = 2 * time.Minute
-	// lateness is how long after its timestamp a scrape may still be stored.
-	lateness = 15 * time.Second
+	// lateness is how long after its timestamp a sample may still be stored.
+	lateness = 90 * time.Second
 )
 
 // prometheusReader makes frames from what Prometheus has scraped. The samples of
 // one scrape share a timestamp, so they can be put back together as its page.
+// The request telemetry of a large fleet is added up by the server instead.
 type prometheusReader struct {
 	cfg     Config
 	querier *querier
-	targets map[string]*target
-	// searched holds what Prometheus scrapes and has shown no known metric, while there are no targets.
-	searched map[string]bool
-	// at is the time of the last frame, and loaded that of the last query.
+	survey  survey
+	scrapes scrapes
+	targets map[targetKey]*target
+	sums    *summer // nil while the fleet is small
+	// unread and notes are those of the last load.
+	unread, notes []string
+	// at is the time of the last frame, and loaded that of the last load.
 	at, loaded time.Time
 	end        time.Time // zero for a live feed
 }
@@ -35,7 +42,7 @@ func newPrometheusReader(cfg Config) (frameSource, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &prometheusReader{cfg: cfg, querier: q, targets: map[string]*target{}, searched: map[string]bool{}}
+	p := &prometheusReader{cfg: cfg, querier: q, scrapes: scrapes{}, targets: map[targetKey]*target{}}
 	if !cfg.At.IsZero() || cfg.Once {
 		p.end = cmp.Or(cfg.At, time.Now()).Round(0).Local()
 	}
@@ -70,8 +77,9 @@ func (p *prometheusReader) next(ctx context.Context) (*frame, error) {
 		}
 		// An empty past is passed over, and an empty present is explained.
 		if at.Equal(p.end) || p.end.IsZero() && time.Since(at) < p.cfg.Interval {
-			return p.failedFrame(fmt.Sprintf("Prometheus at %s has no known metric for {%s} at %s; resiltop reads %s, so check --selector and what is scraped",
-				p.querier.name, p.querier.selector, at.Format(time.RFC3339), knownSystems)), nil
+			return p.failedFrame(strings.Join(append(slices.Clone(p.unread), fmt.Sprintf(
+				"Prometheus at %s has no known metric for {%s} at %s; resiltop reads %s, so check --selector and what is scraped",
+				p.querier.name, p.querier.selector, at.Format(time.RFC3339), dialect.Systems)), ". ")), nil
 		}
 	}
 	return nil, io.EOF
@@ -84,33 +92,50 @@ func earlier(a, b time.Time) time.Time {
 	return b
 }
 
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
 func (p *prometheusReader) frame() *frame {
-	f := &frame{At: p.at}
-	for _, name := range slices.Sorted(maps.Keys(p.targets)) {
-		t := p.targets[name]
+	f := &frame{At: p.at, Unread: p.unread, Notes: p.notes}
+	for key, t := range p.targets {
 		readings := t.take(p.at)
 		if t.present(p.at) {
-			f.Sources = append(f.Sources, sourceNews{name, readings})
-		} else if len(t.queue) == 0 {
-			delete(p.targets, name)
+			f.Sources = append(f.Sources, sourceNews{t.name, readings})
+		} else if len(t.queue) == 0 && p.at.Sub(t.newest) > 2*lateness {
+			// Until then its last samples can still be in an answer, and must not pass for new.
+			delete(p.targets, key)
 		}
 	}
+	sortSources(f.Sources)
 	return f
+}
+
+func sortSources(all []sourceNews) {
+	slices.SortFunc(all, func(a, b sourceNews) int { return strings.Compare(a.Name, b.Name) })
 }
 
 // failedFrame keeps the targets on screen, with their last values.
 func (p *prometheusReader) failedFrame(problem string) *frame {
-	f := &frame{At: p.at, Sources: []sourceNews{{p.querier.name, []*reading{{At: p.at, Problem: problem}}}}}
-	for _, name := range slices.Sorted(maps.Keys(p.targets)) {
-		t := p.targets[name]
-		t.queue, t.shown = nil, p.at
-		lost := &reading{At: p.at, Problem: name + " cannot be seen until Prometheus answers"}
-		f.Sources = append(f.Sources, sourceNews{name, []*reading{lost}})
+	f := &frame{At: p.at, Unread: []string{problem}, Notes: p.notes}
+	f.Sources = []sourceNews{{p.querier.name, []*measure.Reading{{At: p.at, Problem: problem}}}}
+	for _, t := range p.targets {
+		if t.queue = nil; !t.onScreen {
+			continue
+		}
+		if t.shown = p.at; t.name != p.querier.name {
+			lost := &measure.Reading{At: p.at, Problem: t.name + " cannot be seen until Prometheus answers"}
+			f.Sources = append(f.Sources, sourceNews{t.name, []*measure.Reading{lost}})
+		}
 	}
+	sortSources(f.Sources[1:])
 	return f
 }
 
 func (p *prometheusReader) close() error {
-	p.querier.client.CloseIdleConnections()
+	p.querier.api.HTTP.CloseIdleConnections()
 	return nil
 }

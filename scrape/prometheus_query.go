@@ -4,31 +4,28 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
-	"github.com/prometheus/client_golang/api"
-	promv1 "github.com/prometheus/client_golang/api/prometheus/v1"
-	"github.com/prometheus/common/model"
+	"github.com/resiltop/resiltop/scrape/internal/promapi"
 )
 
-const maxAnswerBytes = 256 << 20
-
 // Only label matchers pass, so a selector cannot become another query.
-var selectorSyntax = regexp.MustCompile(`^(\s*[a-zA-Z_]\w*\s*(=~?|![=~])\s*("([^"\\]|\\.)*"|'([^'\\]|\\.)*')\s*(,|$))*\s*$`)
+var selectorSyntax = regexp.MustCompile(`^(\s*([a-zA-Z_]\w*|"[\w.]+")\s*(=~?|![=~])\s*("([^"\\]|\\.)*"|'([^'\\]|\\.)*')\s*(,|$))*\s*$`)
 
-// querier asks Prometheus for raw samples. It asks for no rate or quantile, so
-// that dialects, restarts and windows work as they do on pages.
+// querier asks Prometheus, within the timeout, and collects its warnings.
 type querier struct {
 	source
-	api      promv1.API
-	client   *http.Client
+	api      promapi.Client
 	timeout  time.Duration
 	selector string // without braces
+
+	mu       sync.Mutex
+	warnings []string
 }
 
 func newQuerier(cfg Config) (*querier, error) {
@@ -40,84 +37,90 @@ func newQuerier(cfg Config) (*querier, error) {
 	if !selectorSyntax.MatchString(q.selector) {
 		return nil, fmt.Errorf(`--selector %s is not a list of label matchers; write it as 'job="shop",namespace=~"prod.*"'`, cfg.Selector)
 	}
-	if q.client, err = newClient(s, cfg); err != nil {
-		return nil, err
-	}
-	limited := *q.client
-	limited.Transport = limitedAnswers{q.client.Transport}
-	client, err := api.NewClient(api.Config{Address: s.url.String(), Client: &limited})
-	if err != nil {
-		return nil, fmt.Errorf("--prometheus %s is not a valid URL", s.name)
-	}
-	q.api = promv1.NewAPI(client)
-	return q, nil
+	q.api.URL = s.url
+	q.api.HTTP, err = newClient(s, cfg)
+	return q, err
 }
 
-// limitedAnswers is needed because the API client reads an answer whole.
-type limitedAnswers struct{ http.RoundTripper }
-
-func (l limitedAnswers) RoundTrip(req *http.Request) (*http.Response, error) {
-	resp, err := l.RoundTripper.RoundTrip(req)
-	if err == nil {
-		resp.Body = http.MaxBytesReader(nil, resp.Body, maxAnswerBytes)
+// selection selects metrics by their names, among the series that the user's selector and more matchers allow.
+func (q *querier) selection(patterns []string, matchers ...string) string {
+	name := fmt.Sprintf("__name__=~%q", strings.Join(patterns, "|"))
+	if plain := strings.ReplaceAll(patterns[0], `\.`, "."); len(patterns) == 1 && !strings.Contains(plain, "+") {
+		name = fmt.Sprintf("__name__=%q", plain)
 	}
-	return resp, err
+	return "{" + strings.TrimSuffix(strings.Join(slices.Concat([]string{name}, matchers, []string{q.selector}), ","), ",") + "}"
 }
 
-var knownNames = strings.Join(slices.Sorted(maps.Keys(families)), "|")
-
-// known returns the samples of known metrics, and of up, that the selector and
-// more matchers select.
-func (q *querier) known(ctx context.Context, matchers string, from, to time.Time) (map[string]model.Matrix, error) {
-	return q.samples(ctx, fmt.Sprintf(`{__name__=~"up|%s",%s%s}`, knownNames, matchers, q.selector), from, to)
+// over makes a selection give the raw samples of a stretch of time.
+func over(selection string, length time.Duration) string {
+	return fmt.Sprintf("%s[%dms]", selection, max(length.Milliseconds(), 1))
 }
 
-// samples returns series by the name of their target.
-func (q *querier) samples(ctx context.Context, selector string, from, to time.Time) (map[string]model.Matrix, error) {
+func oneOf(label string, values []string) string {
+	var quoted []string
+	for _, value := range values {
+		quoted = append(quoted, regexp.QuoteMeta(value))
+	}
+	return fmt.Sprintf("%s=~%q", label, strings.Join(quoted, "|"))
+}
+
+func (q *querier) instant(ctx context.Context, query string, at time.Time) ([]promapi.Series, error) {
+	answer, err := q.ask(ctx, func(ctx context.Context) (*promapi.Answer, error) { return q.api.Instant(ctx, query, at) })
+	return answer.Series, err
+}
+
+func (q *querier) steps(ctx context.Context, query string, from, to time.Time, step time.Duration) ([]promapi.Series, error) {
+	answer, err := q.ask(ctx, func(ctx context.Context) (*promapi.Answer, error) { return q.api.Range(ctx, query, from, to, step) })
+	return answer.Series, err
+}
+
+func (q *querier) names(ctx context.Context, selector string, from, to time.Time) ([]string, error) {
+	answer, err := q.ask(ctx, func(ctx context.Context) (*promapi.Answer, error) { return q.api.MetricNames(ctx, selector, from, to) })
+	return answer.Names, err
+}
+
+func (q *querier) ask(ctx context.Context, question func(context.Context) (*promapi.Answer, error)) (promapi.Answer, error) {
 	ctx, cancel := context.WithTimeout(ctx, q.timeout)
 	defer cancel()
-	answer, _, _, err := q.api.Query(ctx, fmt.Sprintf("%s[%dms]", selector, max(to.Sub(from).Milliseconds(), 1)), to)
+	answer, err := question(ctx)
 	if err != nil && ctx.Err() != nil {
-		return nil, timeoutError{limit: q.timeout}
+		err = timeoutError{limit: q.timeout}
 	}
-	matrix, _ := answer.(model.Matrix)
-	byTarget := map[string]model.Matrix{}
-	for _, s := range matrix {
-		name := targetName(s.Metric)
-		byTarget[name] = append(byTarget[name], s)
+	if err != nil {
+		return promapi.Answer{}, err
 	}
-	return byTarget, err
+	for _, warning := range answer.Warnings {
+		q.warn(fmt.Sprintf("Prometheus at %s warns that its answer may be incomplete: %.300s", q.name, warning))
+	}
+	return *answer, nil
+}
+
+func (q *querier) warn(warning string) {
+	const most = 3
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(q.warnings) < most && !slices.Contains(q.warnings, warning) {
+		q.warnings = append(q.warnings, warning)
+	}
 }
 
 func (q *querier) explain(err error) string {
 	name := "Prometheus at " + q.name
-	refusal, answered := errors.AsType[*promv1.Error](err)
+	const notTheAPI = "%s did not answer as the query API does (%s); give the server's own URL, such as http://prometheus:9090"
+	refusal, answered := errors.AsType[*promapi.StatusError](err)
 	switch {
 	case is[*http.MaxBytesError](err):
-		return fmt.Sprintf("%s sent over %d MiB for one query; narrow it with --selector", name, maxAnswerBytes>>20)
+		return fmt.Sprintf("%s sent over %d MiB for one query; narrow it with --selector", name, promapi.MaxAnswerBytes>>20)
+	case errors.Is(err, promapi.ErrNotTheAPI):
+		return fmt.Sprintf(notTheAPI, name, "it sent something else")
 	case !answered:
 		return name + " " + explain(err)
-	case strings.HasSuffix(refusal.Msg, ": 401"), strings.HasSuffix(refusal.Msg, ": 403"):
-		return fmt.Sprintf("%s refused the query (%s); give credentials in the URL or with --http-config", name, refusal.Msg)
-	case refusal.Type == promv1.ErrClient, refusal.Type == promv1.ErrBadResponse:
-		return fmt.Sprintf("%s did not answer as the query API does (%.100s); give the server's own URL, such as http://prometheus:9090", name, refusal.Msg)
+	case refusal.Code == http.StatusNotFound:
+		return fmt.Sprintf(notTheAPI, name, statusError{code: refusal.Code})
+	case refusal.Message == "":
+		return name + " " + statusError{refusal.Code, refusal.Location}.Error()
+	case refusal.Code == http.StatusBadRequest, refusal.Code == http.StatusUnprocessableEntity, refusal.Code == http.StatusOK:
+		return fmt.Sprintf("%s refused the query (%.200s); check --selector, or narrow it", name, refusal.Message)
 	}
-	return fmt.Sprintf("%s refused the query (%.200s); check --selector, or narrow it", name, refusal.Msg)
-}
-
-var escaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
-
-// labelText writes labels as the page had them. Where a target has a label of
-// the same name, such as a pod's "name", Prometheus moves the page's own aside.
-func labelText(metric model.Metric) string {
-	var text strings.Builder
-	for name, value := range metric {
-		if name == model.MetricNameLabel || metric[model.ExportedLabelPrefix+name] != "" {
-			continue
-		}
-		if own := strings.TrimPrefix(string(name), model.ExportedLabelPrefix); own != "" && nameLength(own) == len(own) {
-			text.WriteString(own + `="` + escaper.Replace(string(value)) + `",`)
-		}
-	}
-	return text.String()
+	return fmt.Sprintf("%s %v (%.200s)", name, statusError{code: refusal.Code}, refusal.Message)
 }

@@ -4,114 +4,251 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
+	"math"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/prometheus/common/model"
+	"github.com/resiltop/resiltop/internal/show"
+	"github.com/resiltop/resiltop/scrape/internal/dialect"
+	"github.com/resiltop/resiltop/scrape/internal/measure"
+	"github.com/resiltop/resiltop/scrape/internal/promapi"
+	"github.com/resiltop/resiltop/scrape/internal/text"
 )
 
-// target is one thing that Prometheus scrapes.
+// sameScrape is how far apart the timestamps of one push can be: an SDK takes one for each instrument.
+const sameScrape = 50 // milliseconds
+
+// targetKey is a scrape, or the place of an instance that was pushed, or both
+// for one whose series a collector passes on.
+type targetKey struct {
+	scrape *scraped
+	place  text.Labels
+}
+
+// target is one instance that Prometheus has samples of.
 type target struct {
-	job              model.LabelValue
-	instance, caller string
+	name          string
+	labels        text.Labels // that name it
+	job, instance string      // as Prometheus has them
+	scrape        *scraped    // nil for what is pushed
+	process       string
+	pages         dialect.Source
+	series        int // in the newest page
 
-	queue  []*reading // loaded, and not yet in a frame
-	newest time.Time  // of all that were ever queued
+	queue  []*measure.Reading // loaded, and not yet in a frame
+	newest time.Time          // of all that were ever queued
 	gap    time.Duration
-	hasUp  bool      // what is pushed to Prometheus has none
-	series int       // in the newest page
-	shown  time.Time // of the last that went into a frame
+	// short is the time of a page that had fewer series than the last, and was left for the next load.
+	short time.Time
+	shown time.Time // of the last that went into a frame
+	// wasLate means that a sample has arrived late, and left that no more will come.
+	wasLate, left, onScreen bool
 }
 
-func targetName(labels model.Metric) string {
-	instance := string(labels[model.InstanceLabel])
-	// This runs for every series, and few instances are URLs.
-	if strings.ContainsAny(instance, "@?") {
-		instance = redact(instance)
+func newTarget(key targetKey, series text.Labels, all scrapes) *target {
+	t := &target{labels: key.place, job: series.Get("job"), instance: series.Get("instance"), scrape: key.scrape}
+	t.pages.Relayed = key.scrape == nil || series.Get("exported_job") != ""
+	if key.scrape == nil {
+		t.pages.Name = dialect.ServiceOf(series)
+		return t
 	}
-	return string(labels[model.JobLabel]) + "/" + instance
-}
-
-func isUp(s *model.SampleStream) bool { return s.Metric[model.MetricNameLabel] == "up" }
-
-func isDown(s *model.SampleStream) bool {
-	return isUp(s) && slices.ContainsFunc(s.Values, func(v model.SamplePair) bool { return v.Value == 0 })
+	t.labels, t.pages.Target, t.pages.Name = cmp.Or(key.place, key.scrape.labels), key.scrape.labels, dialect.ServiceOf(key.scrape.labels)
+	if t.pages.Name.Service = cmp.Or(t.pages.Name.Service, show.Text(redact(t.instance))); t.instance != "" {
+		t.process = all.process(key.scrape) + series.Get("exported_job") + " " + redact(series.Get("exported_instance"))
+	}
+	return t
 }
 
 // mayHaveNews is false when its up shows that there has been no new scrape.
-func (t *target) mayHaveNews(up model.Matrix) bool {
-	return !t.hasUp || slices.ContainsFunc(up, func(s *model.SampleStream) bool {
-		return slices.ContainsFunc(s.Values, t.isNew)
-	})
+func (t *target) mayHaveNews() bool { return t.scrape == nil || t.scrape.newest.After(t.newest) }
+
+// stream is a series, with its labels as its page had them.
+type stream struct {
+	*promapi.Series
+	family *dialect.Family
+	own    text.Labels
 }
 
-func (t *target) isNew(v model.SamplePair) bool { return v.Timestamp.Time().After(t.newest) }
+// scrapePage collects the samples of one scrape.
+type scrapePage struct {
+	from, to int64 // in Unix milliseconds
+	dialect.Page
+	problem string
+}
 
-// add queues the scrapes in these series that are new.
-func (t *target) add(name string, streams model.Matrix) {
-	pages, problems := map[model.Time]*page{}, map[model.Time]string{}
+// add queues the scrapes in these series that are new, and those that failed.
+func (t *target) add(streams []stream, loaded time.Time) {
+	pages := t.newPages(streams)
+	if len(pages) == 0 {
+		return
+	}
+	classic := map[string]bool{}
 	for _, s := range streams {
-		f, labels := families[string(s.Metric[model.MetricNameLabel])], labelText(s.Metric)
-		t.hasUp = t.hasUp || isUp(s)
-		for _, v := range s.Values {
-			if !t.isNew(v) || f == nil && (!isUp(s) || v.Value != 0) {
+		classic[s.Name] = true
+	}
+	for _, s := range streams {
+		// A histogram may be stored in both forms.
+		for f, sample := range s.samples(!classic[s.Name+"_count"]) {
+			at := sample.At.UnixMilli()
+			i, _ := slices.BinarySearchFunc(pages, at, func(p *scrapePage, at int64) int { return cmp.Compare(p.to, at) })
+			if i == len(pages) || at < pages[i].from {
 				continue
 			}
-			if pages[v.Timestamp] == nil {
-				pages[v.Timestamp] = newPage(cmp.Or(t.caller, name))
+			// The page has one time, and a repeat of its values is no sign that they are new.
+			if !f.IsTally() {
+				sample.At = time.Time{}
 			}
-			if f == nil {
-				problems[v.Timestamp] = name + " is down for Prometheus; its targets page gives the cause"
-			} else if err := pages[v.Timestamp].add(f, sample{labels: labels, value: float64(v.Value)}); errors.Is(err, errTooManyNames) {
-				problems[v.Timestamp] = name + " " + err.Error()
+			if err := pages[i].AddTo(f, sample); errors.Is(err, text.ErrOverLimit) {
+				pages[i].problem = err.Error()
 			}
 		}
 	}
-	stamps := slices.Sorted(maps.Keys(pages))
-	for i, stamp := range stamps {
-		p, r := pages[stamp], &reading{At: stamp.Time(), Problem: problems[stamp]}
-		if r.Problem == "" {
-			// Remote write stores a scrape in parts. Half a page would pass for a restart.
-			if i == len(stamps)-1 && p.count < t.series && time.Since(r.At) < lateness/2 {
-				break
-			}
-			if !p.read(r) {
-				continue
-			}
-			t.series, r.Process = p.count, t.identify(r)
+	for i, p := range pages {
+		at := time.UnixMilli(p.to)
+		if p.problem != "" {
+			t.enqueue(&measure.Reading{At: at, Problem: p.problem})
+			continue
 		}
-		if gap := r.At.Sub(t.newest); !t.newest.IsZero() {
-			// An outage must not pass for the scrape interval.
-			t.gap = min(gap, 2*cmp.Or(t.gap, gap))
+		// Remote write stores a scrape in parts.
+		if i == len(pages)-1 && p.Len() < t.series && time.Since(at) < lateness && !at.Equal(t.short) {
+			t.short = at
+			break
 		}
-		t.queue, t.newest = append(t.queue, r), r.At
+		if r, known := t.pages.Read(&p.Page, at); known {
+			t.wasLate = t.wasLate || !t.newest.IsZero() && loaded.Sub(at) > promptness
+			t.series = p.Len()
+			t.identify(r)
+			t.enqueue(r)
+		}
 	}
 }
 
-// identify lets an instance that two jobs scrape count once.
-func (t *target) identify(r *reading) string {
-	if id := r.fingerprint(); id != "" || len(r.Edges) == 0 || t.instance == "" {
-		return id
+// newPages gives an empty page for each new scrape, in order.
+func (t *target) newPages(streams []stream) (pages []*scrapePage) {
+	failed, newest := map[int64]bool{}, t.newest.UnixMilli()
+	for _, s := range streams {
+		for _, p := range s.Points {
+			if p.At > newest {
+				failed[p.At] = false
+			}
+		}
+		for _, h := range s.Histograms {
+			if h.At > newest {
+				failed[h.At] = false
+			}
+		}
 	}
-	return fmt.Sprint(redact(t.instance), " ", r.Edges[0].Dialect, " ", r.Edges[0].Dependency, " ", r.Started.Or(0))
+	if t.scrape != nil {
+		for _, up := range t.scrape.ups {
+			if up.At > newest && up.Value == 0 {
+				failed[up.At] = true
+			}
+		}
+	}
+	for _, at := range slices.Sorted(maps.Keys(failed)) {
+		if len(pages) == 0 || at-pages[len(pages)-1].from > sameScrape {
+			pages = append(pages, &scrapePage{from: at})
+		}
+		if pages[len(pages)-1].to = at; failed[at] {
+			pages[len(pages)-1].problem = "is down for Prometheus; its targets page gives the cause"
+		}
+	}
+	return pages
+}
+
+// nativeBounds are the classic bounds that a native histogram is read into, in
+// seconds: four to each doubling, from 0.12 ms to 128 s.
+var nativeBounds = func() (bounds []float64) {
+	for quarter := -13 * 4; quarter <= 7*4; quarter++ {
+		bounds = append(bounds, math.Exp2(float64(quarter)/4))
+	}
+	return append(bounds, math.Inf(1))
+}()
+
+// samples gives the series' samples, and if asked its native histograms as classic ones.
+func (s stream) samples(native bool) iter.Seq2[*dialect.Family, text.Sample] {
+	id := text.ID([]byte(s.Name+string(s.Labels))) + math.Float64bits(s.Bound)
+	return func(yield func(*dialect.Family, text.Sample) bool) {
+		for _, p := range s.Points {
+			if !yield(s.family, text.Sample{ID: id, Labels: s.own, Value: p.Value, Bound: s.Bound, At: time.UnixMilli(p.At)}) {
+				return
+			}
+		}
+		if !native || len(s.Histograms) == 0 {
+			return
+		}
+		count, sum, bucket, ok := dialect.Parts(s.Name)
+		for i := 0; ok && i < len(s.Histograms); i++ {
+			h, part := &s.Histograms[i], id
+			give := func(f *dialect.Family, value, bound float64) {
+				part++
+				ok = ok && yield(f, text.Sample{ID: part, Labels: s.own, Value: value, Bound: bound, At: time.UnixMilli(h.At)})
+			}
+			give(count, h.Count, 0)
+			give(sum, h.Sum, 0)
+			for j := 0; j < len(nativeBounds) && bucket.Unit() > 0; j++ {
+				give(bucket, h.Below(nativeBounds[j]/bucket.Unit()), nativeBounds[j]/bucket.Unit())
+			}
+		}
+	}
+}
+
+// identify lets an instance that is scraped twice count once.
+func (t *target) identify(r *measure.Reading) {
+	if t.scrape != nil {
+		t.scrape.known = true
+	}
+	for _, p := range r.Processes {
+		p.Address = cmp.Or(p.Address, show.Text(redact(t.instance)))
+		if p.ID = p.Fingerprint(); p.ID != "" || t.process == "" {
+			continue
+		}
+		// One address may serve a page for each of several programs.
+		switch {
+		case len(p.Edges) > 0:
+			p.ID = fmt.Sprint(t.process, p.Name, " ", p.Edges[0].System, " ", p.Edges[0].Dependency, " ", p.Started.Or(0))
+		case len(p.Servers) > 0:
+			p.ID = fmt.Sprint(t.process, p.Name, " ", p.Servers[0].System, " ", p.Started.Or(0))
+		}
+	}
+}
+
+func (t *target) enqueue(r *measure.Reading) {
+	if gap := r.At.Sub(t.newest); !t.newest.IsZero() {
+		// An outage must not pass for the scrape interval.
+		t.gap = min(gap, 2*cmp.Or(t.gap, gap))
+	}
+	t.queue, t.newest = append(t.queue, r), r.At
 }
 
 // take removes the readings up to a time from the queue.
-func (t *target) take(until time.Time) []*reading {
+func (t *target) take(until time.Time) []*measure.Reading {
 	n := 0
-	for n < len(t.queue) && !t.queue[n].At.After(until) {
-		t.shown = t.queue[n].At
-		n++
+	for ; n < len(t.queue) && !t.queue[n].At.After(until); n++ {
+		r := t.queue[n]
+		if t.shown = r.At; r.Problem != "" {
+			r.Problem = t.name + " " + r.Problem
+		}
 	}
 	taken := slices.Clone(t.queue[:n])
 	t.queue = slices.Delete(t.queue, 0, n)
 	return taken
 }
 
-// present is false before a target's first scrape, and once it has missed two:
-// Prometheus goes on recording a target that is merely down.
+// patience is the time of two scrapes: Prometheus goes on recording a target that is merely down.
+func (t *target) patience() time.Duration {
+	return max(2*cmp.Or(t.gap, time.Minute)+time.Second, promptness)
+}
+
+func (t *target) overdue(at time.Time) bool { return at.Sub(t.newest) > t.patience() }
+
+func (t *target) mayBeLate() bool { return time.Since(t.newest) <= t.patience()/2+lateness }
+
+// present is false before a target's first scrape, and once it has missed two,
+// unless those may yet arrive.
 func (t *target) present(at time.Time) bool {
-	return !t.shown.IsZero() && at.Sub(t.shown) <= max(2*cmp.Or(t.gap, time.Minute)+time.Second, lateness)
+	t.onScreen = !t.shown.IsZero() && (at.Sub(t.shown) <= t.patience() || len(t.queue) == 0 && t.mayBeLate() && !t.left)
+	return t.onScreen
 }

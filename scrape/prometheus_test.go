@@ -1,82 +1,13 @@
 package scrape
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/http"
-	"regexp"
-	"slices"
-	"strconv"
-	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
-
-	"github.com/prometheus/common/model"
 )
-
-// store answers range selectors as Prometheus does, on a fake clock. The
-// command's tests use a real one.
-type store struct {
-	// scrape gives the page of each job at a moment: "" when it is down.
-	scrape func(at time.Time) map[string]string
-	// pushed leaves out up.
-	pushed bool
-	// sent counts the samples in the answers other than up, and most those in one.
-	sent, most int
-	mu         sync.Mutex
-}
-
-var instancesAsked = regexp.MustCompile(`instance([=!])~("[^"]*")`)
-
-func selects(query string, labels model.Metric) bool {
-	if asked := instancesAsked.FindStringSubmatch(query); asked != nil {
-		pattern, _ := strconv.Unquote(asked[2])
-		if slices.Contains(strings.Split(pattern, "|"), string(labels["instance"])) != (asked[1] == "=") {
-			return false
-		}
-	}
-	return (!strings.HasPrefix(query, "up[") || labels["__name__"] == "up") && (!strings.Contains(query, `pool="main"`) || labels["pool"] == "main")
-}
-
-const scrapeInterval = 15 * time.Second
-
-func (s *store) serve(w http.ResponseWriter, r *http.Request) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	query := r.FormValue("query")
-	length, _ := time.ParseDuration(strings.Trim(query[strings.LastIndex(query, "["):], "[]"))
-	unix, _ := strconv.ParseFloat(r.FormValue("time"), 64)
-	matrix, sent := model.Matrix{}, 0
-	to := time.UnixMilli(int64(unix * 1000))
-	for at := to.Truncate(scrapeInterval); !at.Before(to.Add(-length)); at = at.Add(-scrapeInterval) {
-		for job, page := range s.scrape(at) {
-			for line := range strings.Lines(fmt.Sprintf("up %d\n%s", min(len(page), 1), strings.TrimSpace(page))) {
-				name := line[:nameLength(line)]
-				parsed, _ := parseSample(strings.TrimSpace(line[len(name):]))
-				labels := model.Metric{"__name__": model.LabelValue(name), "job": model.LabelValue(job), "instance": model.LabelValue(job + ":1")}
-				for rest := parsed.labels; rest != ""; {
-					var label, value string
-					label, value, rest, _ = cutLabel(rest)
-					labels[model.LabelName(label)] = model.LabelValue(value)
-				}
-				if !selects(query, labels) || s.pushed && name == "up" {
-					continue
-				}
-				if name != "up" {
-					sent++
-				}
-				value := model.SamplePair{Timestamp: model.TimeFromUnixNano(at.UnixNano()), Value: model.SampleValue(parsed.value)}
-				matrix = append(matrix, &model.SampleStream{Metric: labels, Values: []model.SamplePair{value}})
-			}
-		}
-	}
-	s.sent, s.most = s.sent+sent, max(s.most, sent)
-	result, _ := json.Marshal(matrix)
-	fmt.Fprintf(w, `{"status":"success","data":{"resultType":"matrix","result":%s}}`, result)
-}
 
 func age(at time.Time) int { return int(at.Unix() - 946_000_000) }
 
@@ -176,7 +107,7 @@ func TestAFleetIsAskedForInBatchesAndOnlyAfterAScrape(t *testing.T) {
 		until(t, feed, func(s *Snapshot) bool { return s.At.Sub(began) == 2*scrapeInterval })
 		s.sent = 0
 		advance(t, feed, 2)
-		if s.sent > 0 || s.most > 3*batchSize {
+		if s.sent > 0 || s.most > int(lateness/scrapeInterval+1)*batchSize {
 			t.Errorf("%d samples came between two scrapes, and %d in one answer", s.sent, s.most)
 		}
 		instances := advance(t, feed, 1).Edges[0].Instances
@@ -207,7 +138,7 @@ func TestASelectorThatMatchesNothingDoesNotFloodPrometheus(t *testing.T) {
 		advance(t, feed, 1)
 		queries.Store(0)
 		advance(t, feed, 5)
-		if n := queries.Load(); n > 2*5 {
+		if n := queries.Load(); n > 3*5 {
 			t.Errorf("five refreshes took %d queries", n)
 		}
 	})

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/resiltop/resiltop/internal/show"
+	"github.com/resiltop/resiltop/scrape/internal/dialect"
+	"github.com/resiltop/resiltop/scrape/internal/measure"
 )
 
 // recordIncident records every dialect, a restart and an outage. It returns
@@ -22,7 +24,7 @@ func recordIncident(t *testing.T) (live []*Snapshot, recording []byte, lengths [
 	synctest.Test(t, func(t *testing.T) {
 		began, orders := time.Now(), running(100)
 		foreign := func(page func(int) string) http.HandlerFunc {
-			return func(w http.ResponseWriter, r *http.Request) { text(page(1+int(time.Since(began).Seconds())))(w, r) }
+			return func(w http.ResponseWriter, r *http.Request) { static(page(1+int(time.Since(began).Seconds())))(w, r) }
 		}
 		hosts := network{
 			"orders": orders.serve, "java": foreign(resilience4jPage), "envoy": foreign(envoyPage),
@@ -107,7 +109,7 @@ func TestWhatIsNotASoundRecordingIsRefusedClearly(t *testing.T) {
 		"":                "is not a recording",
 		cleanPage:         "is not a recording",
 		zipped(cleanPage): "is not a recording",
-		zipped(`{"Format":"resiltop recording","Version":2,"Window":"5s"}` + "\n"): "version 2",
+		zipped(`{"Format":"resiltop recording","Version":3,"Window":"5s"}` + "\n"): "version 3",
 		zipped(header + "{oops\n"):                                  "damaged after 1 snapshot",
 		zipped(header + `{"Sources":[{"Readings":[null]}]}` + "\n"): "a reading is missing",
 		zipped(header + `{"Sources":[{"Readings":[{"Edges":[{"Totals":{"SlotTime":{"Buckets":[1,2,3]}}}]}]}]}` + "\n"): "bounds do not fit",
@@ -147,12 +149,12 @@ func TestAFullDiskStopsTheRecordingAndNotTheFeed(t *testing.T) {
 // FuzzRecordings replays frames, and does with them what an analysis would.
 func FuzzRecordings(f *testing.F) {
 	for _, page := range []string{cleanPage, resilience4jPage(1), envoyPage(1), oldHAProxyPage} {
-		r, _ := readPage(strings.NewReader(page), "source")
-		line, _ := json.Marshal(frame{Sources: []sourceNews{{"source", []*reading{r, r}}}})
+		r, _ := new(dialect.Source).ReadText(strings.NewReader(page), time.Time{})
+		line, _ := json.Marshal(frame{Sources: []sourceNews{{"source", []*measure.Reading{r, r}}}})
 		f.Add(string(line))
 	}
 	f.Fuzz(func(t *testing.T, line string) {
-		feed, err := OpenRecording(save(t, "file", zipped(`{"Format":"resiltop recording","Version":1}`+"\n"+line+"\n")))
+		feed, err := OpenRecording(save(t, "file", zipped(`{"Format":"resiltop recording","Version":2}`+"\n"+line+"\n")))
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -26,15 +26,15 @@ func (n network) RoundTrip(req *http.Request) (*http.Response, error) {
 	return w.Result(), nil
 }
 
-// process is a service whose one guard ends calls at an even rate.
-type process struct {
+// service is a service whose one guard ends calls at an even rate.
+type service struct {
 	started time.Time
 	rate    float64
 	// ageless leaves out the start time and the uptime.
 	ageless bool
 }
 
-func (p *process) serve(w http.ResponseWriter, _ *http.Request) {
+func (p *service) serve(w http.ResponseWriter, _ *http.Request) {
 	const labels = `caller="orders",dependency="risk"`
 	uptime := time.Since(p.started).Seconds()
 	fmt.Fprintf(w, "resil_calls_total{%s,outcome=\"success\"} %v\n", labels, uptime*p.rate)
@@ -44,11 +44,11 @@ func (p *process) serve(w http.ResponseWriter, _ *http.Request) {
 	}
 }
 
-func running(rate float64) *process {
-	return &process{started: time.Now().Add(-time.Minute), rate: rate}
+func running(rate float64) *service {
+	return &service{started: time.Now().Add(-time.Minute), rate: rate}
 }
 
-func text(page string) http.HandlerFunc {
+func static(page string) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, page) }
 }
 

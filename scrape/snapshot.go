@@ -130,49 +130,6 @@ type Instance struct {
 	Total Counts
 }
 
-// BreakerState is resil's, and every dialect maps its own states onto it.
-type BreakerState = resil.BreakerState
-
-// The states of a breaker.
-const (
-	Closed     = resil.StateClosed
-	Opened     = resil.StateOpen
-	HalfOpen   = resil.StateHalfOpen
-	ForcedOpen = resil.StateForcedOpen
-	Disabled   = resil.StateDisabled
-)
-
-// Breaker is a breaker as of the read.
-type Breaker struct {
-	State BreakerState
-	// StateSeconds is the time in this state.
-	StateSeconds Value
-	// NotClosedSeconds is the time since it last passed normal traffic.
-	NotClosedSeconds Value
-	// FailureShare is the share in the breaker's own window.
-	FailureShare Value
-}
-
-// Bulkhead is a pool as of the read.
-type Bulkhead struct {
-	Size      Value // unknown when Unlimited
-	Unlimited bool
-	InUse     Value
-	Queued    Value
-	QueueSize Value
-	// MaxSize is set for a thread pool that grows past Size, up to this, only
-	// once its queue is full.
-	MaxSize Value `json:",omitzero"`
-	// AtLimit is set by sources that say that a pool is full but not its size.
-	AtLimit bool
-}
-
-// Override is a setting that was changed through the admin endpoint.
-type Override struct {
-	Setting, Value, Configured string
-	SecondsLeft                Value // unknown: it does not expire
-}
-
 // Server is the incoming side of one instance of a service.
 type Server struct {
 	// Caller is the service, by the name that its edges have for it. Source
@@ -185,36 +142,3 @@ type Server struct {
 	InFlight            Value
 	Window, Step, Total Served
 }
-
-// Served is what one instance was asked in a stretch of time. A count that the
-// source does not export is unknown. The zero Served is an empty stretch.
-type Served struct {
-	Seconds     float64
-	Requests    Value // all that arrived
-	Errors      Value // answered with a server error
-	Expired     Value // refused because their deadline had passed
-	RateLimited Value
-	Abandoned   Value // still running after their caller had gone
-	// AbandonedSeconds is the time spent on them after that.
-	AbandonedSeconds Value
-	// Duration holds the times of the requests that ended.
-	Duration Histogram
-}
-
-func (s *Served) totals() []*Value {
-	return []*Value{&s.Requests, &s.Errors, &s.Expired, &s.RateLimited, &s.Abandoned, &s.AbandonedSeconds}
-}
-
-// Then returns the counts of this stretch and the next one together.
-func (s Served) Then(next Served) Served {
-	s.Seconds += next.Seconds
-	more := next.totals()
-	for i, v := range s.totals() {
-		*v = v.Plus(*more[i])
-	}
-	s.Duration = s.Duration.Plus(next.Duration)
-	return s
-}
-
-// Rate turns one of the counts into a rate per second.
-func (s *Served) Rate(count Value) Value { return count.Over(Known(s.Seconds)) }

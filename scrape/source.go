@@ -8,13 +8,17 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/resiltop/resiltop/scrape/internal/measure"
+	"github.com/resiltop/resiltop/scrape/internal/text"
 )
 
 // source is one thing to read.
 type source struct {
 	name string // to show, without secrets
 	// caller names the service where its page does not.
-	caller string
+	caller measure.Name
+	labels text.Labels // from a list
 
 	file string   // a saved page, or
 	url  *url.URL // a page, whose path is to be found when it is empty
@@ -46,28 +50,28 @@ func redact(source string) string {
 func redactQuery(url string) string { return secretQuery.ReplaceAllString(url, "${1}xxxxx") }
 
 // parseSource reads a source as a user writes it.
-func parseSource(text string) (source, error) {
-	if _, err := os.Stat(text); err == nil {
-		return source{name: text, file: text}, nil
+func parseSource(written string) (source, error) {
+	if _, err := os.Stat(written); err == nil {
+		return source{name: written, file: written}, nil
 	}
-	text = strings.TrimSpace(text)
-	if !strings.Contains(text, "://") && !strings.HasPrefix(text, "dns+") && !hostAndPort.MatchString(text) {
-		return source{name: redact(text), file: text}, nil
+	written = strings.TrimSpace(written)
+	if !strings.Contains(written, "://") && !strings.HasPrefix(written, "dns+") && !hostAndPort.MatchString(written) {
+		return source{name: redact(written), file: written}, nil
 	}
-	return parseAddress(text)
+	return parseAddress(written)
 }
 
 // parseAddress reads a source that is on the network.
-func parseAddress(text string) (source, error) {
-	s := source{name: redact(text)}
-	text, s.dns = strings.CutPrefix(text, "dns+")
-	if !strings.Contains(text, "://") {
-		if !hostAndPort.MatchString(text) {
+func parseAddress(written string) (source, error) {
+	s := source{name: redact(written)}
+	written, s.dns = strings.CutPrefix(written, "dns+")
+	if !strings.Contains(written, "://") {
+		if !hostAndPort.MatchString(written) {
 			return source{}, fmt.Errorf("%.80q is not a source: want a URL or HOST:PORT", s.name)
 		}
-		text = "http://" + text
+		written = "http://" + written
 	}
-	u, err := url.Parse(text)
+	u, err := url.Parse(written)
 	if err != nil || u.Host == "" {
 		// The parser's own message may quote the password.
 		return source{}, fmt.Errorf("%.80q is not a valid URL: want one like http://orders:9101/metrics, with odd characters in a password escaped", s.name)
@@ -89,9 +93,9 @@ func parseAddress(text string) (source, error) {
 		u.Path = ""
 	}
 	u.Host, u.Fragment = strings.ToLower(u.Host), ""
-	s.url, s.caller = u, u.Host
+	s.url, s.caller.Service = u, u.Host
 	if s.dns {
-		s.caller = u.Hostname()
+		s.caller.Service = u.Hostname()
 	}
 	return s, nil
 }
@@ -104,9 +108,4 @@ func (s source) id() string {
 	u := *s.url
 	u.User, u.Host = nil, cmp.Or(s.address, u.Host)
 	return u.String()
-}
-
-// callerFrom names a service by the labels that Prometheus gives its target.
-func callerFrom[S ~string, V ~string](labels map[S]V) string {
-	return string(cmp.Or(labels["application"], labels["app"], labels["app_kubernetes_io_name"], labels["service"], labels["job"]))
 }

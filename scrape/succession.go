@@ -3,6 +3,9 @@ package scrape
 import (
 	"math"
 	"slices"
+	"time"
+
+	"github.com/resiltop/resiltop/scrape/internal/measure"
 )
 
 const (
@@ -28,7 +31,7 @@ const (
 )
 
 func compareStarts(now, before Value, slack float64) succession {
-	switch later := now.minus(before).Or(0); {
+	switch later := now.Minus(before).Or(0); {
 	case math.Abs(later) <= slack:
 		return sameProcess
 	case later > 0:
@@ -37,16 +40,23 @@ func compareStarts(now, before Value, slack float64) succession {
 	return olderProcess
 }
 
-func (r *reading) follows(before *reading) succession {
+// follows compares a process with its last reading, whose edges are at the positions in was.
+func follows(now, before *measure.Process, was []int, elapsed time.Duration) succession {
 	// Linux works a start time out from the boot time, which can move by a second.
-	if s := compareStarts(r.Started, before.Started, 1); s != sameProcess {
-		return s
-	}
+	change := compareStarts(now.Started, before.Started, 1)
 	// Envoy brings its uptime up to date as seldom as every five minutes.
-	if aged := r.Uptime.minus(before.Uptime).Or(0); aged < 0 || aged > r.At.Sub(before.At).Seconds()+300 {
+	aged := now.Uptime.Minus(before.Uptime).Or(0)
+	fell := now.Fell || aged < 0 || aged > elapsed.Seconds()+300
+	for i, j := range was {
+		if j >= 0 {
+			change = max(change, compareStarts(now.Edges[i].Started, before.Edges[j].Started, 0))
+			fell = fell || now.Edges[i].Uptime.Minus(before.Edges[j].Uptime).Or(0) < 0
+		}
+	}
+	if change == sameProcess && fell {
 		return countersFell
 	}
-	return sameProcess
+	return change
 }
 
 // turns tells restarts from a load balancer's processes taking turns.
@@ -57,7 +67,7 @@ type turns struct {
 	arrivals []float64
 }
 
-func (t *turns) observe(r *reading, change succession) {
+func (t *turns) observe(r *measure.Process, change succession) {
 	t.recentFall, t.mixed = max(t.recentFall-1, 0), max(t.mixed-1, 0)
 	if t.returned(r) || change == olderProcess || change == countersFell && t.recentFall > 0 || change != sameProcess && t.mixed > 0 {
 		t.mixed = mixedMemory
@@ -69,17 +79,17 @@ func (t *turns) observe(r *reading, change succession) {
 
 // returned reports whether the counters go on from an earlier read and not
 // from the last, which shows several processes even if they hide their age.
-func (t *turns) returned(r *reading) bool {
-	var total float64
+func (t *turns) returned(r *measure.Process) bool {
+	var total, stepped float64
 	for i := range r.Edges {
-		total += r.Edges[i].Totals.Arrivals.Or(0)
+		total += r.Edges[i].Total.Arrivals.Or(0)
+		stepped += r.Edges[i].Step.Arrivals.Or(0)
 	}
 	goesOn := func(from float64) bool { return from > 1000 && total >= from && total < from*1.01 }
 	n := len(t.arrivals)
-	returned := n > 0 && !goesOn(t.arrivals[n-1]) && slices.ContainsFunc(t.arrivals, goesOn)
-	if r.Skipped > 0 {
-		return false
-	}
+	// A series that leaves and returns moves the total too, but not the step.
+	jumped := n > 0 && (r.Fell || stepped > (total-t.arrivals[n-1])/2 && total > t.arrivals[n-1])
+	returned := jumped && !goesOn(t.arrivals[n-1]) && slices.ContainsFunc(t.arrivals, goesOn)
 	t.arrivals = append(t.arrivals[max(n-shortMemory, 0):], total)
 	return returned
 }

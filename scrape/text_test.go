@@ -10,11 +10,10 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/prometheus/common/expfmt"
-	"github.com/prometheus/common/model"
-	"pgregory.net/rapid"
-
 	"github.com/resiltop/resiltop/internal/show"
+	"github.com/resiltop/resiltop/scrape/internal/dialect"
+	"github.com/resiltop/resiltop/scrape/internal/measure"
+	"github.com/resiltop/resiltop/scrape/internal/text"
 )
 
 const cleanPage = `# TYPE resil_in_flight gauge
@@ -25,18 +24,21 @@ other_total{path="/a b"} 7
 resil_breaker_state{caller="订单",dependency="ri\"sk, {x}",state="open"} 1
 `
 
-func mustRead(t *testing.T, page string) *reading {
+func mustRead(t *testing.T, page string) *measure.Reading {
 	t.Helper()
-	r, err := readPage(strings.NewReader(page), "source")
+	r, err := new(dialect.Source).ReadText(strings.NewReader(page), time.Time{})
 	if err != nil {
 		t.Fatal(err)
 	}
+	r.Processes[0].At = time.Time{}
 	return r
 }
 
+func edgesOf(r *measure.Reading) []measure.Edge { return r.Processes[0].Edges }
+
 func TestPagesReadTheSameHoweverTheyWereSaved(t *testing.T) {
 	want := mustRead(t, cleanPage)
-	if e := want.Edges[0]; e.edgeKey != (edgeKey{"订单", `ri"sk, {x}`}) || e.Bulkhead.InUse != Known(26) || e.Breaker.State != Opened {
+	if e := edgesOf(want)[0]; e.Caller.Service != "订单" || e.Dependency != `ri"sk, {x}` || e.Bulkhead.InUse != Known(26) || e.Breaker.State != Opened {
 		t.Fatalf("got %+v", e)
 	}
 	for name, page := range map[string]string{
@@ -48,7 +50,7 @@ func TestPagesReadTheSameHoweverTheyWereSaved(t *testing.T) {
 		"timestamps":      strings.NewReplacer(" 26", " 26 1700000000000", " 40", " 4.0E1 1700000000.5").Replace(cleanPage),
 		"OpenMetrics":     strings.NewReplacer(" 26", ` 26 # {trace_id="a"} 0.3 17.5`, " 7", ` 7 # {trace_id="b"} 1`).Replace(cleanPage) + "# EOF\n",
 		"repeated TYPE":   cleanPage + "# TYPE resil_in_flight gauge\n# HELP resil_in_flight again\n",
-		"quoted names":    strings.ReplaceAll(cleanPage, `{caller`, `{"k8s.pod"="a",caller`) + `{"a.b",c="d"} 1`,
+		"quoted names":    strings.ReplaceAll(cleanPage, `{caller`, `{"k8s.node"="a",caller`) + `{"a.b",c="d"} 1`,
 	} {
 		if got := mustRead(t, page); !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %+v", name, got)
@@ -57,7 +59,7 @@ func TestPagesReadTheSameHoweverTheyWereSaved(t *testing.T) {
 }
 
 func TestOneBadLineCostsThatLine(t *testing.T) {
-	want := mustRead(t, cleanPage).Edges
+	want := edgesOf(mustRead(t, cleanPage))
 	for line, cause := range map[string]string{
 		`resil_in_flight{caller="x",dependency="y} 1`:                  "labels are malformed",
 		`resil_in_flight{caller="x",dependency="y"} many`:              "not a number",
@@ -65,42 +67,17 @@ func TestOneBadLineCostsThatLine(t *testing.T) {
 		`resil_in_flight{caller="x",dependency="y"}`:                   "not a number",
 		`curl: (18) transfer closed`:                                   "not a metric",
 		strings.Split(cleanPage, "\n")[1]:                              "repeats",
-		strings.Repeat("x", 3*maxLineBytes):                            "KiB long",
+		strings.Repeat("x", 3*text.MaxLineBytes):                       "KiB long",
 		`resil_in_flight{caller="` + strings.Repeat("x", 600) + `"} 1`: "bytes long",
 	} {
 		r := mustRead(t, strings.Replace(cleanPage, "other_total", line+"\nother_total", 1))
-		if wantText(t, fmt.Sprint(r.Notes), "line 4", cause); !reflect.DeepEqual(r.Edges, want) {
-			t.Errorf("%.60s: got %+v", line, r.Edges)
+		if wantText(t, fmt.Sprint(r.Notes), "line 4", cause); !reflect.DeepEqual(edgesOf(r), want) {
+			t.Errorf("%.60s: got %+v", line, edgesOf(r))
 		}
 	}
-	if r := mustRead(t, cleanPage+strings.Repeat("noise\n", 1000)); len(r.Notes) != maxLineNotes+1 {
+	if r := mustRead(t, cleanPage+strings.Repeat("noise\n", 1000)); len(r.Notes) != 4 {
 		t.Errorf("got %d notes", len(r.Notes))
 	}
-}
-
-func TestSamplesAgreeWithExpfmt(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		labels := model.Metric{}
-		for name, value := range rapid.MapOfN(rapid.StringMatching(`[a-p][a-z_0-9]{2,5}`), rapid.StringOf(rapid.RuneFrom([]rune("an\\\"\n,{}= #é支"))), 0, 4).Draw(t, "labels") {
-			labels[model.LabelName(name)] = model.LabelValue(value)
-		}
-		line := fmt.Sprintf("{%s} %v", labelText(labels), rapid.Float64().Draw(t, "value"))
-		parser := expfmt.NewTextParser(model.UTF8Validation)
-		oracle, err := parser.TextToMetricFamilies(strings.NewReader("m" + line + "\n"))
-		if err != nil {
-			t.Fatal(err)
-		}
-		want := oracle["m"].GetMetric()[0]
-		got, err := parseSample(line)
-		if err != nil || got.value != want.GetUntyped().GetValue() {
-			t.Fatalf("got %v, %v", got, err)
-		}
-		for _, label := range want.GetLabel() {
-			if value := got.label(label.GetName()); value != label.GetValue() {
-				t.Fatalf("%s is %q, want %q", label.GetName(), value, label.GetValue())
-			}
-		}
-	})
 }
 
 func TestBucketsMayComeInAnyOrderAndFromSeveralSeries(t *testing.T) {
@@ -114,9 +91,9 @@ func TestBucketsMayComeInAnyOrderAndFromSeveralSeries(t *testing.T) {
 @_count{pool="p",kind="a"} 6
 @_count{pool="p",kind="b"} 4
 @_sum{pool="p"} 300`, "@", "hikaricp_connection_usage_millis")
-	want := Histogram{Known(10), Known(0.3), []float64{0.01, 0.1, math.Inf(1)}, []float64{3, 6, 1}}
+	want := Histogram{Count: Known(10), Sum: Known(0.3), Bounds: []float64{0.01, 0.1, math.Inf(1)}, Buckets: []float64{3, 6, 1}}
 	for _, saved := range []string{page, page + page} {
-		if h := mustRead(t, saved).Edges[0].Totals.SlotTime; !reflect.DeepEqual(h, want) {
+		if h := edgesOf(mustRead(t, saved))[0].Total.SlotTime; !reflect.DeepEqual(h, want) {
 			t.Errorf("got %+v", h)
 		}
 	}
@@ -129,14 +106,13 @@ func FuzzPages(f *testing.F) {
 	}
 	f.Add("resil_in_flight{caller=\"\x1b[2J\",dependency=\"\xff\"} NaN", `resil_policy_info{dependency="a",settings="target=\"\\x1b\""} 1`)
 	f.Fuzz(func(t *testing.T, first, second string) {
-		track := tracker{window: 5 * time.Second}
+		track, source := newTracker(5*time.Second, nil), new(dialect.Source)
 		for i, page := range []string{first, second} {
-			r, err := readPage(strings.NewReader(page), "source")
+			r, err := source.ReadText(strings.NewReader(page), time.Unix(int64(1+i), 0))
 			if err != nil {
 				continue
 			}
-			r.At = r.At.AddDate(0, 0, i)
-			next := &frame{Sources: []sourceNews{{"source", []*reading{r}}}}
+			next := &frame{Sources: []sourceNews{{"source", []*measure.Reading{r}}}}
 			if _, err := json.Marshal(next); err != nil {
 				t.Fatalf("it cannot be recorded: %v", err)
 			}

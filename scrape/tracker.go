@@ -2,6 +2,7 @@ package scrape
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -14,95 +15,156 @@ import (
 // frames of a recording give the snapshots that were seen live.
 type tracker struct {
 	window  time.Duration
-	aliases map[string]string
+	names   *directory
 	sources map[string]*history
 }
 
+func newTracker(window time.Duration, aliases map[string]string) tracker {
+	return tracker{window: window, names: newDirectory(aliases)}
+}
+
 func (t *tracker) advance(f *frame) *Snapshot {
-	snap := &Snapshot{At: f.At, Window: t.window, Sources: make([]SourceStatus, len(f.Sources))}
+	snap := &Snapshot{At: f.At, Window: t.window, Sources: make([]SourceStatus, len(f.Sources)), Unread: printable(f.Unread), Notes: printable(f.Notes)}
 	sources := make(map[string]*history, len(f.Sources))
-	all := make([]*history, len(f.Sources))
-	for i, news := range f.Sources {
-		h := t.sources[news.Name]
-		if h == nil {
-			h = &history{status: SourceStatus{Source: show.Text(news.Name), Pending: true}, served: map[string]Served{}}
+	var all []*process
+	for _, news := range f.Sources {
+		h := sources[news.Name]
+		if h != nil {
+			continue
+		}
+		if h = t.sources[news.Name]; h == nil {
+			h = &history{status: SourceStatus{Source: show.Text(news.Name), Pending: true}}
 		}
 		for _, r := range news.Readings {
 			h.add(r, t.window)
 		}
-		sources[news.Name], all[i] = h, h
+		sources[news.Name], all = h, append(all, h.processes...)
 	}
 	t.sources = sources
 
-	edges, speakers := map[edgeKey]*Edge{}, speakers(all)
-	for i, h := range all {
-		snap.Sources[i] = h.status
-		h.status.Restarted = false
-		if h.last == nil {
-			continue
-		}
-		if speaker := speakers[h.last.Process]; speaker != nil && speaker != h {
-			snap.Sources[i].Notes = []string{"is the same process as " + speaker.status.Source + ", which is counted once"}
-			for _, e := range h.edges {
-				e.step, e.restarted = Counts{}, false
-			}
-			continue
-		}
-		t.addInstances(edges, h)
-		snap.Servers = t.appendServers(snap.Servers, h)
+	counted, repeats := countOnce(all)
+	t.names.advance(f.At)
+	for _, p := range counted {
+		t.names.learn(p)
 	}
-	for _, key := range slices.SortedFunc(maps.Keys(edges), edgeKey.compare) {
-		snap.Edges = append(snap.Edges, *edges[key])
+	snap.Edges, snap.Servers = t.edges(counted), t.servers(counted)
+	for i, news := range f.Sources {
+		h := sources[news.Name]
+		snap.Sources[i], h.status.Restarted = h.status, false
+		if first := repeats[h]; first != nil {
+			snap.Sources[i].Notes = []string{"is the same process as " + first.name + ", which is counted once"}
+		}
 	}
-	slices.SortStableFunc(snap.Servers, func(a, b Server) int {
-		return cmp.Or(strings.Compare(a.Caller, b.Caller), strings.Compare(a.Source, b.Source))
-	})
+	for _, p := range all {
+		p.endStep()
+	}
 	return snap
 }
 
-// speakers picks one source for each process, however many names it was given.
-func speakers(all []*history) map[string]*history {
-	picked := map[string]*history{}
-	for _, h := range all {
-		if h.last == nil || h.last.Process == "" {
+// countOnce picks one of each process, however many names it was given, and
+// names those. It also returns the sources that only repeat another.
+func countOnce(all []*process) (counted []*process, repeats map[*history]*process) {
+	picked, names := map[string]*process{}, make(map[string]bool)
+	for _, p := range all {
+		if first := picked[p.last.ID]; first == nil || !p.stale() && first.stale() {
+			picked[p.last.ID] = p
+		}
+	}
+	repeats = map[*history]*process{}
+	for _, p := range all {
+		if first := picked[p.last.ID]; p.last.ID != "" && first != p {
+			if len(p.source.processes) == 1 {
+				repeats[p.source] = first
+			}
 			continue
 		}
-		if first := picked[h.last.Process]; first == nil || h.status.Up && !first.status.Up {
-			picked[h.last.Process] = h
-		}
-	}
-	return picked
-}
-
-func (t *tracker) addInstances(edges map[edgeKey]*Edge, h *history) {
-	for i := range h.last.Edges {
-		read := h.last.Edges[i].edgeKey
-		e := h.edges[read]
-		key := edgeKey{t.alias(read.Caller), show.Text(read.Dependency)}
-		edge := edges[key]
-		if edge == nil {
-			edge = &Edge{Caller: key.Caller, Dependency: key.Dependency, Target: t.alias(e.target())}
-			// An alias for the name on screen wins over what a dialect guessed.
-			if _, named := t.aliases[key.Dependency]; named {
-				edge.Target = t.alias(key.Dependency)
+		if p.name = p.source.status.Source; p.last.Name != "" {
+			if p.name = show.Text(p.last.Name); names[p.name] {
+				p.name += " on " + p.source.status.Source
 			}
-			edges[key] = edge
+			names[p.name] = true
 		}
-		at, _ := slices.BinarySearchFunc(edge.Instances, h.status.Source, func(in Instance, source string) int {
-			return strings.Compare(in.Source, source)
-		})
-		edge.Instances = slices.Insert(edge.Instances, at, e.instance(h.status))
+		counted = append(counted, p)
 	}
+	return counted, repeats
 }
 
-func (t *tracker) appendServers(servers []Server, h *history) []Server {
-	for _, total := range h.last.Servers {
-		s := Server{At: h.status.LastRead, InFlight: total.InFlight, Window: h.servers[total.Caller].sum(), Step: h.served[total.Caller], Total: total.Served}
-		delete(h.served, total.Caller)
-		s.Caller, s.Source, s.Stale = t.alias(total.Caller), h.status.Source, !h.status.Up
-		servers = append(servers, s)
+func (t *tracker) edges(processes []*process) []Edge {
+	var all []*link
+	links := map[[2]string]*link{}
+	for _, p := range processes {
+		reports := make([]edgeReport, len(p.edges))
+		for i := range reports {
+			e, r := &p.last.Edges[i], &reports[i]
+			*r = edgeReport{reporter: reporter{p, e.Origin, e.Total.Arrivals.Or(1) > 0}, edge: e, history: p.edges[i]}
+			key := [2]string{t.names.show(e.Caller)}
+			if r.dependency, key[1] = t.names.name(r); links[key] == nil {
+				links[key] = &link{caller: key[0], target: key[1]}
+				all = append(all, links[key])
+			}
+			links[key].add(r)
+		}
+	}
+	var rows []*Edge
+	for _, l := range all {
+		rows = append(rows, l.rows()...)
+	}
+	return distinctRows(rows)
+}
+
+// distinctRows sorts the rows. Two of one name are one guard whose instances
+// differ on its target, or else are numbered.
+func distinctRows(rows []*Edge) []Edge {
+	if rows == nil {
+		return nil
+	}
+	byName := func(a, b *Edge) int {
+		return cmp.Or(strings.Compare(a.Caller, b.Caller), strings.Compare(a.Dependency, b.Dependency))
+	}
+	slices.SortStableFunc(rows, byName)
+	edges := make([]Edge, 0, len(rows))
+	for from, to := 0, 1; from < len(rows); from, to = to, to+1 {
+		first := len(edges)
+		edges = append(edges, *rows[from])
+		for ; to < len(rows) && byName(rows[from], rows[to]) == 0; to++ {
+			if row := *rows[to]; row.Target != rows[from].Target && !sharesSource(&row, rows[from]) {
+				edges[first].Instances = append(edges[first].Instances, row.Instances...)
+			} else {
+				row.Dependency += fmt.Sprintf(" (%d)", len(edges)-first+1)
+				edges = append(edges, row)
+			}
+		}
+	}
+	for i := range edges {
+		// Instances are large, and nearly always in order.
+		in := edges[i].Instances
+		for j := 1; j < len(in); j++ {
+			if in[j].Source < in[j-1].Source {
+				slices.SortStableFunc(in, func(a, b Instance) int { return strings.Compare(a.Source, b.Source) })
+				break
+			}
+		}
+	}
+	return edges
+}
+
+func sharesSource(a, b *Edge) bool {
+	return slices.ContainsFunc(b.Instances, func(in Instance) bool { return in.Source == a.Instances[0].Source })
+}
+
+func (t *tracker) servers(processes []*process) (servers []Server) {
+	byService := map[string][]*serverReport{}
+	for _, p := range processes {
+		for i := range p.last.Servers {
+			s := &p.last.Servers[i]
+			name := t.names.show(s.Name)
+			byService[name] = append(byService[name], &serverReport{reporter{p, s.Origin, s.Total.Requests.Or(1) > 0}, s, p.servers[i]})
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(byService)) {
+		for _, r := range speakers(byService[name]) {
+			servers = addServer(servers, r.served(name))
+		}
 	}
 	return servers
 }
-
-func (t *tracker) alias(name string) string { return show.Text(cmp.Or(t.aliases[name], name)) }

@@ -1,8 +1,10 @@
-package scrape
+package dialect
 
 import (
 	"slices"
 	"strings"
+
+	"github.com/resiltop/resiltop/scrape/internal/measure"
 )
 
 const istioNote = "Istio hides most cluster statistics; " +
@@ -17,35 +19,27 @@ var istioOwn = []string{
 
 // isIstios tells a sidecar's cluster by its label, since a plain Envoy may
 // well have a dependency called "agent".
-func isIstios(g *group) bool {
-	for _, all := range g.series {
-		return (*all)[0].label("envoy_cluster_name") == ""
-	}
-	return false
-}
+func isIstios(g *group) bool { return g.metrics[0].samples[0].labels.Get("envoy_cluster_name") == "" }
 
-func readIstio(g *group, r *reading) {
-	name := strings.TrimSuffix(g.Dependency, ";")
+func readIstio(g *group, o *output) {
+	name := strings.TrimSuffix(g.callee.Service, ";")
 	if slices.Contains(istioOwn, name) || strings.HasPrefix(name, "InboundPassthroughCluster") {
 		// It is always shown, and sorts after the service's clusters.
-		if name == "xds-grpc" && !slices.ContainsFunc(r.Edges, func(e edgeReading) bool { return e.Dialect == g.dialect.name }) {
-			r.note(istioNote)
+		if name == "xds-grpc" && !slices.ContainsFunc(o.process.Edges, func(e measure.Edge) bool { return e.System == g.dialect.name }) {
+			o.note(istioNote)
 		}
 		return
 	}
-	e := envoyEdge(g, r)
+	e := measure.Edge{Coarse: true}
 	e.Dependency = name
 	if parts := strings.Split(name, "|"); len(parts) == 4 && parts[0] == "outbound" {
 		port, subset, host := parts[1], parts[2], parts[3]
-		e.Dependency, e.Target = strings.TrimSuffix(host+":"+port+"/"+subset, "/"), host
-		if strings.Contains(host, ".svc.") {
-			e.Target, _, _ = strings.Cut(host, ".")
-		}
+		e.Dependency, e.Target = strings.TrimSuffix(host+":"+port+"/"+subset, "/"), measure.Host(host)
 		for _, metric := range []string{"upstream_rq_active", "upstream_rq_retry", "upstream_cx_total", "circuit_breakers_default_rq_open"} {
-			if g.get(metric) == nil {
-				r.note(istioNote)
+			if !g.has(metric) {
+				o.note(istioNote)
 			}
 		}
 	}
-	r.Edges = append(r.Edges, e)
+	addEnvoy(g, o, e, "for pool sizes in Istio 1.29 and later, set DISABLE_TRACK_REMAINING_CB_METRICS=false in istiod's environment")
 }

@@ -1,4 +1,6 @@
-package scrape
+// Package measure is the model that dialects write and the tracker reads:
+// values, counts and states, and the readings that hold them.
+package measure
 
 import (
 	"encoding/json"
@@ -27,8 +29,8 @@ func Known(n float64) Value {
 	return Value{math.Float64bits(n) ^ nanBits}
 }
 
-// float is NaN when the value is unknown, and arithmetic keeps it so.
-func (v Value) float() float64 { return math.Float64frombits(v.bits ^ nanBits) }
+// Float is NaN when the value is unknown, and arithmetic keeps it so.
+func (v Value) Float() float64 { return math.Float64frombits(v.bits ^ nanBits) }
 
 // Get returns the number and whether it is known.
 func (v Value) Get() (float64, bool) { return v.Or(0), v.IsKnown() }
@@ -39,7 +41,7 @@ func (v Value) IsKnown() bool { return v.bits != 0 }
 // Or returns the number, or fallback when it is unknown.
 func (v Value) Or(fallback float64) float64 {
 	if v.IsKnown() {
-		return v.float()
+		return v.Float()
 	}
 	return fallback
 }
@@ -49,40 +51,45 @@ func (v Value) Plus(w Value) Value {
 	if !v.IsKnown() {
 		return w
 	}
-	return Known(v.float() + w.Or(0))
+	return Known(v.Float() + w.Or(0))
 }
 
 // Max is the greater of whatever is known of the two.
 func (v Value) Max(w Value) Value {
-	if !v.IsKnown() || w.float() > v.float() {
+	if !v.IsKnown() || w.Float() > v.Float() {
 		return w
 	}
 	return v
 }
 
 // Over divides. The result is unknown unless both are known and w is not 0.
-func (v Value) Over(w Value) Value { return Known(v.float() / w.float()) }
+func (v Value) Over(w Value) Value { return Known(v.Float() / w.Float()) }
 
-// These are unknown unless every operand is known.
+// Minus subtracts. The result is unknown unless both are known.
+func (v Value) Minus(w Value) Value { return Known(v.Float() - w.Float()) }
 
-func (v Value) minus(w Value) Value          { return Known(v.float() - w.float()) }
-func (v Value) times(factor float64) Value   { return Known(v.float() * factor) }
-func (v Value) atLeast(floor float64) Value  { return Known(max(v.float(), floor)) }
-func (v Value) atMost(ceiling float64) Value { return Known(min(v.float(), ceiling)) }
+// Times multiplies a known value.
+func (v Value) Times(factor float64) Value { return Known(v.Float() * factor) }
+
+// AtLeast raises a known value to a floor.
+func (v Value) AtLeast(floor float64) Value { return Known(max(v.Float(), floor)) }
+
+// AtMost lowers a known value to a ceiling.
+func (v Value) AtMost(ceiling float64) Value { return Known(min(v.Float(), ceiling)) }
 
 // Show writes the number for a table, or a dash when it is unknown.
 func (v Value) Show(write func(float64) string) string {
 	if !v.IsKnown() {
 		return "-"
 	}
-	return write(v.float())
+	return write(v.Float())
 }
 
 func (v Value) String() string {
 	if !v.IsKnown() {
 		return "unknown"
 	}
-	return strconv.FormatFloat(v.float(), 'g', -1, 64)
+	return strconv.FormatFloat(v.Float(), 'g', -1, 64)
 }
 
 // MarshalJSON implements [json.Marshaler].
@@ -90,7 +97,7 @@ func (v Value) MarshalJSON() ([]byte, error) {
 	if !v.IsKnown() {
 		return []byte("null"), nil
 	}
-	return json.Marshal(v.float())
+	return json.Marshal(v.Float())
 }
 
 // UnmarshalJSON implements [json.Unmarshaler].

@@ -1,4 +1,4 @@
-package scrape
+package measure
 
 import (
 	"encoding/json"
@@ -72,8 +72,8 @@ func (h Histogram) Plus(g Histogram) Histogram {
 	return sum
 }
 
-// shareBounds keeps one copy of the bounds, however many steps are remembered.
-func (h *Histogram) shareBounds(with Histogram) {
+// ShareBounds keeps one copy of the bounds, however many steps are remembered.
+func (h *Histogram) ShareBounds(with Histogram) {
 	if slices.Equal(h.Bounds, with.Bounds) {
 		h.Bounds = with.Bounds
 	}
@@ -101,8 +101,16 @@ func (h *Histogram) UnmarshalJSON(data []byte) error {
 	if len(h.Buckets) > 0 {
 		h.Bounds = append(h.Bounds, math.Inf(1))
 	}
-	if len(h.Bounds) != len(h.Buckets) || len(h.Bounds) > maxBuckets || !slices.IsSorted(h.Bounds) {
+	if len(h.Bounds) != len(h.Buckets) || len(h.Bounds) > MaxBuckets || !slices.IsSorted(h.Bounds) {
 		return errors.New("a histogram's bounds do not fit its buckets")
 	}
 	return nil
+}
+
+// Or returns the histogram, or another when it is unknown.
+func (h Histogram) Or(other Histogram) Histogram {
+	if h.Count.IsKnown() {
+		return h
+	}
+	return other
 }

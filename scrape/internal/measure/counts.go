@@ -1,4 +1,4 @@
-package scrape
+package measure
 
 // Outcome is how a call ended, before any fallback.
 type Outcome int
@@ -29,43 +29,45 @@ func (o Outcome) String() string { return outcomeNames[o] }
 // source does not export is unknown. The zero Counts is an empty stretch.
 type Counts struct {
 	// Seconds is the length of the stretch. Rates are counts over it.
-	Seconds float64
+	Seconds float64 `json:",omitzero"`
 
-	Arrivals Value              // calls offered, counted as they arrive
-	Calls    [NumOutcomes]Value // counted as they end
+	Arrivals Value              `json:",omitzero"` // calls offered, counted as they arrive
+	Calls    [NumOutcomes]Value `json:",omitzero"` // counted as they end
 
-	FirstAttempts, Retries, Hedges Value
+	FirstAttempts, Retries, Hedges Value `json:",omitzero"`
 	// RetriesAtLeast means that Retries is only a lower bound.
-	RetriesAtLeast bool
+	RetriesAtLeast bool `json:",omitzero"`
 	// FailedAttempts counted against the dependency, timeouts included.
-	FailedAttempts, TimedOutAttempts Value
+	FailedAttempts, TimedOutAttempts Value `json:",omitzero"`
 	// Retries not made: the budget was empty, or the call was not idempotent.
-	RetriesOverBudget, RetriesUnsafe Value
+	RetriesOverBudget, RetriesUnsafe Value `json:",omitzero"`
+	// RetriesExhausted are calls that failed after their last allowed retry.
+	RetriesExhausted Value `json:",omitzero"`
 
-	FallbackSuccesses, FallbackFailures Value
+	FallbackSuccesses, FallbackFailures Value `json:",omitzero"`
 	// FallbackLoops are calls that a fallback made to its own failed dependency.
-	FallbackLoops Value
+	FallbackLoops Value `json:",omitzero"`
 
-	Shed      Value // of RejectedFull, those refused for their low priority
-	Waits     Value // calls that had to queue for a slot
-	Overruns  Value // attempts that ran well past their timeout
-	Inherited Value // calls that came with a deadline from their caller
+	Shed      Value `json:",omitzero"` // of RejectedFull, those refused for their low priority
+	Waits     Value `json:",omitzero"` // calls that had to queue for a slot
+	Overruns  Value `json:",omitzero"` // attempts that ran well past their timeout
+	Inherited Value `json:",omitzero"` // calls that came with a deadline from their caller
 
-	Opens, Closes, HalfOpens Value // breaker transitions
+	Opens, Closes, HalfOpens Value `json:",omitzero"` // breaker transitions
 
-	BusySeconds Value // slot-seconds, calls still in flight included
+	BusySeconds Value `json:",omitzero"` // slot-seconds, calls still in flight included
 
-	SlotTime, AttemptTime Histogram
+	SlotTime, AttemptTime Histogram `json:",omitzero"`
 	// Demand holds the lowest free slot that each call or hedge found, as if the
 	// pool had no limit: those past n are what a pool of n would reject.
-	Demand Histogram
+	Demand Histogram `json:",omitzero"`
 }
 
-// totals lists the plain counts, so that arithmetic on them is written once.
-func (c *Counts) totals() []*Value {
-	all := append(make([]*Value, 0, 29),
+// Plain lists the plain counts, so that arithmetic on them is written once.
+func (c *Counts) Plain() []*Value {
+	all := append(make([]*Value, 0, 30),
 		&c.Arrivals, &c.FirstAttempts, &c.Retries, &c.Hedges, &c.FailedAttempts,
-		&c.RetriesOverBudget, &c.RetriesUnsafe,
+		&c.RetriesOverBudget, &c.RetriesUnsafe, &c.RetriesExhausted,
 		&c.FallbackSuccesses, &c.FallbackFailures, &c.FallbackLoops,
 		&c.Shed, &c.Waits, &c.Overruns, &c.Inherited, &c.Opens, &c.Closes, &c.HalfOpens,
 		&c.BusySeconds, &c.TimedOutAttempts)
@@ -79,8 +81,8 @@ func (c *Counts) totals() []*Value {
 func (c Counts) Then(next Counts) Counts {
 	c.Seconds += next.Seconds
 	c.RetriesAtLeast = c.RetriesAtLeast || next.RetriesAtLeast
-	more := next.totals()
-	for i, v := range c.totals() {
+	more := next.Plain()
+	for i, v := range c.Plain() {
 		*v = v.Plus(*more[i])
 	}
 	c.SlotTime = c.SlotTime.Plus(next.SlotTime)
@@ -103,5 +105,12 @@ func (c *Counts) Ended(outcomes ...Outcome) Value {
 			sum = sum.Plus(v)
 		}
 	}
+	return sum
+}
+
+// Beside adds the counts of other calls over the same time.
+func (c Counts) Beside(other Counts) Counts {
+	sum := c.Then(other)
+	sum.Seconds = max(c.Seconds, other.Seconds)
 	return sum
 }

@@ -1,4 +1,4 @@
-package scrape
+package measure
 
 import (
 	"encoding/json"
@@ -13,7 +13,7 @@ func TestUnknownNeverPassesForZero(t *testing.T) {
 	var unknown Value
 	for what, v := range map[string]Value{
 		"NaN": Known(math.NaN()), "infinity": Known(math.Inf(1)), "1/0": Known(1).Over(Known(0)),
-		"unknown/1": unknown.Over(Known(1)), "unknown+unknown": unknown.Plus(unknown), "1-unknown": Known(1).minus(unknown),
+		"unknown/1": unknown.Over(Known(1)), "unknown+unknown": unknown.Plus(unknown), "1-unknown": Known(1).Minus(unknown),
 		"the rate of an empty stretch": new(Counts).Rate(Known(0)), "the calls of an empty stretch": new(Counts).Ended(),
 		"an empty mean": Histogram{Count: Known(0), Sum: Known(0)}.Mean(), "a P99 without buckets": Histogram{Count: Known(9)}.Quantile(0.99),
 	} {
@@ -29,7 +29,7 @@ func TestUnknownNeverPassesForZero(t *testing.T) {
 
 func TestThenAddsEveryCount(t *testing.T) {
 	c := Counts{Seconds: 2}
-	for _, v := range c.totals() {
+	for _, v := range c.Plain() {
 		*v = Known(3)
 	}
 	sum := c.Then(c)
@@ -75,4 +75,23 @@ func TestMergedBucketsGiveThePercentileOfAllCalls(t *testing.T) {
 	withoutBuckets := histogramOf(quick, 0.25).Plus(Histogram{Count: Known(1000), Sum: Known(2000)})
 	wantUnknown(t, "the P99 when one instance has no buckets", withoutBuckets.Quantile(0.99))
 	wantNear(t, "their mean", withoutBuckets.Mean(), 0.21, 0.01)
+}
+
+func wantNear(t *testing.T, what string, got Value, want, share float64) {
+	t.Helper()
+	if n, known := got.Get(); !known || n < want*(1-share)-1e-9 || n > want*(1+share)+1e-9 {
+		t.Errorf("%s is %+v, want %v", what, got, want)
+	}
+}
+
+func wantValue(t *testing.T, what string, got Value, want float64) {
+	t.Helper()
+	wantNear(t, what, got, want, 1e-9)
+}
+
+func wantUnknown(t *testing.T, what string, got Value) {
+	t.Helper()
+	if n, known := got.Get(); known {
+		t.Errorf("%s is %v, want it unknown", what, n)
+	}
 }

@@ -1,0 +1,152 @@
+package dialect
+
+import (
+	"cmp"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/resiltop/resiltop/scrape/internal/measure"
+	"github.com/resiltop/resiltop/scrape/internal/text"
+)
+
+// Source turns the pages of one source into readings, each with its steps
+// since the one before.
+type Source struct {
+	// Name is the service of series that name none.
+	Name measure.Name
+	// Target holds the labels that Prometheus or a list has for the source.
+	Target text.Labels
+	// Relayed means that Prometheus has the series at second hand.
+	Relayed bool
+
+	memories map[text.Labels]*memory
+	several  bool // a page has held several instances
+	sentinel sentinelResources
+}
+
+// memory is what is kept of one instance's last page.
+type memory struct {
+	differ
+	states map[measure.EdgeKey]measure.State
+	pace   pace
+}
+
+// ReadText reads a page in a text format. Its errors continue a sentence that
+// starts with the name of the source, apart from those of body itself.
+func (s *Source) ReadText(body io.Reader, at time.Time) (*measure.Reading, error) {
+	p := Page{seen: seenSets.Get().(map[uint64]struct{})}
+	tally, err := text.Scan(body, &p)
+	clear(p.seen)
+	seenSets.Put(p.seen)
+	if err != nil {
+		return nil, err
+	}
+	r, ok := s.Read(&p, at)
+	if !ok {
+		return nil, tally.WhyNothing()
+	}
+	r.Notes = append(tally.Notes(), r.Notes...)
+	return r, nil
+}
+
+// Read runs the dialects. It reports whether the page had anything for us.
+func (s *Source) Read(p *Page, at time.Time) (*measure.Reading, bool) {
+	s.sentinel.fillIn(p)
+	p.splitByOtherLabels()
+	r := &measure.Reading{At: at}
+	memories := make(map[text.Labels]*memory, len(p.instances))
+	var identities []text.Labels
+	for _, in := range p.instances {
+		m := cmp.Or(s.memories[in.identity], new(memory))
+		if process := s.readInstance(in, m, r); process != nil {
+			memories[in.identity] = m
+			r.Processes, identities = append(r.Processes, process), append(identities, in.identity)
+		}
+	}
+	if len(r.Processes) == 0 && p.sentinel == nil {
+		return nil, false
+	}
+	s.memories, s.several = memories, s.several || len(r.Processes) > 1
+	if s.several {
+		for i, name := range NameInstances(identities) {
+			r.Processes[i].Name = name
+		}
+	}
+	return r, true
+}
+
+// readInstance returns nil for a process that has nothing of a known system.
+func (s *Source) readInstance(in *instance, m *memory, r *measure.Reading) *measure.Process {
+	slices.SortStableFunc(in.groups, compareGroups)
+	process := &measure.Process{At: in.at, Address: own(withoutSecrets(in.identity.Get("instance")))}
+	at := cmp.Or(in.at, r.At)
+	if !m.at.IsZero() {
+		change := m.subtract(in)
+		stepped := true
+		switch {
+		case !in.at.IsZero() && in.at.Equal(m.at):
+			return &measure.Process{Unchanged: true}
+		case in.at.IsZero() && s.isPushed(in):
+			var wait bool
+			if wait, stepped = m.pace.observe(m.at, at, !change.none()); wait {
+				return &measure.Process{Unchanged: true}
+			}
+		}
+		process.Fell = change.restarted()
+		if stepped && !process.Fell && at.After(m.at) {
+			process.Seconds = at.Sub(m.at).Seconds()
+			m.complete(in, at)
+		}
+	}
+	if !in.read(s, process, m.states, r) {
+		return nil
+	}
+	if m.keep(in, at); process.Fell {
+		m.gone = nil
+	}
+	m.states = nil
+	for i := range process.Edges {
+		if e := &process.Edges[i]; e.Rank == 0 && e.System != resilName {
+			if m.states == nil {
+				m.states = map[measure.EdgeKey]measure.State{}
+			}
+			m.states[e.EdgeKey] = e.State
+		}
+	}
+	return process
+}
+
+func compareGroups(a, b *group) int {
+	if a.dialect != b.dialect {
+		return slices.Index(dialects, a.dialect) - slices.Index(dialects, b.dialect)
+	}
+	return cmp.Or(strings.Compare(a.caller.Service, b.caller.Service), strings.Compare(a.callee.Service, b.callee.Service))
+}
+
+func (in *instance) read(s *Source, process *measure.Process, before map[measure.EdgeKey]measure.State, r *measure.Reading) bool {
+	out := output{reading: r, process: process, before: before, taken: map[[2]string]bool{}}
+	process.Edges = make([]measure.Edge, 0, len(in.groups))
+	service := in.service(s)
+	for _, g := range in.groups {
+		if self := g.self(); !g.thirdParty {
+			self.Service, self.Namespace = cmp.Or(self.Service, service.Service), cmp.Or(self.Namespace, service.Namespace)
+		}
+		g.dialect.read(g, &out)
+	}
+	return out.recognised || len(process.Edges)+len(process.Servers) > 0
+}
+
+// isPushed reports whether an instance's counters may move only when it sends
+// them to a collector. A guard's state is always wanted at once.
+func (s *Source) isPushed(in *instance) bool {
+	pushed := s.Relayed || in.identity.Get("job") != ""
+	for _, g := range in.groups {
+		if g.dialect.system == nil && g.dialect != &processDialect {
+			return false
+		}
+		pushed = pushed || g.dialect.name == serviceGraph
+	}
+	return pushed
+}

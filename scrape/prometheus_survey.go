@@ -1,0 +1,86 @@
+package scrape
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/resiltop/resiltop/scrape/internal/dialect"
+)
+
+const (
+	// seriesPerCounter is about how many series, most of them buckets, come with one that is not a bucket.
+	seriesPerCounter = 7
+	// A survey is repeated as often as keeps it to this share of the time, and at least every longestSurveyGap.
+	surveyShare      = 50
+	longestSurveyGap = time.Minute
+)
+
+// survey says which of the metrics that we know Prometheus has, and on which
+// instances, so that later queries can name both exactly.
+type survey struct {
+	families map[string]*dialect.Family
+	// requests are the instances with request telemetry that the server could add up, and others those with the rest.
+	requests, others []surveyed
+	due              time.Time
+}
+
+type surveyed struct {
+	job, instance string
+	series        int // about
+}
+
+func seriesIn(all []surveyed) (n int) {
+	for _, s := range all {
+		n += s.series
+	}
+	return n
+}
+
+func takeSurvey(ctx context.Context, q *querier, from, to time.Time) (s survey, err error) {
+	began := time.Now()
+	names, err := q.names(ctx, "", from, to)
+	if err != nil {
+		return s, err
+	}
+	s.families = dialect.Known(names)
+	if names, err = q.names(ctx, "{"+dialect.SentinelJavaMatchers+"}", from, to); err != nil {
+		return s, err
+	}
+	for _, name := range names {
+		s.families[name] = cmp.Or(s.families[name], dialect.SentinelJava(name))
+	}
+	for summed, into := range map[bool]*[]surveyed{true: &s.requests, false: &s.others} {
+		patterns := s.patterns(func(f *dialect.Family) bool { return f.CanBeSummed() == summed && f.IsOfASystem() && !f.IsBucket() })
+		if patterns == nil {
+			continue
+		}
+		counts, err := q.instant(ctx, "count by (job, instance) (last_over_time("+over(q.selection(patterns), to.Sub(from))+"))", to)
+		if err != nil {
+			return s, err
+		}
+		for _, c := range counts {
+			if len(c.Points) > 0 {
+				*into = append(*into, surveyed{c.Labels.Get("job"), c.Labels.Get("instance"), seriesPerCounter * int(c.Points[0].Value)})
+			}
+		}
+		slices.SortFunc(*into, func(a, b surveyed) int {
+			return cmp.Or(strings.Compare(a.instance, b.instance), strings.Compare(a.job, b.job))
+		})
+	}
+	s.due = to.Add(min(surveyShare*time.Since(began), longestSurveyGap))
+	return s, nil
+}
+
+// patterns select the metrics that pass a test.
+func (s *survey) patterns(wanted func(*dialect.Family) bool) (patterns []string) {
+	for name, f := range s.families {
+		if wanted(f) {
+			patterns = append(patterns, f.Pattern(name))
+		}
+	}
+	slices.Sort(patterns)
+	return slices.Compact(patterns)
+}
