@@ -50,7 +50,10 @@ type exchange struct {
 }
 
 func (c *call) sendOnce(ctx context.Context) (*answer, error) {
-	x := new(exchange)
+	x := &c.first
+	if c.firstTaken.Swap(true) {
+		x = new(exchange)
+	}
 	// A shallow copy, so that trailers which the body sets at its end arrive.
 	x.request = *c.req.WithContext(x.watcher.watch(ctx, c))
 	req := &x.request
@@ -103,7 +106,7 @@ func (c *call) classify(ctx context.Context, x *exchange, p progress, err error)
 
 // setHeaders gives the request headers of its own, with those of the chain.
 func (x *exchange) setHeaders(ctx context.Context) {
-	h := make(http.Header, len(x.request.Header)+2)
+	h := make(http.Header, len(x.request.Header)+1)
 	maps.Copy(h, x.request.Header)
 	x.request.Header = h
 	if deadline, ok := ctx.Deadline(); ok {

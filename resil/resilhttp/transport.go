@@ -25,15 +25,16 @@ func Transport(g *resil.Guard, base http.RoundTripper) http.RoundTripper {
 	if base == nil {
 		base = newPool(g)
 	}
-	t := &transport{guard: g, base: base}
 	_, standard := base.(*http.Transport)
+	t := &transport{guard: g, base: base, standard: standard}
 	t.traced.Store(standard)
 	return t
 }
 
 type transport struct {
-	guard *resil.Guard
-	base  http.RoundTripper
+	guard    *resil.Guard
+	base     http.RoundTripper
+	standard bool // base is net/http's own
 	// traced is set once base is known to tell when it asks for a connection.
 	traced  atomic.Bool
 	silence silence
@@ -94,9 +95,11 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 // call is one request, over all its attempts.
 type call struct {
 	*transport
-	req       *http.Request
-	once      bool // not even net/http may send it again
-	bodyTaken atomic.Bool
+	req        *http.Request
+	once       bool // not even net/http may send it again
+	bodyTaken  atomic.Bool
+	first      exchange // It lives here to save an allocation.
+	firstTaken atomic.Bool
 }
 
 func hasBody(req *http.Request) bool { return req.Body != nil && req.Body != http.NoBody }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"net/http"
 	"net/http/httptrace"
 	"sync"
 	"time"
@@ -60,12 +59,20 @@ func (w *watcher) watch(ctx context.Context, c *call) context.Context {
 	if deadline, ok := ctx.Deadline(); ok && w.limits.Connect >= time.Until(deadline) {
 		w.limits.Connect = 0
 	}
-	if c.once || w.limits.Connect > 0 || w.limits.Write > 0 || w.limits.FirstByte > 0 {
+	timed := w.limits.Connect > 0 || w.limits.Write > 0 || w.limits.FirstByte > 0
+	if timed || c.once {
 		ctx, w.cancel = context.WithCancelCause(ctx)
 	}
-	w.trace = httptrace.ClientTrace{GetConn: w.connecting, GotConn: w.connected, WroteRequest: w.wrote, GotFirstResponseByte: w.answered}
+	// Each hook costs an allocation, so a plain read gets only those that it needs.
+	w.trace = httptrace.ClientTrace{GetConn: w.connecting, GotConn: w.connected}
 	if c.once || hasBody(c.req) || !onlyReads(c.req.Method) {
 		w.trace.WroteHeaderField = w.writing
+	}
+	if timed || hasBody(c.req) {
+		w.trace.WroteRequest = w.wrote
+	}
+	if timed || !c.standard {
+		w.trace.GotFirstResponseByte = w.answered
 	}
 	return httptrace.WithClientTrace(ctx, &w.trace)
 }
@@ -100,7 +107,11 @@ func (w *watcher) connected(info httptrace.GotConnInfo) {
 			_ = info.Conn.Close()
 		}
 	}
-	w.enter(resil.PhaseWrite, w.limits.Write)
+	if w.trace.WroteRequest == nil {
+		w.enter(resil.PhaseFirstByte, 0)
+	} else {
+		w.enter(resil.PhaseWrite, w.limits.Write)
+	}
 	if w.trace.WroteHeaderField == nil {
 		w.goesOut()
 	}
@@ -185,8 +196,7 @@ func (w *watcher) stop() progress {
 	w.stopped = true
 	w.disarm()
 	// Only net/http's own transport is trusted to report every write.
-	_, standard := w.call.base.(*http.Transport)
-	w.unsent = w.closed && w.phase != resil.PhaseConnect || !w.sent && standard && w.conn.Reused
+	w.unsent = w.closed && w.phase != resil.PhaseConnect || !w.sent && w.call.standard && w.conn.Reused
 	return w.progress
 }
 
