@@ -134,7 +134,7 @@ func (c clients) added(tb testing.TB, call func(context.Context) error) float64 
 // compare takes the clients in turn, a batch at a time, so that all three meet
 // the same machine. It reports the median of the batches' ratios.
 func (c clients) compare(b *testing.B) {
-	const batch = 250
+	const batch = 50
 	timed := func(call func(context.Context) error) float64 {
 		start := time.Now()
 		for range batch {
