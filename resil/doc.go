@@ -10,14 +10,14 @@
 // Most programs need no more than those names and package resilhttp. The rest
 // can wait until it is needed:
 //
-//   - Say what a call is: [Idempotent], [Keyed], [Once], [Stream], [Partition], [WithPriority].
-//   - Say what an error means: [Ignore], [Permanent]. A guard's own is an [Error].
+//   - Say what a call is: [Idempotent], [Keyed], [Once], [Repeated], [Stream], [Partition], [WithPriority].
+//   - Say what an error means: [Ignore], [Permanent], [Blameless]. A guard's own is an [Error].
 //   - Fall back: [Default], [LastGood], [Degraded].
 //   - Write without a key: [DoOrAsk].
 //   - Call several instances: [Cluster].
 //   - Limit incoming requests: [Server].
-//   - Watch a breaker: [Guard.OnStateChange].
+//   - Watch a breaker: [Guard.State], [Guard.OnStateChange].
 //   - Change settings while running: [Guard.SetPolicy], [Registry.AdminHandler].
 //   - Handle settings as text: [Policy.Set], [Policy.Get], [ParsePolicy].
-//   - Adapt another protocol: [Keep], [RemoteError].
+//   - Adapt another protocol: [Keep], [RemoteError], [Server.Admit].
 package resil
