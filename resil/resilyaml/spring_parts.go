@@ -118,9 +118,6 @@ func (r *springReader) translate(entry *Entry) error {
 	return entry.validate(t.lines)
 }
 
-// longestWindow is the most calls that a policy may have a breaker judge by.
-const longestWindow = 1_000_000
-
 func translateBreaker(t *translation, p *resil.Policy) {
 	b := resil.Breaker{
 		FailureRate: t.percent("failureRateThreshold", "breaker.failure_rate", 50),
@@ -134,10 +131,6 @@ func translateBreaker(t *translation, p *resil.Policy) {
 		t.lines["breaker.window_time"] = t.lines["breaker.window"]
 	} else {
 		b.MinCalls = min(b.MinCalls, b.Window)
-	}
-	if max(b.Window, b.MinCalls) == math.MaxInt32 { // Java's way to say that there is no limit
-		b.Window, b.MinCalls = min(b.Window, longestWindow), min(b.MinCalls, longestWindow)
-		t.note("%s: resil cuts slidingWindowSize and minimumNumberOfCalls to %d calls", t.entry.Name, longestWindow)
 	}
 	if t.has("slowCallDurationThreshold") || t.has("slowCallRateThreshold") {
 		b.SlowCall = t.duration("slowCallDurationThreshold", "breaker.slow_call", time.Minute)

@@ -1,12 +1,14 @@
 package resilyaml_test
 
 import (
+	"context"
 	"fmt"
 	"runtime"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/resiltop/resiltop/resil"
 	"github.com/resiltop/resiltop/resil/resilyaml"
 )
 
@@ -230,4 +232,29 @@ func TestABadSpringFileNamesItsLineAndKey(t *testing.T) {
 		wantError(t, text, 4, want)
 	}
 	wantError(t, a+"baseConfig: b\n  configs:\n    b: {baseConfig: b}", 6, "inherits from itself")
+}
+
+func TestJavasNoLimitGivesAGuardThatWorks(t *testing.T) {
+	for _, c := range []struct{ part, settings, setting, want string }{
+		{"bulkhead", "maxConcurrentCalls: MAX, maxWaitDuration: MAX", "bulkhead.size", "1000000000"},
+		{"thread-pool-bulkhead", "maxThreadPoolSize: MAX, queueCapacity: MAX", "bulkhead.queue", "1000000000"},
+		{"ratelimiter", "limitForPeriod: MAX", "rate_limit.burst", "1000000000"},
+		{"retry", "maxAttempts: MAX, waitDuration: 1s, enableExponentialBackoff: true", "retry.attempts", "1000000000"},
+		{"circuitbreaker", "permittedNumberOfCallsInHalfOpenState: MAX, waitDurationInOpenState: MAX", "breaker.probes", "1000000000"},
+		{"circuitbreaker", "slidingWindowSize: MAX, minimumNumberOfCalls: MAX", "breaker.window", "1000000"},
+		{"circuitbreaker", "slidingWindowType: TIME_BASED, minimumNumberOfCalls: MAX", "breaker.min_calls", "1000000"},
+	} {
+		file := parse(t, fmt.Sprintf("resilience4j.%s.instances.a: {%s}", c.part, strings.ReplaceAll(c.settings, "MAX", "2147483647")))
+		policy := file.Guards[0].Policy
+		if got := policy.Get(c.setting); got != c.want || !strings.Contains(fmt.Sprint(file.Notes), "of 2147483647 as "+c.want+",") {
+			t.Errorf("%s gave %s, and the notes %q", c.settings, got, file.Notes)
+		}
+		guard, err := resil.NewRegistry("orders").Guard("a", policy)
+		if err == nil {
+			_, err = resil.Do(t.Context(), guard, func(context.Context) (int, error) { return 0, nil })
+		}
+		if err != nil {
+			t.Errorf("%s: %v", c.settings, err)
+		}
+	}
 }

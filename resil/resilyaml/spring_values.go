@@ -66,11 +66,26 @@ func (t *translation) duration(key, setting string, fallback time.Duration) time
 	})
 }
 
+// The most that a policy takes. Java says "no limit" with 2147483647, which is more.
+const (
+	largestCount  = 1_000_000_000
+	longestWindow = 1_000_000
+)
+
 func (t *translation) count(key, setting string, fallback, least int) int {
-	return value(t, key, setting, fallback, "a whole number from "+strconv.Itoa(least)+" up", func(text string) (int, bool) {
+	n := value(t, key, setting, fallback, "a whole number from "+strconv.Itoa(least)+" up", func(text string) (int, bool) {
 		n, err := strconv.ParseInt(strings.ReplaceAll(text, "_", ""), 10, 32)
 		return int(n), err == nil && int(n) >= least
 	})
+	if n <= largestCount {
+		return n
+	}
+	most := largestCount
+	if setting == "breaker.window" || setting == "breaker.min_calls" {
+		most = longestWindow
+	}
+	t.note("resil reads a %s of %d as %d, the most that it takes", key, n, most)
+	return most
 }
 
 func (t *translation) number(key, setting string, fallback float64) float64 {
