@@ -13,12 +13,13 @@ import (
 
 // finding is a cause, or an alert. Alerts follow the cause that explains them.
 type finding struct {
-	cause   *diagnose.Cause
-	alert   *diagnose.Alert
-	symptom bool
+	cause *diagnose.Cause
+	alert *diagnose.Alert
+	// under is the cause that explains the alert.
+	under *diagnose.Cause
 }
 
-func groupFindings(r *diagnose.Report, keep func(*diagnose.Alert) bool) []finding {
+func groupFindings(r *diagnose.Report, matches func(texts ...string) bool) []finding {
 	symptoms := make(map[string][]finding, len(r.Causes))
 	for _, c := range r.Causes {
 		symptoms[c.Subject] = nil
@@ -26,23 +27,34 @@ func groupFindings(r *diagnose.Report, keep func(*diagnose.Alert) bool) []findin
 	var grouped, others []finding
 	for i := range r.Alerts {
 		a := &r.Alerts[i]
-		if !keep(a) {
+		if !matches(a.Caller, a.Dependency, a.Source, a.Kind, a.Cause) {
 			continue
 		}
 		if group, explained := symptoms[a.Cause]; explained {
-			symptoms[a.Cause] = append(group, finding{alert: a, symptom: true})
+			symptoms[a.Cause] = append(group, finding{alert: a})
 		} else {
 			others = append(others, finding{alert: a})
 		}
 	}
 	for i := range r.Causes {
 		c := &r.Causes[i]
-		if group := symptoms[c.Subject]; len(group) > 0 {
-			grouped = append(append(grouped, finding{cause: c}), group...)
-			delete(symptoms, c.Subject)
+		if len(symptoms[c.Subject]) > 0 || matches(c.Subject) {
+			grouped = append(grouped, finding{cause: c})
 		}
+		for _, f := range symptoms[c.Subject] {
+			grouped = append(grouped, finding{alert: f.alert, under: c})
+		}
+		delete(symptoms, c.Subject)
 	}
 	return append(grouped, others...)
+}
+
+// ownAction is the alert's advice, unless its cause gives the same.
+func (f finding) ownAction() string {
+	if f.under != nil && f.under.Action == f.alert.Action {
+		return ""
+	}
+	return f.alert.Action
 }
 
 func alertSubject(a *diagnose.Alert) line {
@@ -65,7 +77,7 @@ func (f finding) prefix() line {
 	if f.alert.Easing {
 		mark = mark.in(muted)
 	}
-	if f.symptom {
+	if f.under != nil {
 		return join(faint.text(" │ "), mark, blank(1))
 	}
 	return join(blank(1), mark, blank(1))
@@ -73,7 +85,7 @@ func (f finding) prefix() line {
 
 // indent is the prefix of the lines after the first.
 func (f finding) indent() line {
-	if f.symptom {
+	if f.under != nil {
 		return faint.text(" │   ")
 	}
 	return blank(3)
@@ -82,7 +94,7 @@ func (f finding) indent() line {
 // brief draws a finding in at most so many lines, its subject padded to line up with the others.
 func (f finding) brief(r *diagnose.Report, subjectWidth, width, most int, withAction bool) []line {
 	if f.cause != nil {
-		return []line{join(critical.text(" ● "), strong.text(f.cause.Message)).cut(width)}
+		return clip(drawCause(f.cause, width), most, width)
 	}
 	age := muted.text(shortAge(r.At.Sub(f.alert.Since)))
 	head := join(f.prefix(), age.fitRight(3), blank(1), alertSubject(f.alert).fit(subjectWidth), blank(2))
@@ -96,19 +108,16 @@ func (f finding) brief(r *diagnose.Report, subjectWidth, width, most int, withAc
 	if rest := strings.TrimSpace(strings.TrimPrefix(message, first)); rest != "" {
 		more = plain.wrap(rest, width-indent.width())
 	}
-	if withAction && f.alert.Action != "" {
-		more = append(more, accent.hang(accent.text("→ "), f.alert.Action, width-indent.width())...)
+	if withAction {
+		more = append(more, drawAction(nil, f.alert.Action, width-indent.width())...)
 	}
-	for _, l := range clip(more, most-1, width-indent.width()) {
-		lines = append(lines, join(indent, l))
-	}
-	return lines
+	return append(lines, indented(indent, clip(more, most-1, width-indent.width()))...)
 }
 
 // full draws a finding with nothing left out.
 func (f finding) full(r *diagnose.Report, width int) []line {
 	if f.cause != nil {
-		return strong.hang(critical.text(" ● "), f.cause.Message, width)
+		return drawCause(f.cause, width)
 	}
 	a, indent := f.alert, f.indent()
 	about := muted.text(string(a.Severity) + " " + a.Kind + ", for " + show.Age(r.At.Sub(a.Since)))
@@ -119,13 +128,7 @@ func (f finding) full(r *diagnose.Report, width int) []line {
 		lines = append(lines, join(indent, about))
 	}
 	body := plain.wrap(after(a.Source, a.Message), width-indent.width())
-	if a.Action != "" {
-		body = append(body, accent.hang(accent.text("→ "), a.Action, width-indent.width())...)
-	}
-	for _, l := range body {
-		lines = append(lines, join(indent, l))
-	}
-	return lines
+	return slices.Concat(lines, indented(indent, body), drawAction(indent, f.ownAction(), width))
 }
 
 // drawAlertDigest fits the alerts into a fixed area. While there is none, it
@@ -135,17 +138,20 @@ func drawAlertDigest(b *board, a area) []line {
 	if inside.height == 0 {
 		return nil
 	}
-	if len(b.report.Alerts) == 0 {
+	if len(b.report.Alerts)+len(b.report.Causes) == 0 {
 		return a.panel(heading.text("Latest events"), nil, drawLatestEvents(b, inside))
 	}
 	findings, title := b.findings, heading.text("Alerts")
 	if len(findings) == 0 {
 		return a.panel(title, muted.text(show.Count(len(b.report.Alerts), "alert")+" hidden by the filter"), nil)
 	}
+	var lines []line
 	if c := findings[0].cause; c != nil && c == &b.report.Causes[0] {
-		findings = findings[1:] // it is in the banner, just above
+		// The cause itself is in the banner, just above.
+		findings, lines = findings[1:], clip(drawAction(blank(1), c.Action, inside.width), max(inside.height-2, inside.height/2), inside.width)
 	}
-	lines, hidden := drawBriefs(b.report, findings, inside)
+	briefs, hidden := drawBriefs(b.report, findings, inside.withHeight(inside.height-len(lines)))
+	lines = append(lines, briefs...)
 	if room := inside.height - len(lines) - 1; room >= 2 && len(b.report.Events) > 0 {
 		lines = slices.Concat(lines, []line{nil}, drawLatestEvents(b, inside.withHeight(room)))
 	}
@@ -170,8 +176,10 @@ func drawBriefs(r *diagnose.Report, findings []finding, a area) (lines []line, h
 	said := map[string]bool{}
 	for i, f := range shown {
 		most := a.height - len(lines) - len(shown[i+1:])
-		lines = append(lines, f.brief(r, min(subjectWidth, a.width*2/5), a.width, most, f.alert != nil && !said[f.alert.Action])...)
-		if f.alert != nil {
+		// What to do about the cause counts for more than what to do about its symptoms.
+		advises := f.alert != nil && (f.under == nil || f.under.Action == "")
+		lines = append(lines, f.brief(r, min(subjectWidth, a.width*2/5), a.width, most, advises && !said[f.alert.Action])...)
+		if advises {
 			said[f.alert.Action] = true
 		}
 	}
@@ -191,13 +199,14 @@ func (v *alertsView) draw(b *board, a area) []line {
 	findings, inside := b.findings, a.inside()
 	lines, note := v.scroller.draw(len(findings), inside.height, func(i int) []line {
 		drawn := findings[i].full(b.report, inside.width)
-		if i > 0 && !findings[i].symptom {
+		if i > 0 && findings[i].under == nil {
 			drawn = slices.Insert(drawn, 0, nil)
 		}
 		return drawn
 	})
-	if len(b.report.Alerts) == 0 {
-		lines = []line{muted.text(" No alerts.")}
+	if len(b.report.Alerts)+len(b.report.Causes) == 0 {
+		_, text := bannerText(b.report)
+		lines = muted.hang(blank(1), text+".", inside.width)
 	} else if len(findings) == 0 {
 		lines = b.noMatch(inside.width)
 	}

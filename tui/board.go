@@ -11,7 +11,7 @@ import (
 )
 
 // board is what the views share: the moment shown, the filter, the order and
-// the selected edge.
+// the selection.
 type board struct {
 	moment
 	byEdge                   map[diagnose.Edge]*diagnose.Dependency
@@ -21,6 +21,8 @@ type board struct {
 	order  int // in orders
 	// rows are the dependencies that pass the filter, in order.
 	rows []*diagnose.Dependency
+	// services are those that pass it, worst first.
+	services []*diagnose.Service
 	// findings are the alerts that pass it, under their causes.
 	findings []finding
 
@@ -28,6 +30,8 @@ type board struct {
 	// picked is set once the user has chosen a row. Until then the selection
 	// goes to the likely cause, or else to the worst row.
 	picked bool
+	// pickedService is empty until the user has chosen one.
+	pickedService string
 }
 
 // order sorts rows by a figure, highest first, and then by name. Without a
@@ -86,9 +90,7 @@ func (b *board) arrange() {
 			return cmp.Or(cmp.Compare(o.by(y).Or(math.Inf(-1)), o.by(x).Or(math.Inf(-1))), compareNames(x, y))
 		})
 	}
-	b.findings = groupFindings(b.report, func(a *diagnose.Alert) bool {
-		return b.matches(a.Caller, a.Dependency, a.Source, a.Kind, a.Cause)
-	})
+	b.services, b.findings = b.arrangeServices(), groupFindings(b.report, b.matches)
 	if len(b.rows) > 0 && b.current() == nil {
 		b.selected = b.rows[0].Edge
 	}
@@ -105,6 +107,26 @@ func (b *board) current() *diagnose.Dependency {
 	}
 	return b.byEdge[b.selected]
 }
+
+// currentService is the one picked, or else that of the likely cause, or else the worst.
+func (b *board) currentService() *diagnose.Service {
+	name := b.pickedService
+	if name == "" && len(b.report.Causes) > 0 {
+		name = b.report.Causes[0].Subject
+	}
+	if len(b.services) == 0 {
+		return nil
+	}
+	return b.services[max(slices.IndexFunc(b.services, func(s *diagnose.Service) bool { return s.Name == name }), 0)]
+}
+
+// causeHasNoRow reports a likely cause that only a service's own answers show.
+func (b *board) causeHasNoRow() bool {
+	return len(b.report.Causes) > 0 && b.byEdge[b.report.Causes[0].Edge] == nil
+}
+
+// onlyServices reports a fleet that shows no calls.
+func (b *board) onlyServices() bool { return len(b.report.Dependencies) == 0 && !b.report.Blank() }
 
 func (b *board) pick(e diagnose.Edge) { b.selected, b.picked = e, true }
 

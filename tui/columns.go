@@ -6,11 +6,12 @@ import (
 	"github.com/resiltop/resiltop/tuning/sizing"
 )
 
-// row is one line of a table: an edge, a hop of the tree, or an instance.
+// row is one line of a table: an edge, a hop of the tree, an instance or a service.
 type row struct {
 	*diagnose.Figures
 	name      func(width int) line
 	edge      diagnose.Edge
+	answers   *diagnose.View // set for answerColumns
 	instances int
 	// down counts the instances left out of the figures, as their sources are down.
 	down          int

@@ -25,15 +25,19 @@ func (v *detailView) draw(b *board, a area) []line {
 	if d == nil {
 		return a.panel(edgeName(v.edge), nil, muted.hang(blank(1), "No source shows this dependency now.", a.inside().width))
 	}
-	sections := []func() []line{
+	return drawSections(&v.scroller, edgeHeadline(d), a,
+		func() []line { return drawCauseSection(b, d.Cause, a) },
 		func() []line { return drawChartSection(b, d, a) },
 		func() []line { return drawSizingAndOutcomes(d, a.withHeight(0)) },
-		func() []line { return drawEdgeAlerts(b, d, a) },
+		func() []line { return drawAlertsOn(b, d.Edge, a) },
 		func() []line { return drawSettings(d, a) },
-		func() []line { return drawInstances(d, a) },
-	}
-	lines, note := v.scroller.draw(len(sections), a.height-1, func(i int) []line { return sections[i]() })
-	return append([]line{join(blank(1), edgeHeadline(d)).between(join(note, blank(1)), a.width)}, lines...)
+		func() []line { return drawInstances(d, a) })
+}
+
+// drawSections scrolls sections under a headline, and lays out only those in view.
+func drawSections(s *scroller, headline line, a area, sections ...func() []line) []line {
+	lines, note := s.draw(len(sections), a.height-1, func(i int) []line { return sections[i]() })
+	return append([]line{join(blank(1), headline).between(join(note, blank(1)), a.width)}, lines...)
 }
 
 func edgeHeadline(d *diagnose.Dependency) line {
@@ -61,7 +65,14 @@ func drawPreview(b *board, a area) []line {
 		return fill(nil, a.height)
 	}
 	var lower []line
-	if a.height >= 18 {
+	if c := b.causeInPreview(d); c != nil {
+		inside, title := a.inside(), heading.text("Why "+c.Subject)
+		lines := indented(blank(1), drawEvidence(c, inside.width-1))
+		if roomForCharts := inside.height-len(lines) >= a.borders()+4; !roomForCharts {
+			return a.panel(title, nil, clip(lines, inside.height, inside.width))
+		}
+		lower = a.snugPanel(title, nil, lines)
+	} else if a.height >= 18 {
 		lower = drawSizingAndOutcomes(d, a.withHeight(min(a.height/2, 11)))
 	}
 	upper := a.withHeight(a.height - len(lower))
@@ -74,6 +85,19 @@ func drawPreview(b *board, a area) []line {
 	}
 	each.height /= down
 	return append(upper.panel(edgeName(d.Edge), previewNote(d), b.drawCharts(d, across, each)), lower...)
+}
+
+// causeInPreview is the likely cause while the selection is still the one that
+// it made. For a pool that is too small, the sizing is the evidence.
+func (b *board) causeInPreview(d *diagnose.Dependency) *diagnose.Cause {
+	if len(b.report.Causes) == 0 {
+		return nil
+	}
+	c := &b.report.Causes[0]
+	if c.Evidence == nil || c.Kind == "undersized" || c.Edge != d.Edge && (b.picked || !b.causeHasNoRow()) {
+		return nil
+	}
+	return c
 }
 
 func previewNote(d *diagnose.Dependency) line {
@@ -114,10 +138,10 @@ func drawSizingAndOutcomes(d *diagnose.Dependency, a area) []line {
 	return beside(left.panel(sizingTitle, note, sizing), left.width+1, right.panel(outcomesTitle, nil, outcomes))
 }
 
-func drawEdgeAlerts(b *board, d *diagnose.Dependency, a area) []line {
+func drawAlertsOn(b *board, e diagnose.Edge, a area) []line {
 	var lines []line
 	for i := range b.report.Alerts {
-		if alert := &b.report.Alerts[i]; alert.Edge == d.Edge {
+		if alert := &b.report.Alerts[i]; alert.Edge == e {
 			lines = append(lines, finding{alert: alert}.full(b.report, a.inside().width)...)
 		}
 	}
@@ -142,9 +166,6 @@ func drawInstances(d *diagnose.Dependency, a area) []line {
 			overrides: overridesOf(&diagnose.Dependency{PerInstance: d.PerInstance[i : i+1]}),
 		}
 	}
-	lines := drawTable("INSTANCE", instanceColumns, rows, a.inside().width-1)
-	for i := range lines {
-		lines[i] = join(blank(1), lines[i])
-	}
+	lines := indented(blank(1), drawTable("INSTANCE", instanceColumns, rows, a.inside().width-1))
 	return a.snugPanel(heading.text("Instances"), nil, lines)
 }

@@ -31,12 +31,14 @@ func shortPercent(share float64) string {
 	return show.Percent(share)
 }
 
-func shortSeconds(s float64) string {
+func roughSeconds(s float64) string {
 	if s < 1 {
-		return tight(show.Seconds(twoDigits(s*1000) / 1000))
+		return show.Seconds(twoDigits(s*1000) / 1000)
 	}
-	return tight(show.Seconds(twoDigits(s)))
+	return show.Seconds(twoDigits(s))
 }
+
+func shortSeconds(s float64) string { return tight(roughSeconds(s)) }
 
 func times(n float64) string {
 	if n >= 9.95 {

@@ -9,8 +9,17 @@ import (
 	"github.com/resiltop/resiltop/internal/show"
 )
 
-// drawStatus is the top line. Its parts are in the order that they give way,
-// so the count of open breakers shows at any width.
+// drawTopLine says who is hurt. The count of open breakers shows at any width.
+func drawTopLine(r *diagnose.Report, width int) line {
+	breakers := breakerCount(r)
+	room := width - breakers.width() - 2
+	if room < 16 {
+		return breakers
+	}
+	return drawUsers(r.Users, room).between(breakers, width)
+}
+
+// drawStatus is the second line. Its parts are in the order that they give way.
 func (m *model) drawStatus(width int) line {
 	r := m.board.report
 	var mode, overrides, clock line
@@ -32,9 +41,9 @@ func (m *model) drawStatus(width int) line {
 	if !r.At.IsZero() {
 		clock = muted.text(r.At.Local().Format(time.TimeOnly))
 	}
-	logo, breakers, alerts, sources := badge.text(" resiltop "), breakerCount(r), alertCount(r), sourceCount(r)
+	logo, alerts, sources := badge.text(" resiltop "), alertCount(r), sourceCount(r)
 	draw := func() (left, right line) {
-		return spaced(2, logo, breakers, alerts, sources, overrides), spaced(2, mode, clock)
+		return spaced(2, logo, alerts, sources, overrides), spaced(2, mode, clock)
 	}
 	for _, part := range []*line{&clock, &logo, &overrides, &alerts, &sources} {
 		if left, right := draw(); left.width()+right.width()+2 > width {
@@ -45,7 +54,7 @@ func (m *model) drawStatus(width int) line {
 	if left.width()+right.width()+2 > width {
 		return left
 	}
-	return left.between(right, width-1)
+	return left.between(right, width)
 }
 
 // breakerCount gives the all-clear only when every source has been heard.
@@ -53,9 +62,9 @@ func breakerCount(r *diagnose.Report) line {
 	switch up := sourcesUp(r); {
 	case r.OpenBreakers > 0:
 		return critical.text(show.Count(r.OpenBreakers, "breaker") + " open")
-	case up == 0:
+	case up == 0 || r.Blank():
 		return muted.text("- breakers open")
-	case up < len(r.Sources):
+	case up < len(r.Sources) || len(r.Unread) > 0:
 		return muted.text("0 breakers open")
 	}
 	return good.text("0 breakers open")
@@ -87,11 +96,15 @@ func sourcesUp(r *diagnose.Report) int {
 }
 
 func sourceCount(r *diagnose.Report) line {
-	t, up := muted, sourcesUp(r)
-	if up < len(r.Sources) {
-		t = warning
+	up := sourcesUp(r)
+	count := fmt.Sprintf("%d/%d sources up", up, len(r.Sources))
+	switch {
+	case len(r.Unread) > 0:
+		return warning.text(count + ", read in part")
+	case up < len(r.Sources):
+		return warning.text(count)
 	}
-	return t.text(fmt.Sprintf("%d/%d sources up", up, len(r.Sources)))
+	return muted.text(count)
 }
 
 func (m *model) drawTabs(width int) line {
@@ -129,11 +142,15 @@ func drawBanner(r *diagnose.Report, width, most int) []line {
 	return lines
 }
 
+const blankText = "No source shows a dependency, or the requests of a service"
+
 func bannerText(r *diagnose.Report) (severity diagnose.Severity, text string) {
 	switch {
 	case len(r.Causes) > 0:
 		severity, text = r.Causes[0].Severity, r.Causes[0].Message
-		if more := len(r.Causes) - 1; more > 0 {
+		if more := len(r.Causes) - 1; more == 1 {
+			text += " (+1 more cause: " + r.Causes[1].Subject + ")"
+		} else if more > 1 {
 			text += " (+" + show.Count(more, "more cause") + ")"
 		}
 		return severity, text
@@ -142,8 +159,12 @@ func bannerText(r *diagnose.Report) (severity diagnose.Severity, text string) {
 		return a.Severity, alertSubject(a).String() + ": " + after(a.Source, a.Message)
 	case r.At.IsZero() || slices.ContainsFunc(r.Sources, func(s diagnose.Source) bool { return s.Pending }):
 		return diagnose.Info, "Waiting for the first answer of " + pendingSources(r)
-	case len(r.Dependencies) == 0:
-		return diagnose.Warning, "No source shows a guard, a breaker or a pool"
+	case len(r.Unread) > 0:
+		return diagnose.Warning, "Not everything was read: " + r.Unread[0]
+	case r.Blank():
+		return diagnose.Warning, blankText
+	case usersTrouble(r.Users) != "":
+		return diagnose.Info, "No alert has been raised, but " + usersTrouble(r.Users)
 	case sourcesUp(r) < len(r.Sources):
 		return diagnose.Info, "No alerts, but not every source answered its last read"
 	}

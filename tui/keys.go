@@ -20,6 +20,7 @@ var (
 	keyDetail       = bind("enter", "detail", "enter")
 	keyBack         = bind("esc", "back", "esc")
 	keyCause        = bind("c", "select cause", "c")
+	keyWhy          = bind("w", "why", "w")
 	keyFilter       = bind("/", "filter", "/")
 	keySort         = bind("s", "sort", "s")
 	keyPause        = bind("p", "pause", "p", "space")

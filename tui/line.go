@@ -58,6 +58,14 @@ func (t tone) hang(prefix line, s string, width int) []line {
 	return lines
 }
 
+func indented(indent line, lines []line) []line {
+	moved := make([]line, len(lines))
+	for i, l := range lines {
+		moved[i] = join(indent, l)
+	}
+	return moved
+}
+
 // paragraph wraps s with its later lines indented, so that a list of them needs no bullets.
 func (t tone) paragraph(s string, width int) []line {
 	if whole := join(blank(1), t.text(s)); whole.width() <= width {

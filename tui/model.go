@@ -53,7 +53,7 @@ type model struct {
 
 func newModel(look Look) *model {
 	m := &model{look: look, theme: newTheme(look)}
-	m.tabs = []view{new(overview), new(treeView), new(alertsView), new(timelineView), new(sourcesView)}
+	m.tabs = []view{new(overview), new(treeView), new(alertsView), new(timelineView), new(sourcesView), new(servicesView)}
 	m.board.show(moment{report: new(diagnose.Report)})
 	return m
 }
@@ -183,19 +183,43 @@ func (m *model) navigate(k tea.KeyPressMsg) {
 			m.over = append(m.over, &helpView{groups: m.keyGroups()})
 		}
 	case key.Matches(k, keyDetail):
-		if d := m.selection(); d != nil && len(m.over) == 0 {
-			m.board.pick(d.Edge)
-			m.over = []view{&detailView{edge: d.Edge}}
-		}
+		m.openDetail()
 	case key.Matches(k, keyCause):
-		m.tab, m.over, m.board.picked, m.board.filter = min(m.tab, 1), nil, false, ""
-		m.board.show(m.board.moment)
+		m.selectCause()
+	case key.Matches(k, keyWhy):
+		if _, open := m.view().(*causesView); open {
+			m.back()
+		} else {
+			m.over = append(m.over, new(causesView))
+		}
 	case key.Matches(k, keyFilter):
 		m.filtering, m.over = newInput(m.board.filter), nil
 	case key.Matches(k, keyPause):
 		m.togglePause()
 	default:
 		m.view().press(k, &m.board)
+	}
+}
+
+func (m *model) openDetail() {
+	_, listsServices := m.view().(*servicesView)
+	listsServices = listsServices || m.view() == m.tabs[0] && m.board.onlyServices()
+	if s := m.board.currentService(); s != nil && listsServices {
+		m.board.pickedService, m.over = s.Name, []view{&serviceDetailView{service: s.Name}}
+	} else if d := m.selection(); d != nil && len(m.over) == 0 {
+		m.board.pick(d.Edge)
+		m.over = []view{&detailView{edge: d.Edge}}
+	}
+}
+
+// selectCause goes to a view that has a row for the likely cause.
+func (m *model) selectCause() {
+	m.over, m.board.picked, m.board.pickedService, m.board.filter = nil, false, "", ""
+	m.board.show(m.board.moment)
+	if m.board.causeHasNoRow() {
+		m.tab = len(m.tabs) - 1
+	} else if _, inTree := m.view().(*treeView); !inTree {
+		m.tab = 0
 	}
 }
 
@@ -260,7 +284,7 @@ func (m *model) tune(k tea.KeyPressMsg) {
 func (m *model) keyGroups() []keyGroup {
 	groups := []keyGroup{
 		{"Look", []key.Binding{
-			keyNextView, keyPreviousView, keyDetail, keyBack, keyFilter, keySort, keyCause, keyPause, keyHelp, keyQuit, keyInterrupt, keySuspend,
+			keyNextView, keyPreviousView, keyDetail, keyBack, keyFilter, keySort, keyCause, keyWhy, keyPause, keyHelp, keyQuit, keyInterrupt, keySuspend,
 		}},
 		{"Move", []key.Binding{keyUp, keyPageUp, keyTop, keyDown, keyPageDown, keyBottom}},
 	}

@@ -15,14 +15,22 @@ var edgeColumns = []column{
 }
 
 // overview is the first view: alerts, a row for each edge, and as much of the
-// selected row's detail as there is room for.
-type overview struct{ cursor cursor }
+// selected row's detail as there is room for. A fleet that shows no calls gets
+// a row for each service instead.
+type overview struct {
+	cursor   cursor
+	services servicesView
+}
 
 func (*overview) name() string { return "Dependencies" }
 
 func (*overview) keys() []key.Binding { return []key.Binding{keyDetail, keyFilter, keySort} }
 
 func (v *overview) press(k tea.KeyPressMsg, b *board) {
+	if b.onlyServices() {
+		v.services.press(k, b)
+		return
+	}
 	v.follow(b)
 	if key.Matches(k, keySort) {
 		b.order = (b.order + 1) % len(orders)
@@ -40,7 +48,7 @@ func (v *overview) follow(b *board) {
 }
 
 func (v *overview) draw(b *board, a area) []line {
-	if len(b.report.Dependencies) == 0 {
+	if b.report.Blank() {
 		return drawWhyEmpty(b, a)
 	}
 	tableHeight := max(len(b.rows), 1) + 1 + a.borders()
@@ -50,6 +58,9 @@ func (v *overview) draw(b *board, a area) []line {
 		alertsHeight = 0
 	}
 	rest := a.height - alertsHeight
+	if b.onlyServices() {
+		return append(drawAlertDigest(b, a.withHeight(alertsHeight)), v.services.draw(b, a.withHeight(rest))...)
+	}
 	preview := previewHeight(rest, tableHeight, a)
 	return slices.Concat(
 		drawAlertsAndServices(b, a.withHeight(alertsHeight)),
@@ -63,7 +74,7 @@ func drawAlertsAndServices(b *board, a area) []line {
 		return drawAlertDigest(b, a)
 	}
 	left, right := a.split(a.width - servicesWidth - 1)
-	return beside(drawAlertDigest(b, left), left.width+1, drawServices(b, right))
+	return beside(drawAlertDigest(b, left), left.width+1, drawServiceDigest(b, right))
 }
 
 // previewHeight gives the preview what the table leaves. On a tall screen it

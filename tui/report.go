@@ -27,6 +27,9 @@ func WriteReport(w io.Writer, r *diagnose.Report, ended ...diagnose.Alert) error
 	var b strings.Builder
 	fmt.Fprintf(&b, "%s open, %s, %d of %s up\n", show.Count(r.OpenBreakers, "breaker"), show.Count(len(r.Alerts), "alert"),
 		sourcesUp(r), show.Count(len(r.Sources), "source"))
+	if r.Users != nil {
+		b.WriteString(usersForms[0].draw(r.Users).String() + "\n")
+	}
 	for _, section := range [][]string{unreadLines(r), findingLines(r), endedLines(ended), tableLines(r), serviceLines(r), adviceLines(r), sourceLines(r)} {
 		if len(section) > 0 {
 			b.WriteString("\n")
@@ -41,13 +44,13 @@ func WriteReport(w io.Writer, r *diagnose.Report, ended ...diagnose.Alert) error
 
 func findingLines(r *diagnose.Report) []string {
 	var lines []string
-	for _, f := range groupFindings(r, func(*diagnose.Alert) bool { return true }) {
+	for _, f := range groupFindings(r, func(...string) bool { return true }) {
 		if f.cause != nil {
-			lines = append(lines, "Likely cause: "+f.cause.Message)
+			lines = append(lines, causeLines(f.cause)...)
 			continue
 		}
 		a, indent := f.alert, ""
-		if f.symptom {
+		if f.under != nil {
 			indent = "  "
 		}
 		about := alertTitle(a)
@@ -55,15 +58,29 @@ func findingLines(r *diagnose.Report) []string {
 			about += ", for " + show.Age(lasted)
 		}
 		lines = append(lines, indent+about+": "+after(a.Source, a.Message))
-		if a.Action != "" {
-			lines = append(lines, indent+"  "+a.Action)
+		if action := f.ownAction(); action != "" {
+			lines = append(lines, indent+"  "+action)
 		}
+	}
+	return lines
+}
+
+func causeLines(c *diagnose.Cause) []string {
+	lines := []string{"Likely cause: " + c.Message}
+	if c.Action != "" {
+		lines = append(lines, "  "+c.Action)
+	}
+	for _, l := range drawEvidence(c, far) {
+		lines = append(lines, "    "+l.String())
 	}
 	return lines
 }
 
 func unreadLines(r *diagnose.Report) []string {
 	var lines []string
+	if r.Blank() {
+		lines = append(lines, blankText+".")
+	}
 	for _, what := range r.Unread {
 		lines = append(lines, "Not read: "+what)
 	}
@@ -91,9 +108,6 @@ func subjectText(e diagnose.Edge, source string) string {
 }
 
 func tableLines(r *diagnose.Report) []string {
-	if len(r.Dependencies) == 0 {
-		return nil
-	}
 	rows := make([]row, len(r.Dependencies))
 	for i := range rows {
 		d := &r.Dependencies[i]
@@ -101,9 +115,16 @@ func tableLines(r *diagnose.Report) []string {
 		rows[i].name = func(int) line { return plain.text(d.String()) }
 		rows[i].undersized = false
 	}
-	const title, gap = "CALLER -> DEPENDENCY", 2
+	return plainTable("CALLER -> DEPENDENCY", reportColumns, rows)
+}
+
+func plainTable(title string, columns []column, rows []row) []string {
+	if len(rows) == 0 {
+		return nil
+	}
+	const gap = 2
 	var lines []string
-	for _, l := range placeColumns(title, widestName(title, rows, far), measureColumns(reportColumns, rows), rows, gap) {
+	for _, l := range placeColumns(title, widestName(title, rows, far), measureColumns(columns, rows), rows, gap) {
 		// The first span is the name, which stays as it is.
 		lines = append(lines, l[:1].String()+plainGlyphs.Replace(l[1:].String()))
 	}
@@ -111,14 +132,13 @@ func tableLines(r *diagnose.Report) []string {
 }
 
 func serviceLines(r *diagnose.Report) []string {
-	var lines []string
-	for _, s := range r.Services {
-		if s.ErrorShare.IsKnown() {
-			lines = append(lines, fmt.Sprintf("%s gets %s and answers %s with an error",
-				s.Name, show.Rate(s.Rate.Or(0)), show.Percent(s.ErrorShare.Or(0))))
+	var rows []row
+	for i := range r.Services {
+		if s := &r.Services[i]; s.Rate.IsKnown() || s.Severity != "" {
+			rows = append(rows, serviceRow(s))
 		}
 	}
-	return lines
+	return plainTable("SERVICE", answerColumns, rows)
 }
 
 // adviceLines gives each row's notes. Rows that have the same share them.
@@ -172,7 +192,7 @@ func sourceLines(r *diagnose.Report) []string {
 	for _, a := range r.Alerts {
 		alerted[a.Source] = alerted[a.Source] || a.Kind == diagnose.SourceDown
 	}
-	var lines []string
+	lines := slices.Clone(r.Notes)
 	for _, s := range r.Sources {
 		if s.Pending {
 			lines = append(lines, s.Source+": no answer yet")

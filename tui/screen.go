@@ -26,7 +26,7 @@ func (m *model) draw() []line {
 
 func (m *model) drawTop() []line {
 	a := m.screen
-	top := []line{m.drawStatus(a.width)}
+	top := []line{drawTopLine(m.board.report, a.width), m.drawStatus(a.width)}
 	if a.height >= 16 {
 		var filter line
 		if m.board.filter != "" {
@@ -65,7 +65,7 @@ func (m *model) drawFooter(width int) line {
 
 // footerKeys are those of the moment, most useful first.
 func (m *model) footerKeys() []key.Binding {
-	var scenes, play, apply, edit []key.Binding
+	var scenes, play, why, apply, edit []key.Binding
 	pause := []key.Binding{keyPause}
 	if m.story != nil {
 		scenes = []key.Binding{bind(fmt.Sprintf("1-%d", len(sceneKeys(m.story))), "scene")}
@@ -76,6 +76,9 @@ func (m *model) footerKeys() []key.Binding {
 	if m.tuner != nil && m.selection() != nil {
 		apply, edit = []key.Binding{keyApply}, []key.Binding{keyEdit, keyUndo}
 	}
+	if _, open := m.view().(*causesView); !open && len(m.board.report.Causes) > 0 {
+		why = []key.Binding{keyWhy}
+	}
 	own := m.view().keys()
-	return slices.Concat(scenes, play, own[:1], []key.Binding{keyNextView}, apply, own[1:], edit, pause)
+	return slices.Concat(scenes, play, own[:1], why, []key.Binding{keyNextView}, apply, own[1:], edit, pause)
 }

@@ -34,7 +34,7 @@ func TestSymptomsAreGroupedUnderTheirCause(t *testing.T) {
 	r.Alerts = append(r.Alerts, diagnose.Alert{Severity: diagnose.Critical, Edge: edge("gateway", "popular"), Cause: "popular", Message: "fallbacks hide it"})
 	s := newScreen(t, 120, 40, r)
 	inOrder := []string{"credit is slow", "breaker is open", "pool rejects 80/s", "popular is failing", "fallbacks hide it", "connection refused"}
-	s.shows("(+1 more cause)").shows(inOrder...)
+	s.shows("(+1 more cause: popular)").shows(inOrder...)
 	s.keys("tab", "tab").shows("[Alerts]").shows(inOrder...)
 }
 
@@ -225,6 +225,11 @@ func hostile() *diagnose.Report {
 	r.Sources = append(r.Sources, diagnose.Source{Source: bad, Problem: bad, Notes: []string{bad}})
 	r.Causes[0].Edge, r.Causes[0].Message = d.Edge, strings.Repeat(bad, 20)
 	r.Alerts = append(r.Alerts, diagnose.Alert{Kind: bad, Edge: d.Edge, Message: strings.Repeat(bad+" ", 20), Action: bad, Cause: "credit"})
+	views := []diagnose.View{{Name: bad}}
+	r.Causes[0].Action, r.Causes[0].Candidates = bad, []string{bad}
+	r.Causes[0].Evidence = &diagnose.Evidence{Service: bad, OwnSeconds: known(1), ByInstance: views, ByCaller: views}
+	r.Services = []diagnose.Service{{Name: bad, Cause: "credit", Answers: answers(0, 1), PerInstance: views}}
+	r.Users, r.Unread, r.Notes = &diagnose.Users{Services: []string{bad}}, []string{bad}, []string{bad}
 	r.Events = append(r.Events, diagnose.Event{At: noon, Kind: bad, Edge: d.Edge, Message: bad})
 	return r
 }
@@ -232,8 +237,8 @@ func hostile() *diagnose.Report {
 func isUnsafe(r rune) bool { return r != '\n' && unicode.IsControl(r) || r == '\u202e' }
 
 func TestAnyKeysAtAnySizeStayWithinTheScreen(t *testing.T) {
-	reports := []*diagnose.Report{incident(), hostile(), fleet(80), {At: noon}}
-	keys := strings.Fields("tab tab tab enter enter esc down up end home pgdown pgup ? / s c p a x")
+	reports := []*diagnose.Report{incident(), hostile(), fleet(80), frontFails(), badInstance(), {At: noon}}
+	keys := strings.Fields("tab tab tab enter enter esc down up end home pgdown pgup ? / s c w p a x")
 	rapid.Check(t, func(rt *rapid.T) {
 		s := newScreen(t, 80, 24)
 		for range 6 {
@@ -260,8 +265,8 @@ func TestAnyKeysAtAnySizeStayWithinTheScreen(t *testing.T) {
 func TestEveryViewHasAnASCIIForm(t *testing.T) {
 	t.Setenv("LC_ALL", "C")
 	for _, size := range [][2]int{{80, 24}, {160, 50}} {
-		s := newScreen(t, size[0], size[1], incident(), incident())
-		for _, k := range strings.Fields("x enter end ? end tab tab tab tab") {
+		s := newScreen(t, size[0], size[1], badInstance(), badInstance())
+		for _, k := range strings.Fields("x w w enter end ? end tab tab tab tab tab enter") {
 			got := strings.Replace(ansi.Strip(s.keys(k).View().Content), "? help", "", 1)
 			if _, help := s.view().(*helpView); !help && strings.Contains(got, "?") || strings.ContainsFunc(got, func(r rune) bool { return r > '~' }) {
 				t.Errorf("a glyph has no stand-in:\n%s", got)

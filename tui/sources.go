@@ -31,15 +31,29 @@ func (v *sourcesView) draw(b *board, a area) []line {
 		}
 	}
 	sources, inside := slices.Concat(down, up), a.inside()
-	lines, note := v.scroller.draw(len(sources), inside.height, func(i int) []line {
-		return drawSource(sources[i], inside.width)
+	lines, note := v.scroller.draw(1+len(sources), inside.height, func(i int) []line {
+		if i == 0 {
+			return drawFleetNotes(b.report, inside.width)
+		}
+		return drawSource(sources[i-1], inside.width)
 	})
 	if len(b.report.Sources) == 0 {
-		lines = muted.hang(blank(1), "There is no source yet.", inside.width)
+		lines = append(lines, muted.hang(blank(1), "There is no source yet.", inside.width)...)
 	} else if len(sources) == 0 {
 		lines = b.noMatch(inside.width)
 	}
 	return a.panel(heading.text(v.name()), note, lines)
+}
+
+func drawFleetNotes(r *diagnose.Report, width int) []line {
+	var lines []line
+	for _, what := range r.Unread {
+		lines = append(lines, warning.hang(warning.text(" ▲ "), "Not read: "+what, width)...)
+	}
+	for _, note := range r.Notes {
+		lines = append(lines, muted.hang(accent.text(" i "), note, width)...)
+	}
+	return lines
 }
 
 func drawSource(s *diagnose.Source, width int) []line {

@@ -55,7 +55,9 @@ func (v *treeView) hops(b *board) []*diagnose.Hop {
 }
 
 func (v *treeView) draw(b *board, a area) []line {
-	if len(b.report.Dependencies) == 0 {
+	if b.onlyServices() {
+		return a.panel(heading.text(v.name()), nil, muted.hang(blank(1), "No source shows who calls whom.", a.inside().width))
+	} else if b.report.Blank() {
 		return drawWhyEmpty(b, a)
 	}
 	hops := v.hops(b)
