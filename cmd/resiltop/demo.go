@@ -58,7 +58,7 @@ With --serve, only the shop runs, for loadgen and resiltop to be tried on.`,
 	}
 	look.add(cmd)
 	cmd.Flags().BoolVar(&serve, "serve", false, "run only the shop, and print its URLs")
-	cmd.Flags().IntVar(&shop.Port, "port", 0, "port of the gateway; the other services take the next four (default: free ports)")
+	cmd.Flags().IntVar(&shop.Port, "port", 0, "port of the gateway; the other services take the next ones (default: free ports)")
 	cmd.Flags().StringVar(&scene, "scene", "healthy", "with --serve, one of "+strings.Join(demo.SceneNames(), ", "))
 	_ = cmd.RegisterFlagCompletionFunc("scene", cobra.FixedCompletions(demo.SceneNames(), cobra.ShellCompDirectiveNoFileComp))
 	return cmd
@@ -69,6 +69,7 @@ func serveShop(cmd *cobra.Command, config fixtures.Config, sceneName string) (er
 	if err != nil {
 		return err
 	}
+	config.Replicated = scene.NeedsReplicas()
 	config.Token = os.Getenv(tuning.TokenVariable)
 	config.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
 	shop, err := fixtures.Start(config)

@@ -49,6 +49,7 @@ type Demo struct {
 
 // Start starts a healthy shop, and drives it until Close.
 func Start(shopConfig fixtures.Config, feedConfig scrape.Config, traffic Traffic) (*Demo, error) {
+	shopConfig.Replicated = true
 	shop, err := fixtures.Start(shopConfig)
 	if err != nil {
 		return nil, err

@@ -15,6 +15,8 @@ type Scene struct {
 	settings func() fixtures.Settings
 	// credit and recommendations are the faults of those services.
 	credit, recommendations fixtures.Fault
+	// oneRecommender is the fault of the last instance of recommendations alone.
+	oneRecommender fixtures.Fault
 	// tunable means that the scene ends with the suggested pool size applied.
 	tunable bool
 }
@@ -28,6 +30,8 @@ var scenes = []Scene{
 	{Name: "storm", Caption: "credit fails; 3 layers of 3 attempts send it 27x.", settings: fixtures.Storm, credit: fixtures.Fault{Errors: 1}},
 	{Name: "silent", Caption: "recommendations is dead, and a fallback hides it.", settings: fixtures.Sound, recommendations: fixtures.Fault{Drops: 1}},
 	{Name: "small-pool", Caption: "A pool of 6 rejects calls to recommendations.", settings: fixtures.SmallPool, tunable: true},
+	{Name: "bad-instance", Caption: "One of three instances of recommendations takes 250 ms.", settings: fixtures.Sound, oneRecommender: fixtures.Fault{Latency: 250 * time.Millisecond}},
+	{Name: "bad-setting", Caption: "A deploy cuts the timeout of orders -> risk to 30 ms.", settings: fixtures.TightTimeout},
 }
 
 // SceneNames lists the scenes in the order of the story.
@@ -49,10 +53,18 @@ func FindScene(name string) (Scene, error) {
 	return Scene{}, fmt.Errorf("there is no scene %q; there are %s", name, strings.Join(SceneNames(), ", "))
 }
 
+// NeedsReplicas reports whether the scene needs a shop that is replicated.
+func (s Scene) NeedsReplicas() bool { return s.oneRecommender != fixtures.Fault{} }
+
 // Stage gives the shop the scene's settings and faults.
 func (s Scene) Stage(shop *fixtures.Shop) error {
 	err := shop.Apply(s.settings())
 	shop.Credit.SetFault(s.credit)
-	shop.Recommendations.SetFault(s.recommendations)
+	for _, instance := range shop.Recommenders {
+		instance.SetFault(s.recommendations)
+	}
+	if s.NeedsReplicas() {
+		shop.Recommenders[len(shop.Recommenders)-1].SetFault(s.oneRecommender)
+	}
 	return err
 }

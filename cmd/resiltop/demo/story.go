@@ -64,9 +64,9 @@ func (s *Story) caption() string {
 	case s.err != nil:
 		return "The demo broke: " + s.err.Error()
 	case s.phase == recovering:
-		return "Next: " + scene.Name + ", once the shop has recovered." + s.usersErrors()
+		return "Next: " + scene.Name + ", once the shop has recovered."
 	case !scene.tunable:
-		return scene.Caption + s.usersErrors()
+		return scene.Caption
 	case !s.resized():
 		return scene.Caption + " Press a to apply the size."
 	}
@@ -76,15 +76,6 @@ func (s *Story) caption() string {
 		caption += " Rejected: " + show.Rate(rate)
 	}
 	return caption
-}
-
-func (s *Story) usersErrors() string {
-	for _, service := range s.last.Services {
-		if share, ok := service.ErrorShare.Get(); ok && service.Name == s.demo.Shop.Gateway.Name() {
-			return " Users' errors: " + show.Percent(share)
-		}
-	}
-	return ""
 }
 
 // Play goes to a scene and stays there. The first scene starts the story again.

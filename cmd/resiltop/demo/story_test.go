@@ -1,6 +1,7 @@
 package demo
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -83,7 +84,7 @@ func TestTheStoryMovesOnByItself(t *testing.T) {
 func TestTheSmallPoolsCaptionFollowsWhatTheUserDoes(t *testing.T) {
 	t.Parallel()
 	a := newAudience(t)
-	a.Play(len(scenes) - 1)
+	a.Play(slices.Index(SceneNames(), "small-pool"))
 	a.hears("Press a")
 	a.findsPool("6")
 	resize := resiladmin.Change{Set: map[string]string{"bulkhead.size": "34"}}
