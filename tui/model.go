@@ -53,7 +53,7 @@ type model struct {
 
 func newModel(look Look) *model {
 	m := &model{look: look, theme: newTheme(look)}
-	m.tabs = []view{new(overview), new(treeView), new(alertsView), new(timelineView), new(sourcesView), new(servicesView)}
+	m.tabs = []view{new(overview), new(treeView), new(alertsView), new(timelineView), new(servicesView), new(sourcesView)}
 	m.board.show(moment{report: new(diagnose.Report)})
 	return m
 }
@@ -201,10 +201,14 @@ func (m *model) navigate(k tea.KeyPressMsg) {
 	}
 }
 
+func listsServices(v view) bool {
+	_, is := v.(*servicesView)
+	return is
+}
+
 func (m *model) openDetail() {
-	_, listsServices := m.view().(*servicesView)
-	listsServices = listsServices || m.view() == m.tabs[0] && m.board.onlyServices()
-	if s := m.board.currentService(); s != nil && listsServices {
+	onServices := listsServices(m.view()) || m.view() == m.tabs[0] && m.board.onlyServices()
+	if s := m.board.currentService(); s != nil && onServices {
 		m.board.pickedService, m.over = s.Name, []view{&serviceDetailView{service: s.Name}}
 	} else if d := m.selection(); d != nil && len(m.over) == 0 {
 		m.board.pick(d.Edge)
@@ -217,7 +221,7 @@ func (m *model) selectCause() {
 	m.over, m.board.picked, m.board.pickedService, m.board.filter = nil, false, "", ""
 	m.board.show(m.board.moment)
 	if m.board.causeHasNoRow() {
-		m.tab = len(m.tabs) - 1
+		m.tab = slices.IndexFunc(m.tabs, listsServices)
 	} else if _, inTree := m.view().(*treeView); !inTree {
 		m.tab = 0
 	}

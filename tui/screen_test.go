@@ -266,7 +266,7 @@ func TestEveryViewHasAnASCIIForm(t *testing.T) {
 	t.Setenv("LC_ALL", "C")
 	for _, size := range [][2]int{{80, 24}, {160, 50}} {
 		s := newScreen(t, size[0], size[1], badInstance(), badInstance())
-		for _, k := range strings.Fields("x w w enter end ? end tab tab tab tab tab enter") {
+		for _, k := range strings.Fields("x w w enter end ? end tab tab tab tab enter tab") {
 			got := strings.Replace(ansi.Strip(s.keys(k).View().Content), "? help", "", 1)
 			if _, help := s.view().(*helpView); !help && strings.Contains(got, "?") || strings.ContainsFunc(got, func(r rune) bool { return r > '~' }) {
 				t.Errorf("a glyph has no stand-in:\n%s", got)

@@ -97,7 +97,7 @@ func TestNoAlertsIsSaidOnlyOfWhatWasSeenAndIsWell(t *testing.T) {
 func TestWhatWasNotReadShowsInAnIncidentToo(t *testing.T) {
 	r := incident()
 	r.Unread, r.Notes = []string{"store eu-1"}, []string{"3 targets have no known metric"}
-	newScreen(t, 80, 24, r).shows("read in part").keys("tab", "tab", "tab", "tab").shows("Not read: store eu-1", "3 targets have no known metric")
+	newScreen(t, 80, 24, r).shows("read in part").keys("tab", "tab", "tab", "tab", "tab").shows("Not read: store eu-1", "3 targets have no known metric")
 }
 
 func TestACauseShowsItsEvidence(t *testing.T) {

@@ -88,7 +88,7 @@ func TestScreenWorksAtEverySize(t *testing.T) {
 		})
 		s.shows("1 breaker open", "orders → risk forced", "orders → stock closed")
 	}
-	for _, title := range []string{"─ Tree", "─ Alerts", "─ Timeline", "─ Sources", "─ Dependencies"} {
+	for _, title := range []string{"─ Tree", "─ Alerts", "─ Timeline", "─ Services", "─ Sources", "─ Dependencies"} {
 		s.press("\t").shows(title, "["+strings.TrimPrefix(title, "─ ")+"]")
 	}
 	s.press("\r").shows("Over time").press("?").shows("─ Help").press("q").endsWell()
@@ -172,7 +172,7 @@ func TestScreenInPlainTerminalsAndOnLightOnes(t *testing.T) {
 
 	white := terminalOptions{width: 80, height: 24, setUp: func(e *vt.Emulator) { e.SetDefaultBackgroundColor(color.White) }}
 	startTerminal(t, white, orders.URL).shows("orders → risk").until("the selected tab on a light background", func(e *vt.Emulator) bool {
-		background := e.CellAt(1, 1).Style.Bg
+		background := e.CellAt(1, 2).Style.Bg
 		return background != nil && color.GrayModel.Convert(background).(color.Gray).Y > 200
 	})
 }
@@ -202,7 +202,7 @@ func TestScreenTunesWithATokenAndIsReadOnlyWithout(t *testing.T) {
 
 func TestScreenOfTheDemoTakesADigitForAScene(t *testing.T) {
 	t.Parallel()
-	s := startTerminal(t, standardSize, "demo").shows("risk → credit", "1-6 scene")
+	s := startTerminal(t, standardSize, "demo").shows("risk → credit", "1-8 scene")
 	s.press("5").shows("5 recommendations is dead").press("q").endsWell()
 }
 
