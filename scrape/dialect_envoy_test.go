@@ -2,6 +2,7 @@ package scrape
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -169,4 +170,59 @@ envoy_cluster_upstream_rq{response_code_class="5xx",@} +1/s`, "@", `cluster_name
 	wantRates(t, in, map[Outcome]float64{Success: 9, Ignored: 0, Failure: 1})
 	wantUnknown(t, "first attempts, when retries are hidden", in.Window.FirstAttempts)
 	wantText(t, fmt.Sprint(snap.Sources[0].Notes), "proxyStatsMatcher")
+}
+
+func TestEnvoyClustersWithDotsInTheirNames(t *testing.T) {
+	page := `
+envoy_cluster_upstream_rq_total{envoy_cluster_name="pay"} +1/s
+envoy_cluster_internal_upstream_rq_completed{envoy_cluster_name="pay"} +1/s
+envoy_cluster_example_com_upstream_rq_total{envoy_cluster_name="pay"} +2/s
+envoy_cluster_example_com_external_upstream_rq_completed{envoy_cluster_name="pay"} +2/s
+envoy_cluster_internal_upstream_rq_total{envoy_cluster_name="db"} +3/s
+envoy_cluster_my_shop_svc_cluster_local_upstream_rq_total{envoy_cluster_name="cart"} +4/s`
+	page += regexp.MustCompile(`upstream_rq_total(.*) \S+`).ReplaceAllString(page, "upstream_rq_retry$1 0")
+	want := []string{"host:1>cart.my-shop.svc.cluster.local rate=4", "host:1>db.internal rate=3", "host:1>pay rate=1", "host:1>pay.example.com rate=2"}
+	wantRows(t, watched(t, growing(page)), want...)
+}
+
+func TestEnvoyInPanicIsNotAnOpenBreaker(t *testing.T) {
+	for line, want := range map[string]BreakerState{
+		`envoy_cluster_lb_healthy_panic{@} +9/s`:                             Closed,
+		`envoy_cluster_upstream_rq_xx{envoy_response_code_class="2",@} +9/s`: Closed,
+		`envoy_cluster_lb_healthy_panic{@} 0`:                                Opened,
+	} {
+		in := only(t, watched(t, growing(strings.ReplaceAll(line+`
+envoy_cluster_upstream_rq_completed{@} +9/s
+envoy_cluster_membership_total{@} 2
+envoy_cluster_outlier_detection_ejections_active{@} 2`, "@", `envoy_cluster_name="a"`))))
+		if in.Breaker.State != want || in.Panic != (want == Closed) || in.MembersOut != Known(2) {
+			t.Errorf("with %s: %+v, panic %v", line, in.Breaker, in.Panic)
+		}
+	}
+}
+
+func TestEnvoysGRPCFailuresComeOutOfThe200s(t *testing.T) {
+	const http2 = `
+envoy_cluster_upstream_cx_http2_total{@} 1
+envoy_cluster_upstream_rq_completed{@} +10/s
+envoy_cluster_upstream_rq_xx{envoy_response_code_class="2",@} +10/s`
+	page := func(lines string) func(int) string {
+		return growing(strings.ReplaceAll(lines, "@", `envoy_cluster_name="a"`))
+	}
+	in := only(t, watched(t, page(http2+"\nenvoy_cluster_grpc_failure{@} +4/s\nenvoy_cluster_grpc_5{@} +1/s")))
+	wantRates(t, in, map[Outcome]float64{Success: 6, Failure: 3, Ignored: 1})
+	wantText(t, fmt.Sprint(watched(t, page(http2)).Sources[0].Notes), "grpc_stats")
+}
+
+func TestEnvoysCountersThatAProtocolLeavesAtZeroAreNoRate(t *testing.T) {
+	for sent, want := range map[string]Value{"0": {}, "+5/s": Known(5)} {
+		in := only(t, watched(t, growing(strings.ReplaceAll(`
+envoy_cluster_upstream_cx_total{@} +5/s
+envoy_cluster_upstream_rq_retry{@} 0
+envoy_cluster_upstream_rq_completed{@} 0
+envoy_cluster_upstream_rq_total{@} `+sent, "@", `envoy_cluster_name="a"`))))
+		if rate(in) != want {
+			t.Errorf("with %s sent, the rate is %v", sent, rate(in))
+		}
+	}
 }

@@ -99,3 +99,45 @@ resilience4j_retry_calls_total{name="retried",kind="failed_with_retry"} +2/s`))
 	wantRates(t, &snap.Edges[2].Instances[0], map[Outcome]float64{Success: 6, Failure: 1, Timeout: 3})
 	wantRates(t, &snap.Edges[3].Instances[0], map[Outcome]float64{Success: 6, Failure: 2})
 }
+
+func TestResilience4jsIdleBreakerDoesNotHideItsRetrysCalls(t *testing.T) {
+	wantRows(t, watched(t, growing(`
+resilience4j_circuitbreaker_calls_seconds_count{name="a",kind="successful"} 0
+resilience4j_retry_calls_total{name="a",kind="successful_without_retry"} +6/s
+resilience4j_retry_calls_total{name="a",kind="failed_with_retry"} +2/s`)), "host:1>a rate=8 failure=2")
+}
+
+func TestResilience4jsFullSemaphoreIsNotTheDependencysFailure(t *testing.T) {
+	for name, c := range map[string]struct {
+		free, passing, failedSeconds float64
+		want                         string
+	}{
+		"refusals":                    {0, 100, 0.004, "host:1>a rate=140 rejected_full=40 mean=0.09004"},
+		"refusals between two reads":  {6, 100, 0.004, "host:1>a rate=140 rejected_full=40 mean=0.09004"},
+		"a dead dependency":           {10, 0, 0.04, "host:1>a rate=40 failure=40 mean=0.001"},
+		"failures that take the time": {0, 100, 5, "host:1>a rate=140 failure=40 mean=0.1"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			wantRows(t, watched(t, growing(fmt.Sprintf(`
+resilience4j_bulkhead_max_allowed_concurrent_calls{name="a"} 10
+resilience4j_bulkhead_available_concurrent_calls{name="a"} %v
+resilience4j_circuitbreaker_calls_seconds_count{name="a",kind="successful"} +%v/s
+resilience4j_circuitbreaker_calls_seconds_sum{name="a",kind="successful"} +%v/s
+resilience4j_circuitbreaker_calls_seconds_count{name="a",kind="failed"} +40/s
+resilience4j_circuitbreaker_calls_seconds_sum{name="a",kind="failed"} +%v/s`, c.free, c.passing, 0.09*c.passing, c.failedSeconds))), c.want)
+		})
+	}
+}
+
+func TestAThreadPoolIsAsLargeAsItsCoreUntilItsQueueFills(t *testing.T) {
+	for queue, want := range map[int]Bulkhead{
+		20: {Size: Known(4), MaxSize: Known(16), InUse: Known(4), QueueSize: Known(20)},
+		0:  {Size: Known(16), InUse: Known(4), QueueSize: Known(0)},
+	} {
+		wantPool(t, only(t, saved(t, fmt.Sprint(`
+resilience4j_bulkhead_core_thread_pool_size{name="a"} 4
+resilience4j_bulkhead_max_thread_pool_size{name="a"} 16
+resilience4j_bulkhead_active_thread_count{name="a"} 4
+resilience4j_bulkhead_queue_capacity{name="a"} `, queue))), want)
+	}
+}

@@ -28,6 +28,7 @@ func TestListsReadTheSameHoweverTheyWereSaved(t *testing.T) {
 	for _, c := range []struct{ list, want string }{
 		{"a:1\nhttps://b/m\n", "a:1 http://a:1, b https://b/m, "},
 		{"\ufeff# fleet\r\n\r\n  a:1 # first\r\n\thttps://b/m", "a:1 http://a:1, b https://b/m, "},
+		{`[{"targets": ["a:1"], "labels": {"__metrics_path__": "\/p", "job": "\ud83d\ude00"}}]`, "😀 http://a:1/p, "},
 		{"# fleet\ra:1\r", "a:1 http://a:1, "},
 		{"[::1]:9\n:8", "[::1]:9 http://[::1]:9, localhost:8 http://localhost:8, "},
 		{`[{"targets": ["a:1", "b:2"], "labels": {"job": "订单"}}]`, "订单 http://a:1, 订单 http://b:2, "},

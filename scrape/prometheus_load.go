@@ -264,7 +264,7 @@ func (p *prometheusReader) findLate(ctx context.Context, now time.Time) error {
 		if t.scrape == nil {
 			t.left = !t.wasLate && t.overdue(newest[t.job])
 		} else {
-			t.left = ask && !current[t.scrape.labels] || t.overdue(t.scrape.newest.Add(-lateness*time.Duration(oneIf(t.pages.Relayed))))
+			t.left = ask && !current[t.scrape.labels] || !t.ownTimes && t.overdue(t.scrape.newest)
 		}
 	}
 	return nil

@@ -45,6 +45,8 @@ type target struct {
 	shown time.Time // of the last that went into a frame
 	// wasLate means that a sample has arrived late, and left that no more will come.
 	wasLate, left, onScreen bool
+	// ownTimes means that its page gives timestamps, so that its samples lag its up.
+	ownTimes bool
 }
 
 func newTarget(key targetKey, series text.Labels, all scrapes) *target {
@@ -119,6 +121,7 @@ func (t *target) add(streams []stream, loaded time.Time) {
 		if r, known := t.pages.Read(&p.Page, at); known {
 			t.wasLate = t.wasLate || !t.newest.IsZero() && loaded.Sub(at) > promptness
 			t.series = p.Len()
+			t.ownTimes = t.scrape != nil && !slices.ContainsFunc(t.scrape.ups, func(up promapi.Point) bool { return up.At == p.to })
 			t.identify(r)
 			t.enqueue(r)
 		}

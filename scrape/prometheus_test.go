@@ -3,6 +3,9 @@ package scrape
 import (
 	"fmt"
 	"net/http"
+	"net/http/httptest"
+	"regexp"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -184,4 +187,116 @@ func TestConfigsThatCannotWorkAreRefused(t *testing.T) {
 		_, err := Open(cfg)
 		wantText(t, fmt.Sprint(err), want)
 	}
+}
+
+func hikariStore() *store {
+	return &store{scrape: func(at time.Time) map[string]string {
+		return map[string]string{"shop": growing(hikariPages[0])(age(at)), "node": "load 1"}
+	}}
+}
+
+func TestWhatWasNotReadIsSaid(t *testing.T) {
+	for extra, want := range map[string]string{
+		`"warnings":["store eu-1 did not answer"],`: "store eu-1 did not answer",
+		`"isPartial":true,`:                         "storage nodes",
+		`"warnings":["PromQL info: a remark"],`:     "",
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			s := hikariStore()
+			s.extra = extra
+			snap := once(t, Config{Prometheus: "prom:1", Transport: network{"prom": s.serve}})
+			if wantText(t, fmt.Sprint(snap.Unread), want); len(snap.Unread) != min(len(want), 1) || len(snap.Edges) != 1 {
+				t.Errorf("got %+v", snap)
+			}
+			wantText(t, fmt.Sprint(snap.Notes), "1 target", "node")
+		})
+	}
+}
+
+func TestARefusalIsNamedAsWhatItIs(t *testing.T) {
+	for status, want := range map[int]string{429: "429 Too Many Requests", 502: "502 Bad Gateway", 401: "give credentials", 200: "query API"} {
+		snap := once(t, Config{Prometheus: "prom:1", Transport: network{"prom": func(w http.ResponseWriter, _ *http.Request) {
+			http.Error(w, "<html>no</html>", status)
+		}}})
+		if wantText(t, fmt.Sprint(snap.Unread), want); strings.Contains(snap.Sources[0].Problem, "selector") {
+			t.Errorf("%d gave %s", status, snap.Sources[0].Problem)
+		}
+	}
+}
+
+func TestSamplesThatArriveAMinuteLateStillShow(t *testing.T) {
+	for _, pushed := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			s := hikariStore()
+			s.late, s.pushed = time.Minute, pushed
+			cfg := Config{Prometheus: "prom:1", Transport: network{"prom": s.serve}}
+			wantValue(t, "a snapshot's rate", rate(only(t, once(t, cfg))), 52)
+
+			began, feed := time.Now(), open(t, cfg)
+			until(t, feed, func(s *Snapshot) bool { return s.At.Equal(began) })
+			var steps Counts
+			for range 60 {
+				steps = steps.Then(only(t, advance(t, feed, 1)).Step)
+			}
+			wantValue(t, "five minutes' calls", steps.Arrivals, 52*300)
+		})
+	}
+}
+
+func TestTargetsAreToldApartByAllTheirLabels(t *testing.T) {
+	const line = `resil_arrivals_total{caller="a",dependency="b",%s} +%d/s` + "\n"
+	for name, page := range map[string]string{
+		"two clusters":   "up{site=\"eu\"} 1\nup{site=\"us\"} 1\n" + fmt.Sprintf(line+line, `site="eu"`, 2, `site="us"`, 3),
+		"behind a relay": "up 1\n" + fmt.Sprintf(line+line, `exported_instance="x"`, 2, `exported_instance="y"`, 3),
+		"two replicas":   "up{replica=\"0\"} 1\nup{replica=\"1\"} 1\n" + fmt.Sprintf(line+line, `replica="0"`, 5, `replica="1"`, 5),
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			s := store{pushed: true, scrape: func(now time.Time) map[string]string { return map[string]string{"shop": at(page, age(now))} }}
+			want := "a>b x2 rate=5"
+			if name == "two replicas" {
+				want = "a>b rate=5"
+			}
+			wantRows(t, once(t, Config{Prometheus: "prom:1", Transport: network{"prom": s.serve}}), want)
+		})
+	}
+}
+
+func TestQueriesStayShortAndNameOnlyWhatIsThere(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pages := map[string]string{}
+		for i := range 600 {
+			pages[fmt.Sprintf("pod-%04d.shop.svc.cluster.local", i)] = `go_sql_in_use_connections{db_name="a"} 1`
+		}
+		s := store{scrape: func(time.Time) map[string]string { return pages }}
+		snap := once(t, Config{Prometheus: "prom:1", At: time.Now(), History: time.Second, Transport: network{"prom": func(w http.ResponseWriter, r *http.Request) {
+			if query := r.FormValue("query"); len(query) > 4000 || strings.Contains(query, "resil") {
+				t.Errorf("a query of %d bytes: %.200s", len(query), query)
+			}
+			s.serve(w, r)
+		}}})
+		if len(snap.Edges) != len(pages) {
+			t.Errorf("got %d rows", len(snap.Edges))
+		}
+	})
+}
+
+func TestANativeHistogramGivesItsPercentiles(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := store{scrape: func(now time.Time) map[string]string {
+			return map[string]string{"web": fmt.Sprintf(`http_client_duration_milliseconds{net_peer_name="a",http_status_code="200"} %d`, 10*age(now))}
+		}}
+		native := strings.NewReplacer(`"values"`, `"histograms"`)
+		floats := regexp.MustCompile(`,"(\d{5,})"\]`)
+		snap := once(t, Config{Prometheus: "prom:1", Transport: network{"prom": func(w http.ResponseWriter, r *http.Request) {
+			answer := httptest.NewRecorder()
+			s.serve(answer, r)
+			body := answer.Body.String()
+			if floats.MatchString(body) {
+				body = native.Replace(floats.ReplaceAllString(body, `,{"count":"$1","sum":"${1}00","buckets":[[0,"98.7","101","$1"]]}]`))
+			}
+			fmt.Fprint(w, body)
+		}}})
+		wantRows(t, snap, "web>a rate=10 mean=0.1")
+		wantNear(t, "the median", only(t, snap).Window.SlotTime.Quantile(0.5), 0.1, 0.1)
+	})
 }

@@ -29,10 +29,11 @@ func recordIncident(t *testing.T) (live []*Snapshot, recording []byte, lengths [
 		hosts := network{
 			"orders": orders.serve, "java": foreign(resilience4jPage), "envoy": foreign(envoyPage),
 			"pool": foreign(growing(hikariPages[1] + oldHAProxyPage)), "hung": hang,
+			"mesh": foreign(growing(requestCases["Istio"].page + requestCases["a service graph"].page)),
 		}
 		var out bytes.Buffer
 		feed := open(t, Config{
-			Sources: []string{"orders:1", "java:1", "envoy:1", "pool:1", "hung:1"}, Transport: hosts,
+			Sources: []string{"orders:1", "java:1", "envoy:1", "pool:1", "hung:1", "mesh:1"}, Transport: hosts,
 			Window: 3 * time.Second, Aliases: map[string]string{"envoy:1": "edge"}, Record: &out,
 		})
 		for second := range 8 {
@@ -103,15 +104,23 @@ func zipped(lines string) string {
 	return out.String()
 }
 
+func withEdges(edges string) string {
+	return `{"Sources":[{"Readings":[{"Edges":[` + edges + "]}]}]}\n"
+}
+
 func TestWhatIsNotASoundRecordingIsRefusedClearly(t *testing.T) {
 	const header = `{"Format":"resiltop recording","Version":1}` + "\n{}\n"
 	for content, want := range map[string]string{
 		"":                "is not a recording",
 		cleanPage:         "is not a recording",
 		zipped(cleanPage): "is not a recording",
-		zipped(`{"Format":"resiltop recording","Version":3,"Window":"5s"}` + "\n"): "version 3",
-		zipped(header + "{oops\n"):                                  "damaged after 1 snapshot",
-		zipped(header + `{"Sources":[{"Readings":[null]}]}` + "\n"): "a reading is missing",
+		zipped(`{"Format":"resiltop recording","Version":3,"Window":"5s"}` + "\n"):                                     "version 3",
+		zipped(header + withEdges(strings.Repeat("{},", 2_000_000)+"{}")):                                              "more rows than pages can give",
+		zipped(header + withEdges(strings.Repeat("{},", measure.MaxEdges)+"{}")):                                       "more rows than pages can give",
+		zipped(header + withEdges("{},{}")):                                                                            "twice",
+		zipped(header + withEdges(`{"Caller":"`+strings.Repeat("a", 9999)+`"}`)):                                       "bytes long",
+		zipped(header + "{oops\n"):                                                                                     "damaged after 1 snapshot",
+		zipped(header + `{"Sources":[{"Readings":[null]}]}` + "\n"):                                                    "a reading is missing",
 		zipped(header + `{"Sources":[{"Readings":[{"Edges":[{"Totals":{"SlotTime":{"Buckets":[1,2,3]}}}]}]}]}` + "\n"): "bounds do not fit",
 	} {
 		feed, err := OpenRecording(save(t, "file", content))

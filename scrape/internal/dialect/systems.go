@@ -82,7 +82,9 @@ var systems = []system{
 		caller: []string{"source_canonical_service", "source_app", "source_workload", "source_workload_namespace"},
 		callee: []string{"reporter", "destination_canonical_service", "destination_app", "destination_workload", "destination_workload_namespace",
 			"destination_service", "destination_service_name", "destination_service_namespace"},
-		results: []string{"response_code", "grpc_response_status", "response_flags"}, outcome: istioOutcome},
+		results: []string{"response_code", "grpc_response_status", "response_flags"}, outcome: istioOutcome,
+		// What the sidecar answers itself takes no time, and would make an outage look quick.
+		untimed: []matcher{match("response_flags", "(.*,)?(UO|UH|NR|NC|RL)(,.*)?")}},
 
 	{name: "Linkerd", vantage: measure.InSidecar, timer: "response_latency_ms", unit: milliseconds, counter: "response_total",
 		calleeWhen: match("direction", "inbound"), ends: linkerdEnds, workload: linkerdCallee, member: "dst_pod",

@@ -1,0 +1,82 @@
+package scrape
+
+import (
+	"fmt"
+	"maps"
+	"net/http"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/resiltop/resiltop/internal/testprog"
+)
+
+// backfill starts a real Prometheus that has scraped pages, by their target's
+// labels, every 15 s for three minutes. It returns the end of that time.
+func backfill(t *testing.T, pages map[string]func(second int) string) (address string, end time.Time) {
+	start := time.Now().Add(-3 * time.Hour).Truncate(2 * time.Hour)
+	var samples strings.Builder
+	for i, target := range slices.Sorted(maps.Keys(pages)) {
+		for second := 0; second <= 180; second += 15 {
+			for _, line := range storedLine.FindAllStringSubmatch("up 1\n"+pages[target](second), -1) {
+				labels := strings.TrimSuffix(target+","+strings.Trim(line[2], "{}"), ",")
+				fmt.Fprintf(&samples, "%s{%s} %s %d\n", line[1], labels, line[3], start.Unix()+int64(second+2*i))
+			}
+		}
+	}
+	data := t.TempDir()
+	load := exec.Command(testprog.Find(t, "promtool"), "tsdb", "create-blocks-from", "openmetrics", save(t, "samples", samples.String()+"# EOF\n"), data)
+	if out, err := load.CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	address = testprog.FreeAddress(t)
+	testprog.Serve(t, address, "prometheus", "--config.file="+save(t, "empty.yml", ""), "--web.listen-address="+address, "--storage.tsdb.path="+data)
+	for giveUp := time.Now().Add(time.Minute); time.Now().Before(giveUp); time.Sleep(20 * time.Millisecond) {
+		if resp, err := http.Get("http://" + address + "/-/ready"); err == nil && resp.Body.Close() == nil && resp.StatusCode == http.StatusOK {
+			break
+		}
+	}
+	return address, start.Add(3 * time.Minute)
+}
+
+func TestPrometheusOwnSumsAgreeWithItsSamples(t *testing.T) {
+	t.Parallel()
+	web := istioCalls("source", "web", "pay", ok200, 30, 20) + istioCalls("source", "web", "pay", `response_code="503",response_flags="UO"`, 2, 20)
+	pay := istioCalls("destination", "web", "pay", ok200, 40, 10)
+	cart := callsTo("db", 7) + timer(otelServer, `http_route="/metrics",http_response_status_code="200"`, 9, 0.1)
+	address, end := backfill(t, map[string]func(int) string{
+		`job="mesh",instance="web-1"`: growing(web),
+		`job="mesh",instance="web-2"`: growing(web),
+		// A restart must be no dip in the sum.
+		`job="mesh",instance="web-3"`:           func(second int) string { return at(web, (second+1000)%1090) },
+		`job="mesh",instance="pay-1"`:           growing(pay),
+		`job="mesh",instance="pay-2"`:           growing(pay + istioCalls("destination", "web", "pay", `response_code="500"`, 10, 10)),
+		`job="apps",instance="c-1",app="cart"`:  growing(cart + timer(otelServer, `http_route="/a",http_response_status_code="500"`, 3, 0.1)),
+		`job="apps",instance="s-1",app="stock"`: growing(callsTo("db", 4) + counter("go_sql_wait_count_total", `db_name="main"`, 1)),
+	})
+	cfg := Config{Prometheus: address, At: end, History: 2 * time.Minute}
+	others := []string{"cart rate=3 errors=3 mean=0.1", "pay rate=40 mean=0.01", "pay rate=50 errors=10 mean=0.01"}
+	edges := []string{"cart>db rate=7 mean=0.5", "stock>db rate=4 mean=0.5", "stock>main"}
+	wantRows(t, once(t, cfg), slices.Concat(edges, []string{"web>pay x3 rate=96 rejected_full=6 mean=0.02"}, others)...)
+
+	cfg.sumFrom = 1
+	all := drain(t, open(t, cfg))
+	last := all[len(all)-1]
+	wantRows(t, last, slices.Concat(edges, []string{"web>pay rate=96 rejected_full=6 mean=0.02"}, others)...)
+	e := last.Edges[len(last.Edges)-1]
+	if in := e.Instances[0]; !in.Summed || in.Covers != 3 || len(e.Served) != 1 || last.Servers[2].Source != "mesh/pay-2" || last.Servers[2].Summed || last.Notes != nil {
+		t.Errorf("got %+v", last)
+	}
+	wantValue(t, "the callers' median", e.Instances[0].Window.SlotTime.Quantile(0.5), 0.02)
+	wantValue(t, "an instance's median", last.Servers[2].Window.Duration.Quantile(0.5), 0.01)
+	var steps Counts
+	for _, snap := range all {
+		if i := slices.IndexFunc(snap.Edges, func(e Edge) bool { return e.Caller == "web" }); i >= 0 {
+			steps = steps.Then(snap.Edges[i].Instances[0].Step)
+		}
+	}
+	wantValue(t, "the time that the steps cover", Known(steps.Seconds), 120)
+	wantNear(t, "their rate", steps.Rate(steps.Arrivals), 96, 0.05)
+}
