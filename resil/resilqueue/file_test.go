@@ -254,3 +254,22 @@ func TestAFileThatIsCutWhileOpenGivesErrors(t *testing.T) {
 		t.Errorf("Close() = %v", err)
 	}
 }
+
+func TestAFileIsWholeAfterItsDiskWasFull(t *testing.T) {
+	path, random, bodies := tempPath(t), rand.New(rand.NewPCG(7, 8)), map[uint64]string{}
+	f, _, _, err := openFile(path)
+	must(t, err)
+	for range 10 {
+		churn(t, f, random, 30, bodies)
+		f.db.MaxSize = 1
+		if _, err := f.add(make([]byte, 4<<20)); err == nil {
+			t.Fatal("the file grew")
+		}
+		f.db.MaxSize = 0
+	}
+	churn(t, f, random, 1, bodies)
+	must(t, f.close())
+	if damaged, err := inspect(t, path, bodies); damaged > 0 || err != nil {
+		t.Errorf("%d are damaged, %v", damaged, err)
+	}
+}

@@ -76,7 +76,7 @@ func (p page) elements() ([]element, error) {
 // A meta is one of the two headers. Commits overwrite them in turn.
 type meta struct{ root, freelist, pages, commit uint64 }
 
-// A pageChecker reads a file's pages, and notes that each has one use at most.
+// A pageChecker reads a file's pages, and notes that each has exactly one use.
 type pageChecker struct {
 	file     io.ReaderAt
 	pageSize uint64
@@ -97,8 +97,16 @@ func checkPages(file io.ReaderAt, size, pageSize uint64) error {
 	if err := c.checkFreelist(m.freelist); err != nil {
 		return err
 	}
-	_, _, err = c.checkTree(m.root, 0)
-	return err
+	if _, _, err := c.checkTree(m.root, 0); err != nil {
+		return err
+	}
+	// A page that is stale can look sound, and leave part of the tree out.
+	for number := uint64(2); number < m.pages && m.freelist != noFreelist; number++ {
+		if !c.used[number] {
+			return fmt.Errorf("page %d is neither free nor linked to", number)
+		}
+	}
+	return nil
 }
 
 func (c *pageChecker) newestMeta() (meta, error) {
