@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/resiltop/resiltop/internal/show"
@@ -37,7 +36,7 @@ type Page struct {
 	wanted *Family
 	others map[string]*Family
 	// seen keeps two scrapes that were saved to one file from adding up.
-	seen map[uint64]struct{}
+	seen *idSet
 	// sentinel marks a page of Sentinel's Java exporter, which is empty when nothing is called.
 	sentinel *Family
 	// summed marks sums over instances, where one job can hold several services.
@@ -49,6 +48,8 @@ type Page struct {
 		given    text.Labels
 		labels   text.Labels
 		instance *instance
+		key      groupKey
+		group    *group
 		metric   *metric
 	}
 }
@@ -68,8 +69,6 @@ type groupKey struct {
 
 // Len counts the page's series.
 func (p *Page) Len() int { return p.series }
-
-var seenSets = sync.Pool{New: func() any { return map[uint64]struct{}{} }}
 
 // Help implements [text.Page].
 func (p *Page) Help(line []byte) {
@@ -103,8 +102,7 @@ func (p *Page) Wants(name []byte) bool {
 
 // Add implements [text.Page].
 func (p *Page) Add(s text.Sample) error {
-	before := len(p.seen)
-	if p.seen[p.wanted.id(&s)] = struct{}{}; len(p.seen) == before {
+	if !p.seen.add(p.wanted.id(&s)) {
 		return errRepeated
 	}
 	return p.AddTo(p.wanted, s)
@@ -127,11 +125,19 @@ func (p *Page) AddTo(f *Family, s text.Sample) error {
 			})
 		}
 		in := p.instance(identity)
-		g, err := p.group(in, groupKey{f.dialect, subject})
-		if err != nil {
-			return err
+		if key := (groupKey{f.dialect, subject}); in != last.instance || key != last.key {
+			g, err := p.group(in, key)
+			if err != nil {
+				return err
+			}
+			last.instance, last.key, last.group = in, key, g
 		}
-		last.family, last.given, last.labels, last.instance, last.metric = f, s.Labels, labels, in, g.metric(f)
+		m := last.group.metric(f)
+		// A metric mostly has as many series for one subject as for the one before.
+		if m.samples == nil && f == last.family {
+			m.samples = make([]sample, 0, min(len(last.metric.samples), 128))
+		}
+		last.family, last.given, last.labels, last.metric = f, s.Labels, labels, m
 	}
 	if p.series++; p.series > maxSeries {
 		return errTooManyNames

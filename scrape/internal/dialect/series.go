@@ -107,7 +107,7 @@ func (g *group) split(label string) map[string]*group {
 // metric finds or adds the place of a family's samples.
 func (g *group) metric(f *Family) *metric {
 	for _, m := range slices.Backward(g.metrics) {
-		if m.family == f || m.family.name == f.name {
+		if m.family.name == f.name {
 			return m
 		}
 	}

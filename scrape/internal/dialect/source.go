@@ -36,10 +36,9 @@ type memory struct {
 // ReadText reads a page in a text format. Its errors continue a sentence that
 // starts with the name of the source, apart from those of body itself.
 func (s *Source) ReadText(body io.Reader, at time.Time) (*measure.Reading, error) {
-	p := Page{seen: seenSets.Get().(map[uint64]struct{})}
+	p := Page{seen: idSets.Get().(*idSet)}
 	tally, err := text.Scan(body, &p)
-	clear(p.seen)
-	seenSets.Put(p.seen)
+	p.seen.release()
 	if err != nil {
 		return nil, err
 	}

@@ -45,16 +45,25 @@ func (h Histogram) Quantile(q float64) Value {
 // Plus merges two histograms. Where their buckets differ, the result has the
 // bounds that they share.
 func (h Histogram) Plus(g Histogram) Histogram {
-	if !h.Count.IsKnown() {
+	// One that is empty must not take the other's buckets away.
+	if !h.Count.IsKnown() || h.Count == Known(0) && h.Bounds == nil && g.Count.IsKnown() {
 		return g
 	}
-	if !g.Count.IsKnown() {
+	if !g.Count.IsKnown() || g.Count == Known(0) && g.Bounds == nil {
 		return h
 	}
 	sum := Histogram{Count: h.Count.Plus(g.Count), Sum: h.Sum.Plus(g.Sum), Bounds: h.Bounds}
-	if !slices.Equal(h.Bounds, g.Bounds) {
-		sum.Bounds = slices.DeleteFunc(slices.Clone(h.Bounds), func(b float64) bool { return !slices.Contains(g.Bounds, b) })
+	if len(h.Bounds) > 1 && sameBounds(h, g) {
+		sum.Buckets = slices.Clone(h.Buckets)
+		for i, n := range g.Buckets {
+			sum.Buckets[i] += n
+		}
+		return sum
 	}
+	sum.Bounds = slices.DeleteFunc(slices.Clone(h.Bounds), func(b float64) bool {
+		_, shared := slices.BinarySearch(g.Bounds, b)
+		return !shared
+	})
 	if len(sum.Bounds) < 2 {
 		sum.Bounds = nil
 		return sum
@@ -72,9 +81,13 @@ func (h Histogram) Plus(g Histogram) Histogram {
 	return sum
 }
 
+func sameBounds(h, g Histogram) bool {
+	return len(h.Bounds) == len(g.Bounds) && (len(h.Bounds) == 0 || &h.Bounds[0] == &g.Bounds[0] || slices.Equal(h.Bounds, g.Bounds))
+}
+
 // ShareBounds keeps one copy of the bounds, however many steps are remembered.
 func (h *Histogram) ShareBounds(with Histogram) {
-	if slices.Equal(h.Bounds, with.Bounds) {
+	if sameBounds(*h, with) {
 		h.Bounds = with.Bounds
 	}
 }

@@ -48,7 +48,7 @@ func cutLabels(text string) (labels Labels, rest string, err error) {
 // parseValue reads what follows the labels. An exemplar is ignored.
 func parseValue(text string) (value float64, at time.Time, err error) {
 	number, rest := cutWord(skipBlanks(text))
-	if value, err = strconv.ParseFloat(number, 64); err != nil {
+	if value, err = parseNumber(number); err != nil {
 		return 0, at, errValue
 	}
 	if rest == "" || rest[0] == '#' {
@@ -68,6 +68,24 @@ func parseValue(text string) (value float64, at time.Time, err error) {
 		at = time.UnixMilli(int64(math.Round(stamp)))
 	}
 	return value, at, nil
+}
+
+// parseNumber is [strconv.ParseFloat], with a short cut for plain decimals. Up to
+// 15 digits and their power of ten are exact, so the one division rounds as that does.
+func parseNumber[T string | []byte](text T) (float64, error) {
+	var digits, scale int64 = 0, 0
+	plain := len(text) > 0 && len(text) <= 15 && text[0] != '.'
+	for i := 0; plain && i < len(text); i++ {
+		if c := text[i]; c == '.' && scale == 0 {
+			scale = 1
+		} else {
+			digits, scale, plain = digits*10+int64(c-'0'), scale*10, c >= '0' && c <= '9'
+		}
+	}
+	if !plain {
+		return strconv.ParseFloat(string(text), 64)
+	}
+	return float64(digits) / float64(max(scale, 1)), nil
 }
 
 // cutLabel takes `name="value",` off the front. The value is still escaped.

@@ -218,9 +218,9 @@ func (s *scanner) nextBucket(line []byte) (sample Sample, ok bool) {
 		return Sample{}, false
 	}
 	var badBound, badCount error
-	sample.Bound, badBound = strconv.ParseFloat(string(rest[:end]), 64)
+	sample.Bound, badBound = parseNumber(rest[:end])
 	// A count that a time or an exemplar follows is rare enough to be read as any line is.
-	sample.Value, badCount = strconv.ParseFloat(string(rest[end+len(`"} `):]), 64)
+	sample.Value, badCount = parseNumber(rest[end+len(`"} `):])
 	sample.Labels, sample.ID = s.runLabels, ID(line[:len(s.run)+end+len(`"}`)])
 	return sample, badBound == nil && badCount == nil
 }

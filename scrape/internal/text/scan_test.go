@@ -3,6 +3,7 @@ package text
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -79,4 +80,14 @@ func TestTimestampsComeInMillisecondsOrSeconds(t *testing.T) {
 			t.Errorf("%s is at %v", line, at)
 		}
 	}
+}
+
+func TestNumbersReadAsStrconvReadsThem(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		number := rapid.StringMatching(`[0-9]{0,9}\.?[0-9]{0,9}[.e]?`).Draw(t, "number")
+		want, wantErr := strconv.ParseFloat(number, 64)
+		if got, err := parseNumber(number); got != want || (err == nil) != (wantErr == nil) {
+			t.Fatalf("got %v, %v", got, err)
+		}
+	})
 }
