@@ -129,6 +129,10 @@ func (f *Family) Sums() (sums []Sum) {
 	}
 	if f.IsBucket() {
 		base.By = append(base.By, "le")
+		// A quarter of Istio's buckets are for a minute and more, which +Inf stands for well enough.
+		if f.unit == milliseconds {
+			base.Matchers = append(base.Matchers, Matcher{"le", fmt.Sprintf("!~%q", `([6-9]\d{4}|\d{6,})(\.0)?|.*e\+0[5-9]`)})
+		}
 	}
 	left := s.ignore
 	if timed {
