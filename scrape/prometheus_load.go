@@ -264,7 +264,8 @@ func (p *prometheusReader) findLate(ctx context.Context, now time.Time) error {
 		if t.scrape == nil {
 			t.left = !t.wasLate && t.overdue(newest[t.job])
 		} else {
-			t.left = ask && !current[t.scrape.labels] || !t.ownTimes && t.overdue(t.scrape.newest)
+			t.left = ask && !current[t.scrape.labels]
+			t.noteMissed()
 		}
 	}
 	return nil

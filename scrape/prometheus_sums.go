@@ -183,9 +183,22 @@ func (s *summer) query(of *survey, name string, sum *dialect.Sum) string {
 	} else if sum.Gauge {
 		each = "last_over_time(" + recent + ")"
 	}
+	if sum.OfResults && !sum.Counting {
+		each += " or " + s.newborn(selection(name))
+	}
 	kept := strings.Join(by, ",")
 	if sum.Counting {
 		return fmt.Sprintf("count by (%s) (count by (%[1]s,instance,exported_instance) (%s))", kept, each)
 	}
 	return fmt.Sprintf("sum by (%s) (%s)", kept, each)
+}
+
+// newborn gives the rate of series that have only one sample yet, as the first
+// 503s of an outage have. Like a page's, they count only if they are small
+// beside the traffic of their instance.
+func (s *summer) newborn(selection string) string {
+	const instance = "job,instance,exported_job,exported_instance"
+	step := s.step.Seconds()
+	return fmt.Sprintf("(last_over_time(%s) and count_over_time(%s) == 1) / %v <= on (%s) group_left () (%v * sum by (%[4]s) (rate(%[6]s)) + %[7]v)",
+		over(selection, s.step), over(selection, 5*time.Minute), step, instance, dialect.NewbornFactor, over(selection, 4*s.step), dialect.NewbornSlack/step)
 }

@@ -50,15 +50,19 @@ func TestPrometheusOwnSumsAgreeWithItsSamples(t *testing.T) {
 		`job="mesh",instance="web-1"`: growing(web),
 		`job="mesh",instance="web-2"`: growing(web),
 		// A restart must be no dip in the sum.
-		`job="mesh",instance="web-3"`:           func(second int) string { return at(web, (second+1000)%1090) },
-		`job="mesh",instance="pay-1"`:           growing(pay),
+		`job="mesh",instance="web-3"`: func(second int) string { return at(web, (second+1000)%1090) },
+		`job="mesh",instance="pay-1"`: growing(pay),
+		// The first errors are in a series that has one sample.
+		`job="apps",instance="n-1",app="new"`: func(second int) string {
+			return at(callsTo("db", 5), second) + strings.Repeat(strings.Replace(answered(503, 30), `"a"`, `"db"`, 1), second/165)
+		},
 		`job="mesh",instance="pay-2"`:           growing(pay + istioCalls("destination", "web", "pay", `response_code="500"`, 10, 10)),
 		`job="apps",instance="c-1",app="cart"`:  growing(cart + timer(otelServer, `http_route="/a",http_response_status_code="500"`, 3, 0.1)),
 		`job="apps",instance="s-1",app="stock"`: growing(callsTo("db", 4) + counter("go_sql_wait_count_total", `db_name="main"`, 1)),
 	})
 	cfg := Config{Prometheus: address, At: end, History: 2 * time.Minute}
 	others := []string{"cart rate=3 errors=3 mean=0.1", "pay rate=40 mean=0.01", "pay rate=50 errors=10 mean=0.01"}
-	edges := []string{"cart>db rate=7 mean=0.5", "stock>db rate=4 mean=0.5", "stock>main"}
+	edges := []string{"cart>db rate=7 mean=0.5", "new>db rate=7 failure=2 mean=0.3571", "stock>db rate=4 mean=0.5", "stock>main"}
 	wantRows(t, once(t, cfg), slices.Concat(edges, []string{"web>pay x3 rate=96 rejected_full=6 mean=0.02"}, others)...)
 
 	cfg.sumFrom = 1

@@ -42,7 +42,9 @@ type target struct {
 	gap    time.Duration
 	// short is the time of a page that had fewer series than the last, and was left for the next load.
 	short time.Time
-	shown time.Time // of the last that went into a frame
+	// missed is the time of a scrape that went well and had nothing of it.
+	missed time.Time
+	shown  time.Time // of the last that went into a frame
 	// wasLate means that a sample has arrived late, and left that no more will come.
 	wasLate, left, onScreen bool
 	// ownTimes means that its page gives timestamps, so that its samples lag its up.
@@ -223,7 +225,19 @@ func (t *target) enqueue(r *measure.Reading) {
 		// An outage must not pass for the scrape interval.
 		t.gap = min(gap, 2*cmp.Or(t.gap, gap))
 	}
-	t.queue, t.newest = append(t.queue, r), r.At
+	t.queue, t.newest, t.missed = append(t.queue, r), r.At, time.Time{}
+}
+
+// noteMissed finds an instance that has left a page that is still scraped.
+func (t *target) noteMissed() {
+	for i, up := range t.scrape.ups {
+		at := time.UnixMilli(up.At)
+		// Remote write may yet bring the rest of the newest scrape.
+		settled := i < len(t.scrape.ups)-1 || time.Since(at) > promptness/3
+		if t.missed.IsZero() && !t.ownTimes && settled && at.After(t.newest) && !at.Equal(t.short) {
+			t.missed = at
+		}
+	}
 }
 
 // take removes the readings up to a time from the queue.
@@ -250,8 +264,8 @@ func (t *target) overdue(at time.Time) bool { return at.Sub(t.newest) > t.patien
 func (t *target) mayBeLate() bool { return time.Since(t.newest) <= t.patience()/2+lateness }
 
 // present is false before a target's first scrape, and once it has missed two,
-// unless those may yet arrive.
+// unless those may yet arrive. One that has left its page goes at once.
 func (t *target) present(at time.Time) bool {
-	t.onScreen = !t.shown.IsZero() && (at.Sub(t.shown) <= t.patience() || len(t.queue) == 0 && t.mayBeLate() && !t.left)
+	t.onScreen = !t.shown.IsZero() && (t.missed.IsZero() || at.Before(t.missed)) && (at.Sub(t.shown) <= t.patience() || len(t.queue) == 0 && t.mayBeLate() && !t.left)
 	return t.onScreen
 }

@@ -300,3 +300,17 @@ func TestANativeHistogramGivesItsPercentiles(t *testing.T) {
 		wantNear(t, "the median", only(t, snap).Window.SlotTime.Quantile(0.5), 0.1, 0.1)
 	})
 }
+
+func TestAnInstanceThatLeavesACollectorsPageGoes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		left := time.Now().Add(-20 * time.Second)
+		s := store{scrape: func(now time.Time) map[string]string {
+			page := counter("resil_arrivals_total", `caller="a",dependency="b",exported_instance="new"`, 2)
+			if now.Before(left) {
+				page += counter("resil_arrivals_total", `caller="a",dependency="b",exported_instance="old"`, 3)
+			}
+			return map[string]string{"collector": at(page, age(now))}
+		}}
+		wantRows(t, once(t, Config{Prometheus: "prom:1", Transport: network{"prom": s.serve}}), "a>b rate=2")
+	})
+}

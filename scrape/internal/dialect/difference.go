@@ -8,10 +8,10 @@ import (
 // A series that appears is mostly a new one, such as that of the first 503s of
 // an outage, and all that it holds was counted in this step. But it may have
 // been hidden and hold hours. It is taken for new if it holds no more than
-// newbornFactor times what its system counted in a step, and newbornSlack.
+// NewbornFactor times what its system counted in a step, and NewbornSlack.
 const (
-	newbornFactor = 2
-	newbornSlack  = 20
+	NewbornFactor = 2
+	NewbornSlack  = 20
 )
 
 // differ remembers one instance's counters, to difference each by itself.
@@ -101,7 +101,7 @@ func (d *differ) complete(in *instance, now time.Time) {
 	}
 	rates := make(map[*dialect]float64, len(counted))
 	for _, g := range in.groups {
-		room := newbornFactor*max(counted[g.dialect], d.rates[g.dialect]*seconds) + newbornSlack
+		room := NewbornFactor*max(counted[g.dialect], d.rates[g.dialect]*seconds) + NewbornSlack
 		rates[g.dialect] += d.completeGroup(g, room) / seconds
 	}
 	d.rates = rates

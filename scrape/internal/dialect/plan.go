@@ -101,6 +101,8 @@ type Sum struct {
 	Counting bool
 	// Gauge means that the series are added as they are, and not as rates.
 	Gauge bool
+	// OfResults means that it counts requests by their result, where a new series is news.
+	OfResults bool
 }
 
 // Matcher is a condition on a label, in PromQL but for the label's spelling.
@@ -116,7 +118,7 @@ func (f *Family) Sums() (sums []Sum) {
 	}
 	timed := strings.HasPrefix(f.name, "time")
 	counts := f.name == "requests" || f.name == "time_count" && s.counter == ""
-	base := Sum{Gauge: f.name == "in flight", By: slices.Concat(nameLabels, workloadLabels, s.callee,
+	base := Sum{Gauge: f.name == "in flight", OfResults: counts, By: slices.Concat(nameLabels, workloadLabels, s.callee,
 		[]string{"namespace", "kubernetes_namespace", "service_name", "service_namespace", "k8s_namespace_name", exported + "job"})}
 	for _, label := range s.callee {
 		if label == "service" || label == "namespace" {

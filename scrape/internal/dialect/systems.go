@@ -69,7 +69,7 @@ var systems = []system{
 		side: atCallee, callee: []string{"grpc_service"}, results: rpcResults, outcome: rpcOutcome, ignore: grpcIgnored, untimed: grpcStreams},
 
 	{name: "ingress-nginx", timer: "nginx_ingress_controller_request_duration", unit: seconds, counter: "nginx_ingress_controller_requests",
-		callee: []string{"service", "namespace"}, ends: nginxEnds, results: httpResults, outcome: httpOutcome},
+		callee: []string{"service", "namespace", "ingress", "controller_class"}, ends: nginxEnds, results: httpResults, outcome: httpOutcome},
 
 	{name: "Traefik", timer: "traefik_service_request_duration", unit: seconds, counter: "traefik_service_requests_total",
 		memberUp: "traefik_service_server_up", member: "url", callee: []string{"service"}, ends: traefikEnds,
@@ -98,7 +98,8 @@ var systems = []system{
 
 func nginxEnds(l text.Labels) (subject, bool) {
 	callee := measure.Name{Service: l.Get("service"), Namespace: l.Get("namespace")}
-	if callee.Service == "" || callee.Service == "-" {
+	// Where no rule matched, a service label can only be the controller's own.
+	if callee.Service == "" || callee.Service == "-" || l.Get("ingress") == "" && l.Get("controller_class") != "" {
 		callee = measure.Name{Service: "default backend"}
 	}
 	return subject{callee: callee}, true
