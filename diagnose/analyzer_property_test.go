@@ -93,7 +93,7 @@ func TestAnySnapshotsGiveASoundReportAndAReplayTheSame(t *testing.T) {
 			at = at.Add([]time.Duration{0, time.Second, time.Second, time.Second, 20 * time.Second}[n.IntN(5)])
 			snapshot := n.snapshot(at)
 			r, again := live.Observe(snapshot), replay.Observe(snapshot)
-			if _, err := json.Marshal(r.Dependencies); err != nil {
+			if _, err := json.Marshal(r); err != nil {
 				t.Fatalf("seed %d: %v", seed, err)
 			}
 			if !slices.Equal(r.Alerts, again.Alerts) || !reflect.DeepEqual(r.Causes, again.Causes) || !slices.Equal(r.Events, again.Events) {
@@ -102,7 +102,7 @@ func TestAnySnapshotsGiveASoundReportAndAReplayTheSame(t *testing.T) {
 			for _, a := range r.Alerts {
 				hasCause := slices.ContainsFunc(r.Causes, func(c diagnose.Cause) bool { return c.Subject == a.Cause })
 				if a.Cause != "" && !hasCause || a.Action == "" || strings.Contains(a.Message, "NaN") || strings.Contains(a.Message, "Inf") {
-					t.Fatalf("seed %d: %+v", seed, a)
+					t.Fatalf("seed %d: %s [%s]: %s. %s", seed, a.Kind, a.Cause, a.Message, a.Action)
 				}
 			}
 			if len(r.Chain) != len(snapshot.Edges) || len(r.Dependencies) != len(snapshot.Edges) {

@@ -17,7 +17,7 @@ func (r *Report) Find(name string) ([]Dependency, error) {
 	}
 	all := slices.SortedFunc(slices.Values(r.Dependencies), func(a, b Dependency) int { return a.Compare(b.Edge) })
 	found := slices.DeleteFunc(slices.Clone(all), func(d Dependency) bool {
-		return name != "" && name != d.Dependency && name != d.path()
+		return name != "" && name != d.Dependency && name != path(d.Edge)
 	})
 	if len(found) == 0 {
 		return nil, fmt.Errorf("found no dependency %q; the sources have: %s", name, NameAll(all))
@@ -30,7 +30,7 @@ func NameAll(dependencies []Dependency) string {
 	const shown = 20
 	var names []string
 	for _, d := range dependencies[:min(len(dependencies), shown)] {
-		names = append(names, d.path())
+		names = append(names, path(d.Edge))
 	}
 	if more := len(dependencies) - shown; more > 0 {
 		names = append(names, fmt.Sprintf("and %d more", more))
@@ -38,7 +38,7 @@ func NameAll(dependencies []Dependency) string {
 	return strings.Join(names, ", ")
 }
 
-func (e Edge) path() string { return e.Caller + "/" + e.Dependency }
+func path(e Edge) string { return e.Caller + "/" + e.Dependency }
 
 // Plan sizes the pool of the instance that needs most, for other traffic than today's.
 func (d *Dependency) Plan(goal sizing.Goal) *sizing.Sizes {

@@ -44,9 +44,9 @@ func TestPoolInWhichNoCallHasEverEndedIsNotCalledTooSmall(t *testing.T) {
 func TestOneInstanceOfTwelveIsNotAveragedAway(t *testing.T) {
 	t.Parallel()
 	for evidence, c := range map[string]struct{ timeout, lag time.Duration }{
-		" time out on 1 of 12 instances": {millisecond, 0},
-		" ms on 1 of 12 instances":       {time.Minute, 300 * millisecond},
-		" s on 1 of 12 instances":        {time.Minute, time.Hour},
+		"timeout 1ms on 1 of 12 instances":              {millisecond, 0},
+		"of shop: http://shop-3.test:80/metrics (mean ": {time.Minute, 300 * millisecond},
+		"is slow on 1 of 12 instances":                  {time.Minute, time.Hour},
 	} {
 		simulate(t, 22, func(f *simFleet) {
 			f.addPair(12, simLink{})
@@ -64,7 +64,7 @@ func TestOneInstanceOfTwelveIsNotAveragedAway(t *testing.T) {
 			if a := r.Alerts[0]; a.Severity != diagnose.Warning {
 				f.t.Errorf("the alert is %s", a.Severity)
 			}
-			wantText(f.t, r.Alerts[0].Action, "Most instances of shop reach stock")
+			wantText(f.t, r.Alerts[0].Message, "on 1 of 12 instances")
 		})
 	}
 }

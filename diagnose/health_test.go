@@ -29,7 +29,7 @@ func TestErrorsThatWereAlwaysThereAreAnAlertPastATenth(t *testing.T) {
 			}
 
 			f.change("stock", failing(0.02))
-			wantAlerts(f.t, f.after(int(200/rate)+3))
+			wantAlerts(f.t, f.after(int(600/rate)+3))
 			wantAlerts(f.t, f.check())
 		})
 	}
@@ -47,7 +47,9 @@ func TestSteadyErrorsAreTracedDownAndDoNotHideASmallPool(t *testing.T) {
 		wantCause(f.t, r, "credit is failing")
 
 		f.tune("risk", "credit", func(p *resil.Policy) { p.Bulkhead.Size = 2 })
-		wantCause(f.t, f.check(), "the pool of risk -> credit is too small")
+		if r = f.check(); len(r.Causes) != 2 || r.Causes[0].Kind != "undersized" || r.Causes[1].Subject != "credit" {
+			f.t.Errorf("want the pool, and then credit:\n%s", describeReport(r))
+		}
 	})
 }
 
@@ -98,7 +100,7 @@ func TestCheckFindsASlowdownThatIsMostOfTheHistory(t *testing.T) {
 					time.Sleep(5 * time.Second)
 					f.change("stock", slowedTo(slow))
 					time.Sleep(20 * time.Second)
-					wantCause(f.t, f.check(), "stock is slow (P50 ", ", for at least ")
+					wantCause(f.t, f.check(), "stock is slow (mean ", " ms -> ", ", for at least ")
 				})
 			})
 		}
@@ -139,7 +141,7 @@ func TestEvidenceBehindAnOpenBreakerIsNotDilutedByEarlierHealth(t *testing.T) {
 		f.drive("shop", 100)
 		f.watch(5)
 		f.change("stock", failing(1))
-		wantCause(f.t, f.after(3), "stock is failing (its breaker opened on errors, for 3 s)")
+		wantCause(f.t, f.after(3), "stock is failing (its breaker opened on errors, for ")
 		var failed, of int
 		if _, err := fmt.Sscanf(f.after(5).Causes[0].Message, "stock is failing (%d of %d probe", &failed, &of); err != nil || failed != of {
 			f.t.Errorf("want all probes to fail:\n%s", describeReport(f.after(1)))

@@ -1,11 +1,17 @@
-// Package diagnose turns snapshots into reports: figures, alerts and likely causes.
+// Package diagnose turns snapshots into reports. It wires these steps, each a
+// package that takes the values of those before it:
+//
+//   - measure merges the instances of each edge and service into figures.
+//   - health says which of them are worse than usual, and since when.
+//   - cause says whose fault that is.
+//   - alert raises the alerts, and groups them under their causes.
 package diagnose
 
 import (
-	"cmp"
-	"slices"
 	"time"
 
+	"github.com/resiltop/resiltop/diagnose/alert"
+	"github.com/resiltop/resiltop/diagnose/measure"
 	"github.com/resiltop/resiltop/scrape"
 	"github.com/resiltop/resiltop/tuning/sizing"
 )
@@ -110,29 +116,12 @@ type Evidence struct {
 	ByDependency  []View       `json:"by_dependency,omitempty"`
 }
 
-// Edge names one caller's calls to one dependency. Without a dependency it
-// names the caller as a whole.
-type Edge struct {
-	Caller     string `json:"caller"`
-	Dependency string `json:"dependency"`
-}
-
-func (e Edge) String() string {
-	if e.Dependency == "" {
-		return e.Caller
-	}
-	return e.Caller + " -> " + e.Dependency
-}
-
-// Compare orders by caller, then dependency.
-func (e Edge) Compare(other Edge) int {
-	return cmp.Or(cmp.Compare(e.Caller, other.Caller), cmp.Compare(e.Dependency, other.Dependency))
-}
-
 // Dependency is one row: an edge over all its instances.
 type Dependency struct {
 	Edge
 	Target string `json:"target"`
+	// Outside means that the caller is no service, but whoever calls from outside.
+	Outside bool `json:"outside,omitempty"`
 	// Instances counts those behind the figures: the live ones, or all when
 	// none is live. StaleInstances counts those whose source is down.
 	Instances      int `json:"instances"`
@@ -154,55 +143,6 @@ type Dependency struct {
 	PerInstance   []Instance `json:"per_instance"`
 }
 
-// Figures are the measurements of one instance, or of all of them together.
-type Figures struct {
-	// StaleSeconds is the age of the figures when their sources are down.
-	StaleSeconds scrape.Value `json:"stale_seconds"`
-	Rate         scrape.Value `json:"rate"`
-	// ErrorShare is of the calls that ended, rejections included, before any fallback.
-	ErrorShare  scrape.Value `json:"error_share"`
-	MeanSeconds scrape.Value `json:"mean_seconds"`
-	P99Seconds  scrape.Value `json:"p99_seconds"`
-	// P99AtLeast marks a lower bound, as in a stall whose calls have not ended.
-	P99AtLeast           bool         `json:"p99_at_least,omitempty"`
-	Amplification        scrape.Value `json:"amplification"`
-	AmplificationAtLeast bool         `json:"amplification_at_least,omitempty"`
-	InFlight             scrape.Value `json:"in_flight"`
-	OldestCallSeconds    scrape.Value `json:"oldest_call_seconds"`
-	FallbackRate         scrape.Value `json:"fallback_rate"`
-	// Outcomes holds the rate of each outcome that the sources export.
-	Outcomes map[string]float64 `json:"outcomes"`
-	Breaker  *Breaker           `json:"breaker"`
-	Bulkhead *Bulkhead          `json:"bulkhead"`
-}
-
-// Breaker is the worst state over the instances.
-type Breaker struct {
-	State         scrape.BreakerState `json:"state"`
-	OpenInstances int                 `json:"open_instances"`
-	// Seconds is the time since it was last closed, or else the time that it has been.
-	Seconds scrape.Value `json:"seconds"`
-	// Untested means half-open with no traffic to probe with.
-	Untested bool `json:"untested,omitempty"`
-	// FailureShare is the share in the breaker's own window.
-	FailureShare scrape.Value `json:"failure_share"`
-	// Members and MembersOut count a cluster's instances, and those taken out.
-	Members    scrape.Value `json:"members"`
-	MembersOut scrape.Value `json:"members_out"`
-}
-
-// Bulkhead sums the pools of the instances.
-type Bulkhead struct {
-	Size      scrape.Value `json:"size"`
-	Unlimited bool         `json:"unlimited,omitempty"`
-	InUse     scrape.Value `json:"in_use"`
-	Queued    scrape.Value `json:"queued"`
-	QueueSize scrape.Value `json:"queue_size"`
-	// Saturation is the mean share in use, on the fullest instance.
-	Saturation scrape.Value `json:"saturation"`
-	RejectRate scrape.Value `json:"reject_rate"`
-}
-
 // Instance is an edge as one source shows it.
 type Instance struct {
 	Source string `json:"source"`
@@ -212,76 +152,47 @@ type Instance struct {
 	Settings []Setting `json:"settings,omitempty"`
 }
 
-// Setting is one setting in force.
-type Setting struct {
-	Name       string `json:"name"`
-	Value      string `json:"value"`
-	Overridden bool   `json:"overridden,omitempty"`
-	// Configured and SecondsLeft describe an override.
-	Configured  string       `json:"configured,omitempty"`
-	SecondsLeft scrape.Value `json:"seconds_left,omitzero"`
-}
-
-// Severity ranks alerts. The zero value means none.
-type Severity string
+// These belong to the steps that make them.
+type (
+	Edge     = measure.Edge
+	Figures  = measure.Figures
+	Breaker  = measure.Breaker
+	Bulkhead = measure.Bulkhead
+	Setting  = measure.Setting
+	Hop      = measure.Hop
+	Alert    = alert.Alert
+	Severity = alert.Severity
+)
 
 // The severities, mildest first.
 const (
-	Info     Severity = "info"
-	Warning  Severity = "warning"
-	Critical Severity = "critical"
+	Info     = alert.Info
+	Warning  = alert.Warning
+	Critical = alert.Critical
 )
-
-// Rank rises with the severity.
-func (s Severity) Rank() int { return slices.Index([]Severity{Info, Warning, Critical}, s) }
-
-func worse(a, b Severity) Severity {
-	if b.Rank() > a.Rank() {
-		return b
-	}
-	return a
-}
 
 // The kinds of alert.
 const (
-	BreakerOpen        = "breaker_open"
-	SilentOpenBreaker  = "silent_open_breaker"
-	BreakerTripped     = "breaker_tripped"
-	BreakerFlapping    = "breaker_flapping"
-	BreakerForced      = "breaker_forced"
-	MembersOut         = "members_out"
-	BulkheadSaturated  = "bulkhead_saturated"
-	RetryAmplification = "retry_amplification"
-	DependencySlow     = "dependency_slow"
-	DependencyFailing  = "dependency_failing"
-	FallbackFailing    = "fallback_failing"
-	LoadShed           = "load_shed"
-	RateLimited        = "rate_limited"
-	DegradeOn          = "degrade_on"
-	AbandonedWork      = "abandoned_work"
-	ServiceFailing     = "service_failing"
-	ServiceSlow        = "service_slow"
-	OnFallback         = "on_fallback"
-	SourceDown         = "source_down"
+	BreakerOpen        = alert.BreakerOpen
+	SilentOpenBreaker  = alert.SilentOpenBreaker
+	BreakerTripped     = alert.BreakerTripped
+	BreakerFlapping    = alert.BreakerFlapping
+	BreakerForced      = alert.BreakerForced
+	MembersOut         = alert.MembersOut
+	BulkheadSaturated  = alert.BulkheadSaturated
+	RetryAmplification = alert.RetryAmplification
+	DependencySlow     = alert.DependencySlow
+	DependencyFailing  = alert.DependencyFailing
+	FallbackFailing    = alert.FallbackFailing
+	LoadShed           = alert.LoadShed
+	RateLimited        = alert.RateLimited
+	DegradeOn          = alert.DegradeOn
+	AbandonedWork      = alert.AbandonedWork
+	ServiceFailing     = alert.ServiceFailing
+	ServiceSlow        = alert.ServiceSlow
+	OnFallback         = alert.OnFallback
+	SourceDown         = alert.SourceDown
 )
-
-// Alert is a condition that someone should look at.
-type Alert struct {
-	Kind     string   `json:"kind"`
-	Severity Severity `json:"severity"`
-	Edge
-	// Source is set on alerts about a source.
-	Source string `json:"source,omitempty"`
-	// Message gives the evidence, and Action what to do.
-	Message string    `json:"message"`
-	Action  string    `json:"action"`
-	Since   time.Time `json:"since"`
-	// Easing marks an alert whose condition has just ended. It stays a moment,
-	// in case the condition returns.
-	Easing bool `json:"easing,omitempty"`
-	// Cause is the Subject of the cause that this alert belongs to.
-	Cause string `json:"cause,omitempty"`
-}
 
 // Cause is a fault that explains a group of alerts.
 type Cause struct {
@@ -305,22 +216,8 @@ type Cause struct {
 	// Easing means that all its alerts are.
 	Easing bool `json:"easing,omitempty"`
 
-	weight int // of its weightiest alert
 	// Timeless is Message without "42 s ago".
 	Timeless string `json:"-"`
-}
-
-// Hop is one edge in the call tree.
-type Hop struct {
-	Edge
-	Depth int `json:"depth"`
-	// Amplification is multiplied along the worst path that ends in this hop,
-	// which makes it an estimate.
-	Amplification scrape.Value `json:"amplification"`
-	// BudgetSeconds is the most time that a call on this hop can take.
-	BudgetSeconds scrape.Value `json:"budget_seconds"`
-	// Repeat marks a hop whose target's own hops are drawn elsewhere: a diamond or a cycle.
-	Repeat bool `json:"repeat,omitempty"`
 }
 
 // EventKind says what an event is about.

@@ -143,7 +143,7 @@ func TestTheFirstMomentOfAStallIsNotBlamedOnThePool(t *testing.T) {
 			roomy := resil.Policy{Timeout: time.Minute, Bulkhead: resil.Bulkhead{Size: 500}}
 			f.addChain(roomy, roomy, resil.Policy{Timeout: 500 * millisecond, Bulkhead: resil.Bulkhead{Size: 5}})
 			f.drive("gateway", 200)
-			wantCause(f.t, f.after(4), "is too small")
+			wantCause(f.t, f.after(4), "has too small a pool")
 			f.tune("risk", "credit", func(p *resil.Policy) { p.Bulkhead.Size = 30 })
 			wantAlerts(f.t, f.after(12))
 
@@ -266,7 +266,7 @@ func TestSmallPoolIsBlamedOnItselfAndGetsASize(t *testing.T) {
 		reports := f.watch(6)
 		wantAlertsThroughout(f.t, reports, "bulkhead_saturated risk -> credit")
 		r := reports[5]
-		wantCause(f.t, r, "the pool of risk -> credit is too small (rejects ")
+		wantCause(f.t, r, "risk -> credit has too small a pool (rejects ", "after bulkhead.size 40 -> 3")
 		wantText(f.t, eventLog(r), "tuning risk -> credit: bulkhead.size 40 -> 3")
 		suggested := r.Dependencies[0].Sizing.Suggested.Or(0)
 		if suggested < 10 {
@@ -274,7 +274,7 @@ func TestSmallPoolIsBlamedOnItselfAndGetsASize(t *testing.T) {
 		}
 
 		f.tune("risk", "credit", func(p *resil.Policy) { p.Bulkhead.Size = int(suggested) })
-		wantCause(f.t, f.after(1), "was too small", "of 3 slots")
+		wantCause(f.t, f.after(1), "had too small a pool", "of 3 slots")
 		wantAlerts(f.t, f.after(3))
 	})
 }

@@ -31,10 +31,11 @@ func TestSummaryTellsTheIncidentOnce(t *testing.T) {
 	page := summarize(t, "stock", 6)
 	wantText(t, page,
 		"2026-03-01 03:00:01 to 03:00:20 UTC (19 s)",
-		"| 03:00:02 | 6 s | stock is failing (80% of attempts fail) |",
-		"| 03:00:02 | 6 s | critical | `dependency_failing` | shop -> stock | stock is failing: 80% of attempts fail |",
+		"| 03:00:02 | 7 s | stock is failing (80% of attempts fail) |",
+		"| 03:00:02 | 7 s | critical | `dependency_failing` | shop -> stock | calls to stock are failing: 80% of attempts fail |",
+		"| From | Lasted | Severity | Kind | Where | Evidence |",
 		"| shop -> stock | 80% | - | 1 | - |")
-	if n := strings.Count(page, ", after 6 s"); n != 1 {
+	if n := strings.Count(page, ", after 7 s"); n != 1 {
 		t.Errorf("the alert clears %d times:\n%s", n, page)
 	}
 	wantText(t, summarize(t, "stock", 99), "18 s, not over")

@@ -1,12 +1,11 @@
 package diagnose
 
 import (
-	"fmt"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/resiltop/resiltop/internal/show"
+	"github.com/resiltop/resiltop/diagnose/alert"
+	"github.com/resiltop/resiltop/diagnose/measure"
 	"github.com/resiltop/resiltop/scrape"
 )
 
@@ -47,16 +46,16 @@ func (t *timeline) noteRestarts(s *scrape.Snapshot) {
 	}
 }
 
-func (t *timeline) noteChanges(e *edgeWatch) {
-	t.noteEach(e, BreakerEvent, (*instanceWatch).breakerChanges)
-	t.noteEach(e, TuningEvent, (*instanceWatch).settingChanges)
+func (t *timeline) noteChanges(e *measure.Calls) {
+	t.noteEach(e, BreakerEvent, (*measure.Instance).BreakerChanges)
+	t.noteEach(e, TuningEvent, (*measure.Instance).SettingChanges)
 }
 
 // noteEach makes one event of the same change on many instances.
-func (t *timeline) noteEach(e *edgeWatch, kind EventKind, changes func(*instanceWatch) []string) {
+func (t *timeline) noteEach(e *measure.Calls, kind EventKind, changes func(*measure.Instance) []string) {
 	var messages []string
 	sources := map[string][]string{}
-	for _, in := range e.live {
+	for _, in := range e.Live {
 		for _, message := range changes(in) {
 			if sources[message] == nil {
 				messages = append(messages, message)
@@ -69,42 +68,16 @@ func (t *timeline) noteEach(e *edgeWatch, kind EventKind, changes func(*instance
 		if len(sources[message]) == 1 {
 			source = sources[message][0]
 		}
-		t.add(kind, e.Edge, source, message+onSome(len(sources[message]), len(e.live)))
+		t.add(kind, e.Edge, source, message+measure.OnSome(len(sources[message]), len(e.Live)))
 	}
 }
 
-// breakerChanges goes by the counts of transitions as well as by the state,
-// which may have changed and changed back since the last read.
-func (in *instanceWatch) breakerChanges() []string {
-	was, is, c := stateOf(in.before), stateOf(in.Instance), &in.Step
-	if in.before == nil {
-		was, c = is, &in.Window
+func (t *timeline) noteAlerts(news []alert.News) {
+	for _, n := range news {
+		kind := ClearEvent
+		if n.Raised {
+			kind = AlertEvent
+		}
+		t.add(kind, n.Edge, n.Source, n.Message)
 	}
-	if was == "" || is == "" {
-		return nil
-	}
-	name := func(state scrape.BreakerState) string { return strings.ReplaceAll(string(state), "_", "-") }
-	opens, closes := c.Opens.Or(0), c.Closes.Or(0)
-	switch {
-	case in.Restarted && was != is:
-		return []string{fmt.Sprintf("%s -> %s, after a restart", name(was), name(is))}
-	case is == scrape.ForcedOpen && was != is:
-		return []string{fmt.Sprintf("%s -> forced open", name(was))}
-	case opens > 1 || opens > 0 && closes > 0 && is != scrape.Closed:
-		return []string{fmt.Sprintf("opened %s and closed %s between two scrapes, and is %s",
-			show.Count(int(opens), "time"), show.Count(int(closes), "time"), name(is))}
-	case opens > 0 && is == scrape.Closed:
-		return []string{"opened and closed again between two scrapes"}
-	case opens > 0 && in.before == nil:
-		return []string{"opened"}
-	case opens > 0 && was == scrape.Opened && is == scrape.Opened:
-		return []string{"open -> half-open -> open: its probes failed"}
-	case opens > 0 && is == scrape.HalfOpen:
-		return []string{fmt.Sprintf("%s -> open -> half-open", name(was))}
-	case was == scrape.Opened && is == scrape.Closed && c.HalfOpens.Or(0) > 0:
-		return []string{"open -> half-open -> closed"}
-	case was != is:
-		return []string{fmt.Sprintf("%s -> %s", name(was), name(is))}
-	}
-	return nil
 }

@@ -43,7 +43,7 @@ func (s *Summary) writeEpisodes(page *strings.Builder) {
 	for _, e := range s.alerts.list {
 		rows = append(rows, []string{s.clock(e.from), s.lasted(e), string(e.severity), "`" + e.kind + "`", markdownText(e.where), markdownText(e.message)})
 	}
-	writeMarkdownTable(page, "Alerts", "From | Lasted | diagnose.Severity | Kind | Where | Evidence", rows, s.alerts.leftOut)
+	writeMarkdownTable(page, "Alerts", "From | Lasted | Severity | Kind | Where | Evidence", rows, s.alerts.leftOut)
 }
 
 func (s *Summary) writeWorst(page *strings.Builder) {
@@ -59,7 +59,7 @@ func (s *Summary) writeWorst(page *strings.Builder) {
 		}
 		rows = append(rows, []string{markdownText(edge.String()), w.errors.Show(show.Percent), p99, amplification, w.saturation.Show(show.Percent)})
 	}
-	writeMarkdownTable(page, "Worst figures", "diagnose.Edge | Errors | P99 | Attempts per call | Pool in use", rows, 0)
+	writeMarkdownTable(page, "Worst figures", "Edge | Errors | P99 | Attempts per call | Pool in use", rows, 0)
 }
 
 func (s *Summary) writeTimeline(page *strings.Builder) {
@@ -68,7 +68,7 @@ func (s *Summary) writeTimeline(page *strings.Builder) {
 		where := strings.TrimSpace(e.String() + " " + e.Source)
 		rows = append(rows, []string{s.clock(e.At), string(e.Kind), markdownText(where), markdownText(e.Message)})
 	}
-	writeMarkdownTable(page, "Timeline", "Time | Kind | Where | diagnose.Event", rows, s.eventsLeftOut)
+	writeMarkdownTable(page, "Timeline", "Time | Kind | Where | Event", rows, s.eventsLeftOut)
 }
 
 // clock gives the date only where it is not that of the start.

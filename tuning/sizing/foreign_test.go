@@ -92,8 +92,8 @@ func TestAQuotedP99ThatRemembersAnIncidentIsNotSizedFrom(t *testing.T) {
 func TestASlowerSpeedThatLastsBecomesNormal(t *testing.T) {
 	var pool foreignPool
 	pool.after(30, 0.025, 0, 500)
-	if s := pool.after(14*60, 0.05, 0, 500).Sizing; !s.Baseline {
-		t.Errorf("after 14 minutes: %+v", s)
+	if s := pool.after(59*60, 0.05, 0, 500).Sizing; !s.Baseline {
+		t.Errorf("after 59 minutes: %+v", s)
 	}
 	wantMinimum(t, pool.after(2*60, 0.05, 0, 500).Sizing, 41)
 }

@@ -15,15 +15,14 @@ const (
 	probationCalls      = 100
 	maxProbationSeconds = 50
 	probationParts      = 5
+	// maxDoubtfulParts is how many may wait for a verdict.
+	maxDoubtfulParts = 40
 
 	// minCalls is how many calls it takes to give a figure.
 	minCalls = 200
 	// lullSeconds is how long lighter traffic must last, after its probation,
 	// to be sized for. Heavier traffic is sized for at once.
 	lullSeconds = 25
-	// newNormalAfter is how long a dependency must be slow, but otherwise well,
-	// before that counts as its speed.
-	newNormalAfter = 15 * time.Minute
 	// A guard's slot times from an incident fade over minutes. Until then it
 	// overstates what rejected calls would need.
 	aftermathRatio, maxAftermath = 5, 5 * time.Minute
@@ -41,17 +40,13 @@ type Sizer struct {
 	// lull holds lighter traffic than the history's, until it has lasted.
 	lull history
 	// last is the latest part to pass probation.
-	last  tally
-	usual speed
-	tail  rareTail
-	past  *lifetime
-
-	// heldBack says why the calls seen are only part of the traffic, if they are.
-	heldBack string
+	last tally
+	// p99 is that of the history.
+	p99 float64
 
 	trouble                   trouble
 	troubleSince, troubleLast time.Time
-	slowSince, aftermathEnd   time.Time
+	aftermathEnd              time.Time
 
 	figures figures
 }
@@ -61,33 +56,39 @@ type part struct {
 	stretch
 	// spoiled means that trouble reaches into it, and light that a lull does.
 	spoiled, light bool
+	end            time.Time
 }
 
 // fit reports whether the part belongs with the history.
 func (p *part) fit() bool { return !p.spoiled && !p.light }
 
-// Observe takes the instance from each snapshot. healthy is false when the
-// dependency is slow or failing, or its breaker is not closed. heldBack says
-// why the calls seen are only part of the traffic, if they are.
-func (s *Sizer) Observe(in *scrape.Instance, healthy bool, heldBack string) {
-	s.heldBack = heldBack
-	if s.past == nil && in.Total.SlotTime.Count.IsKnown() {
-		s.past = newLifetime(&in.Total)
+// Observe takes the instance from each snapshot.
+func (s *Sizer) Observe(in *scrape.Instance, state State) {
+	if state.Settled || state.FromStart && !s.trouble.found() {
+		*s = Sizer{} // All that it holds is of another speed.
 	}
-	switch {
-	case in.Stale || in.Step.Seconds <= 0:
-		if s.figures.shown != nil && (healthy || s.trouble.found()) {
+	doubtful := (state.Doubtful || s.outlasting(in)) && len(s.recent) < maxDoubtfulParts
+	if in.Stale || in.Step.Seconds <= 0 {
+		if s.figures.shown != nil && (state.Trouble == "" || s.trouble.found()) {
 			return
 		}
-		if !healthy {
-			s.enter(in.At, trouble{why: unwell})
+		if state.Trouble != "" {
+			s.enter(in.At, trouble{why: state.Trouble})
 		}
-	default:
-		s.take(in)
-		s.judge(in, healthy)
-		s.followTraffic()
-		s.endProbation()
+		s.publish(in)
+		return
 	}
+	s.take(in)
+	if found := s.findTrouble(state); found.found() {
+		s.enter(in.At, found)
+	} else {
+		s.leave(in)
+	}
+	if doubtful && !s.trouble.found() && s.figures.shown != nil {
+		return // The figures stand until the verdict is in.
+	}
+	s.followTraffic()
+	s.endProbation()
 	s.publish(in)
 }
 
@@ -106,14 +107,14 @@ func (s *Sizer) take(in *scrape.Instance) {
 	if haunted(in) || in.At.Before(s.aftermathEnd) && step.turned > 0.01*step.offered {
 		step.demand = demand{}
 	}
-	if in.At.Sub(s.troubleLast) < quotedMemory && in.QuotedP99.Or(0) > slowRatio*s.usual.p99 {
+	if in.At.Sub(s.troubleLast) < quotedMemory && in.QuotedP99.Or(0) > slowRatio*s.p99 {
 		step.quotedP99, step.quotedCalls = 0, 0
 	}
 	if last := len(s.recent) - 1; last >= 0 && !s.complete(s.recent[last].tally, step.offered) {
-		s.recent[last].stretch = s.recent[last].plus(step)
+		s.recent[last].stretch, s.recent[last].end = s.recent[last].plus(step), in.At
 		return
 	}
-	s.recent = append(s.recent, part{stretch: step})
+	s.recent = append(s.recent, part{stretch: step, end: in.At})
 }
 
 // complete reports whether a part should end before a step with these calls.
@@ -125,28 +126,13 @@ func (s *Sizer) complete(part tally, next float64) bool {
 
 // probation is in seconds. A stall among slow calls takes longer to show.
 func (s *Sizer) probation() float64 {
-	return min(max(probationSeconds, 3*s.usual.p99), maxProbationSeconds)
+	return min(max(probationSeconds, 3*s.p99), maxProbationSeconds)
 }
 
-// judge looks for trouble, and spoils the parts that it reaches into.
-func (s *Sizer) judge(in *scrape.Instance, healthy bool) {
-	found := s.findTrouble(in)
-	switch {
-	case !healthy:
-		found.slow = false
-		if !found.found() {
-			found = trouble{why: unwell}
-		}
-	case found.slow && s.trouble.slow && in.At.Sub(s.slowSince) >= newNormalAfter:
-		*s = Sizer{past: &lifetime{}}
-		return
-	case !found.found() && s.heldBack != "":
-		found = trouble{why: s.heldBack, above: true}
-	case !found.found():
-		s.leave(in)
-		return
-	}
-	s.enter(in.At, found)
+// outlasting sees calls in flight that are too few for a verdict, but already hold more slots than usual.
+func (s *Sizer) outlasting(in *scrape.Instance) bool {
+	longest := max(s.history.total.longest, sum(s.recent[:max(len(s.recent)-1, 0)]).longest)
+	return in.OldestCall.Or(0) > 1.5*longest && in.Step.BusySeconds.Or(0) > 1.25*in.Step.SlotTime.Sum.Or(0)
 }
 
 // leave ends trouble once the calls that began in it have ended. The part
@@ -158,9 +144,8 @@ func (s *Sizer) leave(in *scrape.Instance) {
 	if len(s.recent) > 0 {
 		s.recent[len(s.recent)-1].spoiled = true
 	}
-	s.tail.saw(s.troubleLast, s.trouble.blip)
 	oldest, since := in.OldestCall.Or(0), in.At.Sub(s.troubleLast)
-	straggler := s.usual.ended > 0 && oldest > max(since.Seconds(), 2*s.usual.longest, 2*s.tail.seconds) &&
+	straggler := s.history.total.ended > 0 && oldest > max(since.Seconds(), 2*s.history.total.longest) &&
 		oldest < in.At.Sub(s.troubleSince).Seconds()+s.probation()
 	if !straggler || since > maxStragglers {
 		s.trouble = trouble{}
@@ -173,12 +158,6 @@ func (s *Sizer) enter(now time.Time, found trouble) {
 		from = max(from, len(s.recent)-1)
 	} else {
 		s.troubleSince = now
-	}
-	if s.trouble.found() && s.trouble.blip == 0 {
-		found.blip = 0
-	}
-	if !s.trouble.slow {
-		s.slowSince = now
 	}
 	for i := max(from, 0); i < len(s.recent); i++ {
 		s.recent[i].spoiled = true
@@ -221,7 +200,7 @@ func (s *Sizer) pass(p part) {
 			s.recent[i].light = false
 		}
 	}
-	s.usual.follow(s.history.total, p.seconds)
+	s.p99 = s.history.total.p99().Or(0)
 }
 
 // evidence is the stretch to size from. While the history is short it includes

@@ -215,13 +215,13 @@ func TestOpenedAfterASpellOfQuickFallbacksBelowThereIsAFigure(t *testing.T) {
 	})
 }
 
-func TestWhenThePastCannotBeToldFromASlowdownTheNoteSaysWhatToDo(t *testing.T) {
+func TestWhenThePastCannotBeToldFromASlowdownTheNoteSaysSo(t *testing.T) {
 	withRig(t, 1, patient(100), func(t *testing.T, r *sizingRig) {
 		for _, takes := range []float64{0.003, 0.3} {
 			r.drive(traffic{independent(100), lognormal(takes, 0.3)})
 			time.Sleep(15 * time.Second)
 		}
-		wantNoFigures(t, r.after(10), "If this is its usual speed")
+		wantNoFigures(t, r.after(10), "If this is their usual speed")
 	})
 }
 

@@ -5,8 +5,14 @@ import (
 	"slices"
 )
 
-// rateRatio is the least change of rate that is not averaged over.
-const rateRatio = 1.12
+const (
+	// rateRatio is the least change of rate that is not averaged over.
+	rateRatio = 1.12
+	// slowRatio is the least change of slot time that is not.
+	slowRatio = 1.5
+	// sure is how many standard errors rule out chance.
+	sure = 4
+)
 
 // followTraffic looks for a change of traffic that has lasted. An average over
 // it would describe neither side, so after a rise the history starts again,
@@ -80,4 +86,11 @@ func rateChange(before tally, since []part) int {
 		return 0
 	}
 	return int(math.Copysign(1, is-was))
+}
+
+// chance is the standard error of the slot time of n calls, against the mean
+// of before. The variance comes from both, as before may not have met the tail.
+func chance(before, now tally, n float64) float64 {
+	variance := max(before.plus(now).variance(), math.Pow(0.1*before.mean(), 2))
+	return math.Sqrt(variance * n * (1 + n/before.ended))
 }

@@ -1,0 +1,220 @@
+package alert
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/resiltop/resiltop/diagnose/cause"
+	"github.com/resiltop/resiltop/diagnose/measure"
+	"github.com/resiltop/resiltop/scrape"
+
+	"github.com/resiltop/resiltop/internal/show"
+)
+
+const (
+	// shortHold is how long an alert outlasts its condition. One that comes back
+	// within longHold of clearing is held for that long the next time.
+	shortHold, longHold = 2500 * time.Millisecond, 15 * time.Second
+)
+
+type key struct {
+	measure.Edge
+	source, kind string
+	order        int // of the rule in its table
+}
+
+// held is an alert from when it is raised until a while after it clears.
+type held struct {
+	Alert
+	key key
+	// target is the service that its edge leads to, and fault the last that was found behind it.
+	target string
+	fault  *cause.Fault
+	covers []string
+	hold   time.Duration
+	// The last times that it was:
+	postedAt time.Time // in the window
+	seenAt   time.Time // in progress
+	provenAt time.Time // enough to be raised
+	severeAt time.Time // at its severity or worse
+	foldedAt time.Time // folded into another
+	blamedAt time.Time // traced to a fault
+	// advice stands in for the rule's own, where the fault calls for other.
+	advice string
+	// foldedInto names what stands for this alert now.
+	foldedInto     string
+	cleared, dated bool
+	// shownAs is the kind under which the last report had it.
+	shownAs string
+}
+
+// weight ranks what is wrong now over what is easing. An alert that is known
+// to come and go keeps the place of a warning, so that its row stays still.
+func (h *held) weight() int {
+	switch {
+	case !h.Easing:
+		return 2 + h.Severity.Rank()
+	case h.hold == longHold:
+		return 2 + min(h.Severity.Rank(), Warning.Rank())
+	}
+	return 1
+}
+
+// Board keeps alerts steady while their conditions come and go. The zero value has none.
+type Board struct {
+	now  time.Time
+	held map[key]*held
+	// leader is the subject of the last update's first group.
+	leader string
+}
+
+// Standing is what a board shows at one moment.
+type Standing struct {
+	Alerts []Alert // worst first
+	Groups []Group // most likely first
+	// Marks has the edges and, without a dependency, the services that have alerts, folded ones included.
+	Marks map[measure.Edge]Mark
+	// News is what has changed since the last update.
+	News []News
+}
+
+// News is an alert that was raised, or else one that has cleared.
+type News struct {
+	Raised bool
+	measure.Edge
+	Source, Message string
+}
+
+// Update checks every rule, and groups the alerts by the fault behind them.
+func (b *Board) Update(g *cause.Graph, sources []scrape.SourceStatus) Standing {
+	if b.now = g.Now; b.held == nil {
+		b.held = map[key]*held{}
+	}
+	blame := cause.Find(g)
+	for _, e := range g.Edges {
+		b.checkEdge(e, blame)
+	}
+	for _, s := range g.Services {
+		b.checkService(s, blame)
+	}
+	b.checkSources(sources, g)
+
+	posted := b.settle()
+	stands := slices.DeleteFunc(slices.Clone(posted), func(h *held) bool { return h.cleared })
+	var s Standing
+	s.Groups = b.group(stands, g)
+	s.Alerts, s.News = b.publish(posted, s.Groups)
+	s.Marks = mark(stands, s.Groups)
+	return s
+}
+
+func (b *Board) post(key key, s *sign, target string) {
+	h, now := b.held[key], b.now
+	if h == nil || h.cleared {
+		if !s.proven || s.past {
+			return
+		}
+		hold := shortHold
+		if h != nil {
+			hold = longHold
+		}
+		h = &held{key: key, hold: hold, Alert: Alert{Edge: key.Edge, Source: key.source, Since: now}}
+		if !s.since.IsZero() {
+			h.Since = s.since
+		}
+		b.held[key] = h
+	}
+	h.postedAt = now
+	if s.past {
+		return
+	}
+	if h.seenAt, h.dated = now, s.dated; s.dated {
+		return
+	}
+	h.Kind, h.Message, h.Action, h.covers = cmp.Or(s.kind, key.kind), s.message, s.action, s.covers
+	if h.target = target; s.fault != nil {
+		h.fault, h.blamedAt = s.fault, now
+	}
+	if s.proven {
+		h.provenAt = now
+	}
+	// Severity rises at once and falls late.
+	if s.severity != "" && (s.severity.Rank() >= h.Severity.Rank() || now.Sub(h.severeAt) > h.hold) {
+		h.Severity, h.severeAt = s.severity, now
+	}
+}
+
+// settle returns the alerts that stand, and those that clear at this moment, in a fixed order.
+func (b *Board) settle() (all []*held) {
+	now := b.now
+	for key, h := range b.held {
+		quiet := now.Sub(h.seenAt)
+		if !h.cleared {
+			h.Easing, h.cleared = quiet > 0, quiet > h.hold && !h.postedAt.Equal(now)
+			h.foldedInto, h.Cause, h.advice = "", "", ""
+			all = append(all, h)
+		} else if quiet > h.hold+longHold {
+			delete(b.held, key)
+		}
+	}
+	slices.SortFunc(all, func(a, b *held) int {
+		return cmp.Or(a.Compare(b.Edge), cmp.Compare(a.key.order, b.key.order), cmp.Compare(a.Source, b.Source))
+	})
+	return all
+}
+
+// publish returns the alerts to show, grouped by cause within each
+// severity, and what has changed.
+func (b *Board) publish(all []*held, groups []Group) (alerts []Alert, news []News) {
+	var shown []*held
+	for _, h := range all {
+		if h.foldedInto != "" {
+			h.foldedAt = b.now
+		}
+		// When a fault ends, its alerts clear in any order. One that was folded
+		// comes out only if it goes on by itself.
+		hidden := h.cleared || !h.foldedAt.IsZero() && h.provenAt.Sub(h.foldedAt) < shortHold
+		switch {
+		case hidden && h.shownAs != "" && h.foldedInto != "":
+			news = append(news, News{false, h.Edge, h.Source, fmt.Sprintf("%s is now part of %s", h.shownAs, h.foldedInto)})
+		case hidden && h.shownAs != "":
+			news = append(news, News{false, h.Edge, h.Source, fmt.Sprintf("%s, after %s", h.shownAs, show.Lasted(h.seenAt.Sub(h.Since)))})
+		case !hidden && h.shownAs != h.Kind:
+			news = append(news, News{true, h.Edge, h.Source, h.Kind + ": " + h.Message})
+		}
+		h.shownAs = ""
+		if !hidden {
+			h.shownAs, shown = h.Kind, append(shown, h)
+		}
+	}
+	sortAlerts(shown, groups)
+	alerts = make([]Alert, len(shown))
+	for i, h := range shown {
+		alerts[i] = h.Alert
+		alerts[i].Action = cmp.Or(h.advice, h.Action)
+		if h.Easing {
+			alerts[i].Message = fmt.Sprintf("last seen %s ago: %s", show.Age(b.now.Sub(h.seenAt).Round(time.Second)), h.Message)
+		}
+	}
+	return alerts, news
+}
+
+func sortAlerts(alerts []*held, groups []Group) {
+	places := make(map[string]int, len(groups))
+	for i, group := range groups {
+		places[group.Subject] = len(groups) - i
+	}
+	// The alert on a cause's own edge leads its group.
+	place := func(h *held) int {
+		n := places[h.Cause]
+		if n > 0 && groups[len(groups)-n].Edge == h.Edge {
+			return 2*n + 1
+		}
+		return 2 * n
+	}
+	slices.SortStableFunc(alerts, func(a, b *held) int {
+		return cmp.Or(cmp.Compare(b.weight(), a.weight()), cmp.Compare(place(b), place(a)))
+	})
+}

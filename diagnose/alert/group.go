@@ -1,0 +1,187 @@
+package alert
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/resiltop/resiltop/diagnose/cause"
+	"github.com/resiltop/resiltop/diagnose/measure"
+)
+
+// Group is a fault with what its alerts say of it.
+type Group struct {
+	cause.Fault
+	// Severity is that of its worst alert, and Easing means that all are.
+	Severity Severity
+	Easing   bool
+	// Saturated and Affected count the callers upstream whose pools it has filled, and those that it reaches.
+	Saturated, Affected int
+	// Retried is the most by which retries multiply the load.
+	Retried float64
+	// FallbackIn is a caller whose fallback answers for it.
+	FallbackIn string
+
+	alerts []*held
+	weight int
+}
+
+// Mark is what the alerts say of one edge or service.
+type Mark struct {
+	// Severity is at most a warning when all its alerts are folded.
+	Severity Severity
+	// Cause is the subject of the fault that it suffers from.
+	Cause string
+	// Weight is that of its weightiest alert, and Place is highest on the edge of the first group.
+	Weight, Place int
+}
+
+// group gives each alert its cause, and folds the ones that only repeat another.
+func (b *Board) group(all []*held, g *cause.Graph) []Group {
+	edges := map[measure.Edge]*cause.Edge{}
+	if len(all) > 0 {
+		for _, e := range g.Edges {
+			edges[e.Edge] = e
+		}
+	}
+	foldOnEdges(all)
+	foldRetries(all, edges)
+
+	var groups []*Group
+	bySubject, seen := map[string]*Group{}, map[string]time.Time{}
+	for _, h := range all {
+		if h.fault == nil {
+			continue
+		}
+		subject := h.fault.Subject
+		if bySubject[subject] == nil {
+			bySubject[subject] = &Group{Easing: true}
+			groups = append(groups, bySubject[subject])
+		}
+		if !h.blamedAt.Before(seen[subject]) {
+			bySubject[subject].Fault, seen[subject] = *h.fault, h.blamedAt
+		}
+		bySubject[subject].add(h, subject)
+	}
+	attachRest(all, bySubject)
+
+	// The leader keeps its place until another does twice its harm, so that the top line stays still.
+	harm := func(g *Group) float64 {
+		if g.Subject == b.leader {
+			return 2 * g.Harm
+		}
+		return g.Harm
+	}
+	slices.SortStableFunc(groups, func(x, y *Group) int { return cmp.Or(cmp.Compare(y.weight, x.weight), cmp.Compare(harm(y), harm(x))) })
+	sorted := make([]Group, len(groups))
+	for i, group := range groups {
+		group.foldSymptoms()
+		group.sumUp(edges)
+		sorted[i] = *group
+	}
+	if b.leader = ""; len(sorted) > 0 {
+		b.leader = sorted[0].Subject
+	}
+	return sorted
+}
+
+func (g *Group) add(h *held, subject string) {
+	h.Cause, g.alerts = subject, append(g.alerts, h)
+	// Symptoms upstream take a moment longer to pass.
+	passing := h.dated && h.target != subject && h.fault != nil && h.Edge != h.fault.Edge
+	g.Severity, g.weight, g.Easing = worse(g.Severity, h.Severity), max(g.weight, h.weight()), g.Easing && (h.Easing || passing)
+}
+
+// attachRest shows the alerts that are traced to no fault, such as those about
+// a source, under one that the same service suffers from.
+func attachRest(all []*held, bySubject map[string]*Group) {
+	byService := map[string]*Group{}
+	for _, h := range all {
+		if group := bySubject[h.Cause]; group != nil {
+			byService[h.Caller] = cmp.Or(byService[h.Caller], group)
+			byService[h.target] = group
+		}
+	}
+	for _, h := range all {
+		var group *Group
+		switch {
+		case h.Cause != "":
+		case h.Kind == SourceDown:
+			group = bySubject[h.target]
+		case h.Dependency == "" || h.Kind == LoadShed:
+			group = byService[h.Caller]
+		}
+		if group != nil {
+			group.add(h, group.Subject)
+		}
+	}
+}
+
+// sumUp counts how far the fault reaches, and has each alert's advice follow it.
+func (g *Group) sumUp(edges map[measure.Edge]*cause.Edge) {
+	saturated, affected := map[string]bool{}, map[string]bool{}
+	for _, h := range g.alerts {
+		h.advice = g.advise(h)
+		if g.OwnSettings() && g.Since.After(h.Since) && h.Edge == g.Edge {
+			g.Since = h.Since
+		}
+		if h.Easing || h.Dependency == "" {
+			continue
+		}
+		if e := edges[h.Edge]; e != nil && h.Kind == RetryAmplification && h.foldedInto == "" {
+			g.Retried = max(g.Retried, e.Path.Retried)
+		}
+		if h.Kind == SilentOpenBreaker || h.Kind == OnFallback {
+			g.FallbackIn = cmp.Or(g.FallbackIn, h.Caller)
+		}
+		if h.Edge.String() == g.Subject || h.Caller == g.Subject || edges[h.Edge] != nil && edges[h.Edge].Outside {
+			continue
+		}
+		if affected[h.Caller] = true; h.Kind == BulkheadSaturated && h.foldedInto == "" {
+			saturated[h.Caller] = true
+		}
+	}
+	if g.Saturated, g.Affected = len(saturated), len(affected); g.Affected == 1 && affected[g.Edge.Caller] {
+		g.Affected = 0
+	}
+}
+
+// advise returns "" where the rule's own advice fits the fault.
+func (g *Group) advise(h *held) string {
+	plain := g.Subject == h.target && len(g.Instances) == 0 && g.Kind != cause.Overloaded && len(g.Candidates) == 0
+	switch h.Kind {
+	case BulkheadSaturated, LoadShed:
+		if h.Dependency == "" || h.fault == nil {
+			return ""
+		}
+		if h.Edge.String() != g.Subject || !g.OwnSettings() {
+			return fmt.Sprintf("Look at %s first. A bigger pool here would only feed the cascade.", g.Subject)
+		}
+		return g.Action
+	case DependencySlow, DependencyFailing, ServiceSlow, ServiceFailing:
+		return g.Action
+	case BreakerOpen, SilentOpenBreaker, BreakerFlapping, BreakerTripped:
+		if !plain {
+			return g.Action
+		}
+	}
+	return ""
+}
+
+func mark(all []*held, groups []Group) map[measure.Edge]Mark {
+	marks := map[measure.Edge]Mark{}
+	for _, h := range all {
+		m, alert := marks[h.Edge], *h
+		if folded := h.shownAs == ""; folded && h.Severity == Critical {
+			alert.Severity = Warning
+		}
+		m.Severity, m.Cause, m.Weight = worse(m.Severity, alert.Severity), cmp.Or(m.Cause, h.Cause), max(m.Weight, alert.weight())
+		marks[h.Edge] = m
+	}
+	for i, g := range slices.Backward(groups) {
+		m := marks[g.Edge]
+		marks[g.Edge] = Mark{cmp.Or(m.Severity, Warning), g.Subject, max(m.Weight, g.weight), len(groups) - i}
+	}
+	return marks
+}

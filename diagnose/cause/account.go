@@ -1,0 +1,204 @@
+package cause
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/resiltop/resiltop/diagnose/health"
+	"github.com/resiltop/resiltop/diagnose/measure"
+	"github.com/resiltop/resiltop/scrape"
+)
+
+const (
+	// A service's dependencies explain its trouble if they account for explainedShare of it.
+	explainedShare = 0.5
+	// roughShare is enough where the sums are rough and a dependency is plainly ill.
+	roughShare = 0.15
+	// A service is at fault as well as its dependencies from ownShare of the trouble.
+	ownShare = 0.25
+)
+
+// account sets the trouble that a service gives its callers beside the trouble
+// that its dependencies give it: in seconds of delay, or in errors.
+type account struct {
+	given, got float64
+	// worst is the dependency that it got most from.
+	worst *Edge
+	// requests is how many the service was sent, and usual the seconds that one usually takes.
+	requests, usual float64
+	rough           bool
+}
+
+func (a account) own() float64 { return max(0, a.given-a.got) }
+
+// share is how much of the trouble the dependencies account for.
+func (a account) share() float64 {
+	if a.worst == nil {
+		return 0
+	}
+	return min(a.got/max(a.given, 1e-9), 1)
+}
+
+// settle draws up the account for delays or for errors. The edge is the one that
+// shows the trouble, or nil when the service itself does.
+func (s *Service) settle(through *Edge, from time.Time, delays bool) account {
+	var a account
+	var sent, usual float64
+	for _, e := range s.In {
+		c := e.Health.After(from)
+		sent, usual = sent+max(c.Tried, c.Offered-c.Refused), usual+c.Ended*e.Health.Usual.Mean
+		switch {
+		case !delays && (e == through || e.Health.Worst().Failing):
+			a.given += max(0, c.Failed-c.TimedOut)
+		case delays && (e == through || slowish(&e.Health, c)):
+			a.given += e.Health.Delay(c)
+		default:
+			continue
+		}
+		a.rough = a.rough || e.rough(c)
+	}
+	a.requests, a.usual = sent, usual/max(sent, 1)
+
+	// Some instances may not be among the sources, and some callers too.
+	own, covered := s.Own.After(from), 1.0
+	if own.Offered > 0 && own.Offered < 0.8*sent && len(s.Down) == 0 && !a.rough {
+		covered = own.Offered / sent
+	}
+	if through == nil || own.Offered > 1.2*sent {
+		a.requests, a.usual, a.rough = max(own.Offered, 1), s.Own.Usual.Mean, a.rough || unfinished(&s.Own, own)
+		switch {
+		case !delays && (through == nil || s.Own.Failing):
+			a.given = own.Failed
+		case delays && (through == nil || slowish(&s.Own, own)):
+			a.given = s.Own.Delay(own)
+		}
+		covered = 1
+	}
+
+	var most float64
+	for _, e := range s.Out {
+		if len(e.Live) == 0 || e.To == s {
+			continue
+		}
+		c := e.Health.After(from)
+		got := e.errorsPassedUp(c, a.given)
+		if delays {
+			got = e.delayPassedUp(c, a.given)
+		}
+		if a.got += got / covered; got > most {
+			a.worst, most = e, got
+		}
+	}
+	if a.worst != nil {
+		a.rough = a.rough || a.worst.rough(a.worst.Health.After(from)) || delays && s.backsUp(from, map[*Service]bool{})
+	}
+	return a
+}
+
+// backsUp reports requests that pile up or are turned away, here or above: then some queue is full.
+func (s *Service) backsUp(from time.Time, seen map[*Service]bool) bool {
+	if seen[s] {
+		return false
+	}
+	seen[s] = true
+	return s.Own.Slow && (s.Own.Failing || unfinished(&s.Own, s.Own.After(from))) || slices.ContainsFunc(s.In, func(e *Edge) bool {
+		return e.Health.Slow && (e.rough(e.Health.After(from)) || e.From.backsUp(from, seen))
+	})
+}
+
+// delayPassedUp is in seconds. Where they cannot be counted, it claims most of those given.
+func (e *Edge) delayPassedUp(c health.Counts, given float64) (seconds float64) {
+	if slowish(&e.Health, c) {
+		seconds = e.Health.Delay(c)
+	}
+	queued := e.Pool.Full > 0 && (e.Window.Waits.Or(0) > 0 || e.Figures.Bulkhead != nil && e.Figures.Bulkhead.Queued.Or(0) > 0)
+	silenced := c.Ended < 3 && (e.Health.Slow || e.RecentShare(scrape.Timeout) >= 0.25)
+	if queued || silenced {
+		return max(seconds, explainedShare*given, 1e-6)
+	}
+	return seconds
+}
+
+// errorsPassedUp counts the errors that no retry or fallback kept from the caller.
+func (e *Edge) errorsPassedUp(c health.Counts, given float64) float64 {
+	// A refusal, such as a 401, is an error only when it is out of the ordinary.
+	usual := e.Health.Usual.Declined * c.Offered
+	errors := c.Lost + max(0, c.Declined-usual-3*math.Sqrt(usual))
+	recalled := e.RecentShare(scrape.Failure)+e.RecentShare(scrape.Timeout)+e.RecentShare(scrape.RejectedFull) >= 0.25
+	if silenced := c.Offered < 3 && (e.Health.Failing || recalled || e.Breaker.Open > 0); silenced && !e.HasFallback() && !(e.Breaker.Open > 0 && e.Breaker.Silent) {
+		return max(errors, explainedShare*given, 1e-6)
+	}
+	return errors
+}
+
+// troubled reports trouble that stands by itself, whatever is asked of the edge from above.
+func (e *Edge) troubled() bool {
+	return e.Health.Worst().Ill() || e.Health.Stalled || e.Breaker.Open > 0 || e.Pool.Full > 0
+}
+
+// passesOn reports whether the service only passes on trouble from below.
+func (a account) passesOn(delays bool) bool {
+	switch {
+	case a.worst == nil:
+		return false
+	case !a.rough:
+		return a.share() >= explainedShare && !a.alsoOwn(delays)
+	case !a.worst.troubled():
+		return a.share() >= explainedShare
+	}
+	return a.share() >= roughShare || delays && a.mayQueue()
+}
+
+// mayQueue reports dependencies that hold the service's workers so much longer
+// that its own time may be only the wait for one.
+func (a account) mayQueue() bool { return a.got >= 0.5*a.usual*a.requests }
+
+// alsoOwn reports a second fault, in the service itself.
+func (a account) alsoOwn(delays bool) bool {
+	if a.own() < ownShare*a.given || a.requests < measure.EnoughCalls || !a.worst.troubled() {
+		return false
+	}
+	if delays {
+		return a.own() >= a.requests*max(0.02, a.usual)
+	}
+	return a.own() >= max(10, 0.04*a.requests)
+}
+
+// Split is where a request's time goes, in seconds, now and usually.
+type Split struct {
+	Own, UsualOwn, Below, UsualBelow scrape.Value
+	// OwnErrors is the share of requests that fail although no dependency failed them.
+	OwnErrors scrape.Value
+}
+
+// Split covers the requests after a time. Calls made in parallel can add up to
+// more than their request, whose own time then reads as 0.
+func (s *Service) Split(from time.Time) Split {
+	in, usual := s.Own.After(from), s.Own.Usual.Mean
+	if in.Spent == 0 {
+		var callers health.Counts
+		var expected float64
+		for _, e := range s.In {
+			c := e.Health.After(from)
+			callers, expected = callers.Plus(c), expected+c.Ended*e.Health.Usual.Mean
+		}
+		if callers.Tried > 0 || callers.Spent > 0 {
+			in, usual = callers, expected/max(callers.Ended, 1)
+		}
+	}
+	var below, usualBelow, lost float64
+	for _, e := range s.Out {
+		c := e.Health.After(from)
+		below, usualBelow, lost = below+c.Spent, usualBelow+c.Ended*e.Health.Usual.Mean, lost+c.Lost
+	}
+	split := Split{OwnErrors: scrape.Known(max(0, in.Failed-lost) / in.Tried)}
+	if in.Spent == 0 || in.Ended == 0 {
+		return split
+	}
+	split.Own, split.Below = scrape.Known(max(0, in.Spent-below)/in.Ended), scrape.Known(below/in.Ended)
+	if usual > 0 {
+		split.UsualOwn, split.UsualBelow = scrape.Known(max(0, usual-usualBelow/in.Ended)), scrape.Known(usualBelow/in.Ended)
+	}
+	return split
+}

@@ -1,0 +1,225 @@
+package cause
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/resiltop/resiltop/diagnose/health"
+	"github.com/resiltop/resiltop/diagnose/measure"
+	"github.com/resiltop/resiltop/scrape"
+	"github.com/resiltop/resiltop/tuning/sizing"
+)
+
+// Blame finds the fault behind whatever it is asked about. Faults with one
+// subject are one [Fault]. Its methods return nil where they see none, or
+// cannot yet tell.
+type Blame struct {
+	now       time.Time
+	bySubject map[string]*Fault
+	byEdge    map[*Edge]*Fault
+	// trail is the way down so far, with how much of each edge's trouble the next explains.
+	trail []trailStep
+}
+
+type trailStep struct {
+	edge *Edge
+	symptom
+	account
+}
+
+// Find reads the graph, and changes nothing in it.
+func Find(g *Graph) *Blame {
+	return &Blame{now: g.Now, bySubject: map[string]*Fault{}, byEdge: map[*Edge]*Fault{}}
+}
+
+// OfCalls is for an edge whose calls are slow or fail, or whose breaker has opened.
+func (b *Blame) OfCalls(e *Edge) *Fault { return b.ofCalls(e, time.Time{}) }
+
+// OfGuard is for an edge whose guard turns calls away: its pool, its rate limit or a switch.
+func (b *Blame) OfGuard(e *Edge) *Fault { return b.ofGuard(e, time.Time{}) }
+
+func (b *Blame) ofCalls(e *Edge, onset time.Time) *Fault {
+	if f, done := b.byEdge[e]; done {
+		return f
+	}
+	// In a cycle, the fault is with the service that those behind it explain least.
+	if i := slices.IndexFunc(b.trail, func(t trailStep) bool { return t.edge.To == e.To }); i >= 0 {
+		least := slices.MinFunc(b.trail[i:], func(x, y trailStep) int { return cmp.Compare(x.share(), y.share()) })
+		return b.locate(least.edge, least.symptom, least.account)
+	}
+	f := b.trace(e, e.symptom(onset))
+	b.byEdge[e] = f
+	return f
+}
+
+func (b *Blame) trace(e *Edge, s symptom) *Fault {
+	if f := cmp.Or(switchedOff(e), badSetting(e, s), cutShortAbove(e.From, s)); f != nil {
+		return b.keep(f)
+	}
+	if !s.delayed && !s.erring || e.Young() {
+		return nil
+	}
+	a, s := e.To.explain(e, s)
+	if a.passesOn(s.delayed) {
+		b.trail = append(b.trail, trailStep{e, s, a})
+		defer func() { b.trail = b.trail[:len(b.trail)-1] }()
+		return b.follow(a.worst, s.from)
+	}
+	return b.locate(e, s, a)
+}
+
+// explain picks between delays and errors where there are both: the kind that is the service's own, if either is.
+func (s *Service) explain(through *Edge, sy symptom) (account, symptom) {
+	if !sy.erring {
+		return s.settle(through, sy.from, true), sy
+	}
+	errors := s.settle(through, sy.from, false)
+	if sy.delayed {
+		delays := s.settle(through, sy.from, true)
+		// A service whose queue is full of requests that wait for a dependency sheds the rest.
+		sheds := delays.passesOn(true) && delays.own() >= delays.got
+		if passed := errors.passesOn(false); passed && sy.FailedShare() < 0.5 || !passed && sheds {
+			sy.erring = false
+			return delays, sy
+		}
+	}
+	sy.delayed = false
+	return errors, sy
+}
+
+// follow goes on to the edge that explains the trouble above it.
+func (b *Blame) follow(e *Edge, from time.Time) *Fault {
+	if c := e.Health.After(from); e.Breaker.Open == 0 && (c.Refused > c.Failed || e.Pool.Full > 0 && c.Failed == 0 || c.Offered < 3) {
+		if f := b.ofGuard(e, from); f != nil || e.Pool.Sudden {
+			return f
+		}
+	}
+	return b.ofCalls(e, from)
+}
+
+func (b *Blame) ofGuard(e *Edge, onset time.Time) *Fault {
+	if f := switchedOff(e); f != nil {
+		return b.keep(f)
+	}
+	recalled := !onset.IsZero() && e.Window.Ended().Or(0) < 3 && e.RecentShare(scrape.RejectedFull) > 4*(e.RecentShare(scrape.Failure)+e.RecentShare(scrape.Timeout))
+	if e.Pool.Full == 0 && e.Latest.Shed.Or(0) == 0 && !recalled {
+		return b.keep(overLimit(e))
+	}
+	if holdsSlotsLonger(e) {
+		return b.ofCalls(e, onset)
+	}
+	// A stall fills a pool before any call is late enough to show it. The next reads tell.
+	if e.Young() || turningSlow(e) || e.Pool.Sudden && e.Latest.Seconds < health.Patience {
+		return nil
+	}
+	// Retries further up may have multiplied its load.
+	if above := e.Path.Above; above != nil && above.Path.Retried > measure.EdgeAmplification && e.Health.After(e.StepBegan()).Failed > 0 {
+		return b.ofCalls(e, onset)
+	}
+	return b.keep(smallPool(e, recalled))
+}
+
+// holdsSlotsLonger tells a pool that a slow dependency has filled from one that is too small.
+func holdsSlotsLonger(e *Edge) bool {
+	v := e.Health.Worst()
+	if v.Slow || v.Stalled || e.Breaker.Open > 0 {
+		return true
+	}
+	c := v.After(v.Lately(v.Since))
+	if v.Failing && (timingOut(c) || e.Amplifies() || c.FailedShare() >= sizing.FailingShare) {
+		return true
+	}
+	return v.Usual.Known && c.Ended >= 50 && c.Mean() >= 2*v.Usual.Mean
+}
+
+func turningSlow(e *Edge) bool {
+	v := &e.Health
+	return v.Lateness > 0.1 && v.After(v.Since).Mean() >= 1.5*v.Usual.Mean
+}
+
+// OfService is for a service whose answers are slow or fail.
+func (b *Blame) OfService(s *Service) *Fault {
+	v := s.Verdict()
+	if v == &s.Seen {
+		return b.throughCaller(s, v.Lately(v.Since), func(e *Edge, c health.Counts) float64 {
+			if v.Failing {
+				return c.Failed
+			}
+			return e.Health.Delay(c)
+		})
+	}
+	sy := symptomOf(&s.Own, time.Time{}, false)
+	if !sy.delayed && !sy.erring {
+		return nil
+	}
+	// A request whose caller has given up often ends in an error.
+	var hungUp float64
+	for _, e := range s.In {
+		hungUp += e.Health.After(sy.from).TimedOut
+	}
+	if sy.erring && hungUp >= explainedShare*sy.Failed {
+		return b.throughCaller(s, sy.from, func(_ *Edge, c health.Counts) float64 { return c.TimedOut })
+	}
+	if e := s.sameInstanceBelow(sy); e != nil {
+		return b.follow(e, sy.from)
+	}
+	a, sy := s.explain(nil, sy)
+	if a.passesOn(sy.delayed) {
+		return b.follow(a.worst, sy.from)
+	}
+	// Its callers' view has the time that requests wait to be accepted, too.
+	for _, e := range s.In {
+		if e.troubled() {
+			if f := b.ofCalls(e, sy.from); f != nil && (f.Subject == s.Name || sy.delayed && e.Health.Slow && f.Kind == Slow) {
+				return f
+			}
+		}
+	}
+	return b.keep(inService(s, nil, sy, a))
+}
+
+// sameInstanceBelow finds an outgoing edge that explains the trouble of one odd
+// instance, which would be lost in the sums over all.
+func (s *Service) sameInstanceBelow(sy symptom) *Edge {
+	for _, e := range s.Out {
+		v := e.Health.Worst()
+		if s.Own.Ill() || v == &e.Health || !slices.Equal(e.Health.Odd(), s.Own.Odd()) {
+			continue
+		}
+		if c := v.After(sy.from); sy.erring && c.Lost >= explainedShare*sy.Failed || sy.delayed && v.Delay(c) >= explainedShare*sy.verdict.Delay(sy.Counts) {
+			return e
+		}
+	}
+	return nil
+}
+
+// throughCaller goes by the incoming edge that has most of something.
+func (b *Blame) throughCaller(s *Service, from time.Time, amount func(*Edge, health.Counts) float64) *Fault {
+	if len(s.In) == 0 {
+		return nil
+	}
+	return b.ofCalls(slices.MaxFunc(s.In, func(x, y *Edge) int {
+		return cmp.Compare(amount(x, x.Health.After(from)), amount(y, y.Health.After(from)))
+	}), from)
+}
+
+// keep merges a fault with any that has its subject. The one that does more harm speaks for both.
+func (b *Blame) keep(f *Fault) *Fault {
+	if f == nil {
+		return nil
+	}
+	if f.Since.IsZero() {
+		f.Since = b.now
+	}
+	kept := b.bySubject[f.Subject]
+	if kept == nil {
+		b.bySubject[f.Subject] = f
+		return f
+	}
+	if cmp.Or(cmp.Compare(f.insight, kept.insight), cmp.Compare(f.Harm, kept.Harm)) > 0 {
+		*kept, *f = *f, *kept
+	}
+	kept.Harm = max(kept.Harm, f.Harm)
+	return kept
+}

@@ -1,0 +1,218 @@
+package cause
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/resiltop/resiltop/diagnose/measure"
+	"github.com/resiltop/resiltop/internal/show"
+)
+
+// The kinds of fault.
+const (
+	Slow        = "slow"
+	Failing     = "failing"
+	Overloaded  = "overloaded"
+	Link        = "link"
+	Setting     = "setting"
+	Undersized  = "undersized"
+	Limited     = "limited"
+	SwitchedOff = "switched_off"
+)
+
+// Fault is something to mend. It keeps nothing of the graph that it was found in.
+type Fault struct {
+	// Subject is a service, or an edge.
+	Subject, Kind string
+	// Edge shows the fault best. It has no dependency when only the service itself shows it.
+	Edge measure.Edge
+	// Is and Was follow the subject in a sentence, and Evidence gives the figures.
+	Is, Was, Evidence string
+	// Effect says what makes the fault worse than it need be, if anything does.
+	Effect string
+	Action string
+	// Instances names those at fault, when others are well.
+	Instances []string
+	// Candidates are other subjects that the evidence fits as well, and Doubt says so.
+	Candidates []string
+	Doubt      string
+
+	Since time.Time
+	// FromStart means that it may have begun before Since, and Change that the
+	// evidence is a change, which happened at a moment.
+	FromStart, Change bool
+	// Service is where to look for more evidence, in the calls after From.
+	Service string
+	From    time.Time
+	// Harm ranks faults: the seconds of waiting that it adds in a second, with an error as one.
+	Harm float64
+
+	// insight ranks two findings with one subject.
+	insight int
+}
+
+// OwnSettings reports a fault that lies in the guard of its edge.
+func (f *Fault) OwnSettings() bool {
+	return f.Kind == Setting || f.Kind == Undersized || f.Kind == Limited || f.Kind == SwitchedOff
+}
+
+func (f *Fault) is(what string)  { f.Is, f.Was = "is "+what, "was "+what }
+func (f *Fault) has(what string) { f.Is, f.Was = "has "+what, "had "+what }
+
+// shownBy begins a fault with what its symptom says. The edge may be nil.
+func shownBy(subject string, service *Service, e *Edge, s symptom) *Fault {
+	f := &Fault{Subject: subject, Kind: Failing, Edge: measure.Edge{Caller: service.Name}, Service: service.Name, From: s.from, insight: 1}
+	f.Evidence, f.Since, f.FromStart = describe(e, s), s.from, s.verdict.FromStart && s.verdict.Ill()
+	f.Harm = s.Failed / max(s.Seconds, 1)
+	if s.delayed {
+		f.Kind, f.Change = Slow, !timingOut(s.Counts)
+		f.Harm += s.verdict.Delay(s.Counts) / max(s.Seconds, 1)
+	}
+	if s.verdict.Ill() {
+		f.Since = s.verdict.Since
+	}
+	if e == nil {
+		f.insight = 0
+		return f
+	}
+	f.Edge = e.Edge
+	for _, began := range []time.Time{e.OnFallback, e.breakerSince()} {
+		if !began.IsZero() && (began.Before(f.Since) || !s.verdict.Ill()) {
+			f.Since, f.Change = began, false
+		}
+	}
+	f.FromStart = f.FromStart || f.Since.Sub(e.First).Abs() < time.Second/2
+	if s.Tried+s.Spent == 0 {
+		f.insight = 0
+	}
+	return f
+}
+
+func (e *Edge) breakerSince() time.Time {
+	if e.Breaker.Open == 0 {
+		return time.Time{}
+	}
+	return e.Breaker.Since
+}
+
+// inService is a fault in a service, or in some of its instances.
+func inService(service *Service, e *Edge, s symptom, a account) *Fault {
+	f := shownBy(service.Name, service, e, s)
+	f.is(f.Kind)
+	f.Action = fmt.Sprintf("Look at the logs and the latest deploy of %s.", service.Name)
+	if s.delayed {
+		f.Action = fmt.Sprintf("Look at %s. A tighter timeout and a breaker keep its callers from waiting on it; a bigger pool makes it worse.", service.Name)
+		if len(service.In) == 0 {
+			f.Action = fmt.Sprintf("Look at the CPU, the locks and the latest deploy of %s, and at anything that it calls which is not among the sources.", service.Name)
+		}
+	}
+	if a.worst != nil && a.share() >= roughShare && a.worst.troubled() {
+		f.Harm *= 1 - a.share()
+		f.Evidence += fmt.Sprintf("; %s of that is its own, and the rest comes from %s", show.Percent(math.Round(20*(1-a.share()))/20), a.worst.Target)
+	}
+	if s.delayed && a.worst != nil && a.worst.troubled() && a.mayQueue() {
+		f.Harm = min(f.Harm, 0.4*a.got/max(s.Seconds, 1))
+		f.Candidates, f.Doubt = []string{a.worst.Target}, "or its requests only queue for workers that wait for "+a.worst.Target
+	}
+	if odd, of := service.oddInstances(e, s); len(odd) > 0 {
+		f.onInstances(odd, of, service)
+		f.Action = fmt.Sprintf("Take %s out of the load balancer, or restart it. The other instances of %s are well.", list(odd), service.Name)
+		f.Effect = breakerEffect(service)
+	} else if rise, found := service.trafficRise(s.from); found {
+		f.Kind, f.insight = Overloaded, f.insight+2
+		f.is("overloaded: " + rise.String())
+		f.Action = rise.action(service.Name)
+	} else if idle := service.idleBelow(); len(idle) > 0 && s.Tried == 0 {
+		f.Candidates, f.Doubt = idle, "or it is "+list(idle)+" behind it, which gets no calls to judge by"
+	}
+	return f
+}
+
+func (f *Fault) onInstances(names []string, of int, service *Service) {
+	f.Instances, f.insight = names, f.insight+2
+	state := f.Kind
+	if slices.Equal(names, service.Down) {
+		state = "down"
+	}
+	f.is(fmt.Sprintf("%s on %d of %d instances: %s", state, len(names), of, list(names)))
+}
+
+// breakerEffect points out a breaker that cuts off the good instances with the bad.
+func breakerEffect(service *Service) string {
+	for _, e := range service.In {
+		c := e.Health.After(measure.SecondsBefore(e.Now, 30))
+		if e.Health.Ill() {
+			c = e.Health.After(e.Health.Since)
+		}
+		tripped := e.Breaker.Open > 0 || e.Breaker.TrippedLately()
+		if seen := (c.Failed + c.Refused) / max(c.Tried+c.Refused, 1); tripped && len(e.Members) == 0 && c.Tried > 0 && seen >= 1.2*c.FailedShare() {
+			return fmt.Sprintf("the breaker of %s opens for all of them, which turns %s of errors into %s", e.Edge, roughly(c.FailedShare()), roughly(seen))
+		}
+	}
+	return ""
+}
+
+// idleBelow names what a service calls, when none of it has traffic to be judged by.
+func (s *Service) idleBelow() (names []string) {
+	for _, e := range s.Out {
+		if e.Figures.Rate.Or(0) > 0 || len(e.Live) == 0 {
+			return nil
+		}
+		names = append(names, e.Target)
+	}
+	return names
+}
+
+// inCaller is a caller that is short of CPU, or whose network is bad.
+func inCaller(e *Edge, s symptom, suffering []string, vouched bool) *Fault {
+	f := shownBy(e.Caller, e.From, e, s)
+	f.insight, f.Harm = f.insight+4, f.Harm*float64(len(suffering))
+	f.Evidence = "calls to " + e.Target + ": " + f.Evidence
+	where := e.Caller
+	f.is(f.Kind)
+	if odd := e.Health.Odd(); len(odd) > 0 {
+		f.onInstances(odd, len(e.All), e.From)
+		where = list(odd)
+	}
+	why, look := "short of CPU, or its network is slow", "the CPU, the throttling, the garbage collection and the network"
+	if s.erring || timingOut(s.Counts) && s.FailedShare() > 0.9 {
+		why, look = "cut off, or short of CPU", "the network, the DNS, the credentials and the CPU"
+	}
+	slices.Sort(suffering)
+	more := fmt.Sprintf(" in its calls to %s at once: it may be %s", list(suffering), why)
+	if len(suffering) == 1 {
+		more = fmt.Sprintf(" in its own work and in its calls to %s: it may be %s", e.Target, why)
+	}
+	if len(f.Instances) > 0 {
+		more = "," + more
+	}
+	f.Is, f.Was = f.Is+more, f.Was+more
+	f.Action = fmt.Sprintf("Look at %s of %s.", look, where)
+	if vouched {
+		f.Action += " The services that it calls are well."
+	} else {
+		f.Candidates, f.Doubt = suffering, "or they share a fault that the sources do not show"
+	}
+	return f
+}
+
+// onLink is a fault between two services that are both well.
+func onLink(e *Edge, s symptom, w witnesses, odd []string) *Fault {
+	f := shownBy(e.String(), e.To, e, s)
+	state := f.Kind
+	f.Kind = Link
+	if len(odd) > 0 {
+		f.Instances = odd
+		f.is(fmt.Sprintf("%s on %d of %d instances of %s: %s", state, len(odd), len(e.All), e.Caller, list(odd)))
+		f.Action = fmt.Sprintf("Most instances of %s reach %s well. Compare the settings, the CPU and the network of %s with theirs.", e.Caller, e.Target, list(odd))
+		return f
+	}
+	f.is(fmt.Sprintf("%s, while %s answers %s well", state, e.Target, list(w.wellCallers)))
+	f.Action = fmt.Sprintf("Look at the way from %s to %s: the network, a proxy, the address and the credentials. Then look at what only %[1]s asks of it.", e.Caller, e.Target)
+	if !w.servesWell {
+		f.Candidates = []string{e.Target}
+	}
+	return f
+}

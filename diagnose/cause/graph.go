@@ -1,0 +1,162 @@
+// Package cause says whose fault an incident is, from a call graph and its verdicts.
+//
+// The time that callers spend on a service, less the time that it spends on its
+// dependencies, is its own, and errors subtract in the same way. Blame moves down
+// the graph until it reaches a service whose own time or errors grew. Who else
+// sees the trouble then tells the service from an instance, a link or a caller.
+package cause
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/resiltop/resiltop/diagnose/health"
+	"github.com/resiltop/resiltop/diagnose/measure"
+	"github.com/resiltop/resiltop/scrape"
+)
+
+// Graph is a fleet with its verdicts.
+type Graph struct {
+	Now      time.Time
+	Edges    []*Edge    // by caller, then dependency
+	Services []*Service // by name: every caller and every target
+
+	byName map[string]*Service
+}
+
+// Edge is one caller's calls to one dependency.
+type Edge struct {
+	*measure.Calls
+	From, To *Service
+	// Health is the verdict on the calls, whose parts are the caller's instances.
+	// ByMember has the callee's instances as its parts, where the caller tells them apart.
+	Health, ByMember health.Verdict
+	// OnFallback is since when most calls have got their fallback, and zero if they have not.
+	OnFallback time.Time
+}
+
+// Service is a caller, a dependency or both.
+type Service struct {
+	Name    string
+	In, Out []*Edge
+	// Server is nil for a service that does not show its incoming side.
+	Server *measure.Service
+	// Own is the verdict on that side, whose parts are its instances. Seen is on
+	// the calls of all its callers together, if it has several.
+	Own, Seen health.Verdict
+	// Live and Down name the instances that can be read, and those that no longer can.
+	Live, Down []string
+}
+
+// Verdict is the service's own, unless only its callers find it ill.
+func (s *Service) Verdict() *health.Verdict {
+	if own := s.Own.Worst(); own.Ill() || s.Server != nil && !s.Seen.Ill() {
+		return own
+	}
+	return &s.Seen
+}
+
+// slowish is a milder test than a verdict, for calls that are looked at only
+// because of a verdict nearby.
+func slowish(v *health.Verdict, c health.Counts) bool {
+	if w := v.Worst(); w.Slow && !w.Easing {
+		return true
+	}
+	delay := v.Delay(c)
+	return delay > 0 && delay >= 0.3*c.Ended*v.Usual.Mean
+}
+
+// delayEach is the seconds that a call took beyond its usual.
+func delayEach(v *health.Verdict, c health.Counts) float64 {
+	return v.Delay(c) / max(c.Ended, c.Offered-c.Refused, 1)
+}
+
+func timingOut(c health.Counts) bool { return c.TimedOut > 0 && c.TimedOut >= c.Failed/2 }
+
+// symptom is what is wrong with some calls, over the stretch that shows it best.
+type symptom struct {
+	verdict *health.Verdict
+	from    time.Time
+	health.Counts
+	delayed, erring bool
+}
+
+// symptomOf tells calls that wait from calls that get errors. Errors that are
+// retried make calls slow as well, and timeouts are waits.
+func symptomOf(v *health.Verdict, onset time.Time, retried bool) symptom {
+	worst := v.Worst()
+	if worst.Ill() || onset.IsZero() {
+		onset = worst.Since
+	}
+	s := symptom{verdict: worst, from: worst.Lately(onset)}
+	s.Counts = worst.After(s.from)
+	switch {
+	case timingOut(s.Counts) && (worst.Failing || s.TimedOut >= 0.02*s.Ended):
+		s.delayed = true
+	case worst.Ill():
+		s.erring = worst.Failing || retried && s.FailedShare() >= 0.1
+		s.delayed = worst.Slow && !(s.erring && retried)
+	default:
+		s.delayed = slowish(worst, s.Counts) && !(retried && s.FailedShare() >= 0.1) && s.FailedShare() < 0.25
+		s.erring = !s.delayed && s.Failed > 0
+	}
+	return s
+}
+
+// symptom takes the onset from above, for an edge that has no verdict of its own.
+func (e *Edge) symptom(onset time.Time) symptom {
+	if e.Breaker.Open > 0 && onset.IsZero() {
+		onset = measure.SecondsBefore(e.Breaker.Since, max(e.Latest.Seconds, 1))
+	}
+	s := symptomOf(&e.Health, onset, e.Window.Retries.Or(0) > 0)
+	if !s.delayed && !s.erring && e.cutOff(s.Counts) {
+		s.delayed = e.RecentShare(scrape.Timeout) > e.RecentShare(scrape.Failure)
+		s.erring = !s.delayed
+	}
+	return s
+}
+
+// cutOff reports an edge that has too few calls to go by, but was in trouble when it last had some.
+func (e *Edge) cutOff(c health.Counts) bool {
+	out, _ := e.ClusterOut()
+	recalled := c.Ended < measure.EnoughCalls && e.RecentShare(scrape.Failure)+e.RecentShare(scrape.Timeout) >= 0.25
+	return recalled || out > 0 || e.Breaker.Open > 0 || e.Now.Sub(e.Breaker.UnseenTrip) <= measure.TripShown || !e.OnFallback.IsZero()
+}
+
+// rough reports an edge whose sums cannot be trusted to add up: its calls are
+// cut short, held back or still in flight.
+func (e *Edge) rough(c health.Counts) bool {
+	return e.Breaker.Open > 0 || e.Pool.Full > 0 || unfinished(&e.Health, c)
+}
+
+func unfinished(v *health.Verdict, c health.Counts) bool {
+	backlog := c.Offered - c.Refused - c.Ended
+	return v.Worst().Stalled || c.TimedOut > 0.02*c.Ended || c.Ended > 0 && math.Abs(backlog) > 0.1*c.Ended+2
+}
+
+// NewGraph links a fleet's edges and services. Their verdicts are for the caller to fill in.
+func NewGraph(f *measure.Fleet) *Graph {
+	g := &Graph{Now: f.Now, Edges: make([]*Edge, len(f.Edges)), byName: map[string]*Service{}}
+	service := func(name string) *Service {
+		if g.byName[name] == nil {
+			s := &Service{Name: name, Server: f.Service(name)}
+			s.Live, s.Down = f.Instances(name)
+			g.byName[name], g.Services = s, append(g.Services, s)
+		}
+		return g.byName[name]
+	}
+	for i, calls := range f.Edges {
+		e := &Edge{Calls: calls, From: service(calls.Caller), To: service(calls.Target)}
+		g.Edges[i], e.From.Out, e.To.In = e, append(e.From.Out, e), append(e.To.In, e)
+	}
+	for _, s := range f.Services {
+		service(s.Name)
+	}
+	slices.SortFunc(g.Services, func(a, b *Service) int { return cmp.Compare(a.Name, b.Name) })
+	return g
+}
+
+// Service is nil for a name that the graph does not have.
+func (g *Graph) Service(name string) *Service { return g.byName[name] }

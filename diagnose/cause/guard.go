@@ -1,0 +1,192 @@
+package cause
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/resiltop/resiltop/diagnose/health"
+	"github.com/resiltop/resiltop/diagnose/measure"
+	"github.com/resiltop/resiltop/internal/show"
+	"github.com/resiltop/resiltop/scrape"
+)
+
+// These faults lie in the settings of an edge's own guard.
+
+// settingLead is how long before the onset a change can have been made and still be its cause.
+const settingLead = 15 * time.Second
+
+func inGuard(e *Edge, kind, evidence string) *Fault {
+	c := e.Health.After(measure.SecondsBefore(e.Now, e.Window.Seconds))
+	return &Fault{
+		Subject: e.String(), Kind: kind, Edge: e.Edge, Evidence: evidence, insight: 5,
+		Service: e.Target, From: measure.SecondsBefore(e.Now, e.Window.Seconds), Harm: (c.Refused + c.Failed) / max(c.Seconds, 1),
+	}
+}
+
+func switchedOff(e *Edge) *Fault {
+	setting := "degrade"
+	if !e.Any((*measure.Instance).Degraded) {
+		if setting = "breaker.force"; !e.Any((*measure.Instance).ForcedOpen) {
+			return nil
+		}
+	}
+	f := inGuard(e, SwitchedOff, "by hand")
+	f.is("switched off")
+	f.Action = fmt.Sprintf("Reset %s when it is no longer needed.", setting)
+	return f
+}
+
+func overLimit(e *Edge) *Fault {
+	if e.Latest.Calls[scrape.RejectedRate].Or(0) == 0 {
+		return nil
+	}
+	f := inGuard(e, Limited, "refuses "+measure.CallRate(&e.Window, e.Window.Calls[scrape.RejectedRate])+lateChange(e, "rate_limit."))
+	f.is("over its rate limit")
+	f.Action = fmt.Sprintf("Find what calls more than planned, or raise rate_limit.rate if %s allows it.", e.Target)
+	return f
+}
+
+func smallPool(e *Edge, recalled bool) *Fault {
+	f := inGuard(e, Undersized, e.PoolEvidence()+lateChange(e, "bulkhead."))
+	if recalled {
+		f.Evidence = "rejected " + show.Percent(e.RecentShare(scrape.RejectedFull)) + " of its last calls"
+	}
+	f.has("too small a pool")
+	setting := "bulkhead.size"
+	if e.Any(func(in *measure.Instance) bool { return in.Bulkhead != nil && in.Bulkhead.MaxSize.IsKnown() }) {
+		setting = "coreThreadPoolSize"
+	}
+	switch usual := e.Health.Usual; {
+	case !usual.Known || usual.Mean > health.Patience:
+		f.has("too small a pool, or " + e.Target + " is slow")
+		f.Candidates = []string{e.Target}
+		f.Action = fmt.Sprintf("Check whether %s has slowed down. If it has not, enlarge the pool.", e.Target)
+	case e.Pool.Nearly < len(e.Live)/2:
+		f.Action = "Only some instances are full: check how the load is balanced, and their settings."
+	default:
+		f.Action = fmt.Sprintf("Raise %s, if %s can take the load: it answers as fast as ever.", setting, e.Target)
+	}
+	return f
+}
+
+// lateChange mentions a setting of that group which changed in the last minutes.
+func lateChange(e *Edge, group string) string {
+	if change, found := findChange(e, e.Now.Add(-5*time.Minute), e.Now, func(setting string) bool { return strings.HasPrefix(setting, group) }); found && !change.Before.IsZero() {
+		return ", after " + change.String()
+	}
+	return ""
+}
+
+// findChange looks between two times. An override from before the first
+// snapshot may have been made at any time, and has none.
+func findChange(e *Edge, from, to time.Time, matches func(setting string) bool) (measure.Change, bool) {
+	for _, in := range e.Live {
+		for _, c := range slices.Backward(in.Changed) {
+			if matches(c.Setting) && !c.Before.Before(from) && !c.After.After(to) {
+				return c, true
+			}
+		}
+	}
+	for _, in := range e.Live {
+		for _, o := range in.Overrides {
+			if matches(o.Setting) && !e.First.Before(from) {
+				return measure.Change{Setting: o.Setting, Was: o.Configured, Is: o.Value}, true
+			}
+		}
+	}
+	return measure.Change{}, false
+}
+
+// badSetting finds a time limit under what calls usually take, or a breaker
+// that a change has made trip on a healthy dependency.
+func badSetting(e *Edge, s symptom) *Fault {
+	f := shownBy(e.String(), e.To, e, s)
+	if !s.verdict.Ill() && e.Breaker.Open == 0 && !timingOut(s.Counts) {
+		return nil
+	}
+	limit, setting := e.timeLimit()
+	// A server that is given a deadline answers with an error just before it.
+	cutShort := s.delayed && (timingOut(s.Counts) || s.Tried == 0) || s.erring && limit > 0 && s.Mean() >= 0.7*limit
+	var change measure.Change
+	var found bool
+	switch from, to := f.Since.Add(-settingLead), f.Since.Add(settingLead); {
+	case cutShort:
+		// The calls that it cuts off must have taken that long before.
+		if limit == 0 || e.Health.UsualQuantile(1-s.badShare()/3) < 0.85*limit {
+			return nil
+		}
+		change, found = findChange(e, from, to, func(name string) bool { return name == setting })
+		if was, err := time.ParseDuration(change.Was); found && err == nil && was > 0 && was.Seconds() <= limit {
+			return nil
+		}
+		if !found && e.tookLonger(limit) && f.Since.Sub(e.First) < settingLead {
+			change, found = measure.Change{Setting: setting, Is: time.Duration(limit * 1e9).String()}, true
+		}
+		f.has("too short a " + setting)
+		if p50 := e.Health.Usual.P50; p50 > 0 {
+			f.Evidence = fmt.Sprintf("%s; calls usually take %s, and up to %s", describeErrors(e, s), show.Seconds(p50), show.Seconds(e.Health.Usual.P99))
+		}
+	case e.Breaker.Open > 0 && !s.verdict.Ill() && s.FailedShare() < 0.5:
+		change, found = findChange(e, from, to, func(name string) bool { return strings.HasPrefix(name, "breaker.") })
+		found = found && !change.Before.IsZero() && s.Tried > 0
+		f.has("a breaker that trips on a healthy dependency")
+	}
+	if !found {
+		return nil
+	}
+	f.Kind, f.insight, f.Change = Setting, 6, false
+	text := change.String()
+	f.Action = fmt.Sprintf("Put %s back to %s. %s is as well as it was.", change.Setting, change.Was, e.Target)
+	if change.Was == "" {
+		text, f.Action = change.Setting+" "+change.Is, fmt.Sprintf("Raise %s over what the calls to %s usually take.", change.Setting, e.Target)
+	}
+	if f.Instances = e.Health.Odd(); len(f.Instances) > 0 {
+		text += measure.OnSome(len(f.Instances), len(e.Live)) + " (" + list(f.Instances) + ")"
+	}
+	f.Is, f.Was = f.Is+": "+text, f.Was+": "+text
+	return f
+}
+
+// timeLimit is the tightest on any instance, in seconds, with its name.
+func (e *Edge) timeLimit() (seconds float64, setting string) {
+	for _, in := range e.Live {
+		if p := in.Policy; p != nil {
+			if p.Timeout > 0 && (seconds == 0 || p.Timeout.Seconds() < seconds) {
+				seconds, setting = p.Timeout.Seconds(), "timeout"
+			}
+			if p.Deadline > 0 && (seconds == 0 || p.Deadline.Seconds() < seconds) {
+				seconds, setting = p.Deadline.Seconds(), "deadline"
+			}
+		}
+	}
+	return seconds, setting
+}
+
+// tookLonger reports attempts since the start that today's limit would not have allowed.
+func (e *Edge) tookLonger(limit float64) bool {
+	var longer, all float64
+	for _, in := range e.Live {
+		h := in.Total.AttemptTime
+		for i, n := range h.Buckets {
+			if all += n; i > 0 && h.Bounds[i-1] > 1.1*limit+0.002 {
+				longer += n
+			}
+		}
+	}
+	return longer >= max(5, 0.02*all)
+}
+
+// cutShortAbove finds a caller's bad time limit, which ends the calls below it too.
+func cutShortAbove(s *Service, sy symptom) *Fault {
+	if !timingOut(sy.Counts) || sy.verdict.Slow {
+		return nil
+	}
+	for _, e := range s.In {
+		if f := badSetting(e, e.symptom(sy.from)); f != nil {
+			return f
+		}
+	}
+	return nil
+}

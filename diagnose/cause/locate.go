@@ -1,0 +1,161 @@
+package cause
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/resiltop/resiltop/diagnose/health"
+)
+
+// locate places trouble that the dependencies of an edge's target do not
+// explain, by who else sees it.
+func (b *Blame) locate(e *Edge, s symptom, a account) *Fault {
+	if odd, _ := e.To.oddInstances(e, s); len(odd) > 0 || len(e.To.Down) > 0 || e.CalleeOnly || e.Outside {
+		return b.keep(inService(e.To, e, s, a))
+	}
+	w := witnessesOf(e, s)
+	if !w.suffer {
+		if f := starved(e, s, w); f != nil {
+			return b.keep(f)
+		}
+		if odd := e.Health.Odd(); len(odd) > 0 || len(w.wellCallers) > 0 {
+			return b.keep(onLink(e, s, w, odd))
+		}
+	}
+	f := inService(e.To, e, s, a)
+	if w.servesWell && !w.suffer && f.Kind != Overloaded {
+		f.Candidates, f.Doubt = []string{e.String()}, "its own handlers see none of it, so it may be the way there"
+		f.Action = fmt.Sprintf("%s's own handlers see none of this. Look at the network between it and %s, at any proxy, and at requests that wait to be accepted.", e.To.Name, e.Caller)
+	}
+	return b.keep(f)
+}
+
+// witnesses is what others see of the service that an edge has trouble with.
+type witnesses struct {
+	// suffer means that the service itself or another caller sees the trouble too.
+	suffer      bool
+	servesWell  bool
+	wellCallers []string
+}
+
+func (w witnesses) vouch() bool { return !w.suffer && (w.servesWell || len(w.wellCallers) > 0) }
+
+func witnessesOf(e *Edge, s symptom) (w witnesses) {
+	for _, other := range e.To.In {
+		if other.Caller == e.Caller || len(other.Live) == 0 {
+			continue
+		}
+		c := other.Health.After(s.from)
+		switch {
+		case s.sharedBy(other, c):
+			w.suffer = true
+		case c.Tried*s.badShare() >= 3:
+			w.wellCallers = append(w.wellCallers, other.Caller)
+		}
+	}
+	if e.To.Server == nil {
+		return w
+	}
+	own, v := e.To.Own.After(s.from), &e.To.Own
+	if s.erring {
+		shows := own.Failed > 0 && own.Failed >= 0.4*s.Failed && (v.Failing || own.FailedShare() > 2*v.Usual.Failed || v.Usual.Failed > 0.02)
+		w.suffer, w.servesWell = w.suffer || shows || own.Refused > 0.4*s.Declined && own.Refused > 0, own.Tried > 0 && s.Failed > 0
+		return w
+	}
+	// The delay must stand out from the chance of the service's other requests.
+	noise := v.Usual.Mean * (0.1*own.Ended + 2*math.Sqrt(own.Ended))
+	w.suffer = w.suffer || v.Delay(own) >= 0.4*s.verdict.Delay(s.Counts) && v.Delay(own) > noise || v.Slow && delayEach(v, own) >= 0.1*delayEach(s.verdict, s.Counts)
+	w.servesWell = own.Ended > 0 && v.Usual.Known
+	return w
+}
+
+// badShare is the share of calls that show the trouble, as far as that is known.
+func (s symptom) badShare() float64 {
+	if s.Failed > 0 && (s.erring || s.FailedShare() >= 0.1) {
+		return s.FailedShare()
+	}
+	return 0.75
+}
+
+// sharedBy reports whether another edge has trouble of the same kind and of a like size.
+func (s symptom) sharedBy(e *Edge, c health.Counts) bool {
+	if e.Breaker.Open > 0 || !e.OnFallback.IsZero() {
+		return true
+	}
+	if s.erring {
+		return e.Health.Worst().Failing || c.Failed >= 2 && c.FailedShare() >= 0.25*s.badShare()
+	}
+	return slowish(&e.Health, c) && (e.Health.Stalled || delayEach(&e.Health, c) >= 0.1*delayEach(s.verdict, s.Counts))
+}
+
+// starved finds a caller whose outgoing calls suffer together, while the
+// services that they go to are well.
+func starved(e *Edge, s symptom, w witnesses) *Fault {
+	caller, each := e.From, delayEach(s.verdict, s.Counts)
+	suffering, well, vouched := []string{e.Target}, 0, w.vouch()
+	for _, other := range caller.Out {
+		c := other.Health.After(s.from)
+		if other.To == e.To || len(other.Live) == 0 || c.Tried+c.Spent == 0 && other.Breaker.Open == 0 {
+			continue
+		}
+		if !s.sharedBy(other, c) && !oddTogether(e, other) {
+			// A delay may be lost among calls that are usually longer.
+			if s.erring || other.Health.Usual.Mean < each {
+				well++
+			}
+			continue
+		}
+		its := symptom{other.Health.Worst(), s.from, other.Health.Worst().After(s.from), s.delayed, s.erring}
+		if w := witnessesOf(other, its); !w.suffer && len(other.To.Down) == 0 && !other.To.settle(other, s.from, s.delayed).passesOn(s.delayed) {
+			suffering, vouched = append(suffering, other.Target), vouched || w.vouch()
+		}
+	}
+	// One edge is enough if the caller's own work has slowed as much.
+	var ownToo bool
+	if s.delayed && w.vouch() && well == 0 {
+		var through *Edge
+		if len(caller.In) > 0 {
+			through = caller.In[0]
+		}
+		a := caller.settle(through, s.from, true)
+		ownToo = !a.rough && a.own() >= 0.15*a.given && a.own() >= 0.25*each*a.requests && a.given > 0
+	}
+	// Errors need a witness: two dependencies may fail for one reason that we cannot see.
+	if !ownToo && (len(suffering) < 2 || len(suffering) <= well || s.erring && !vouched) {
+		return nil
+	}
+	return inCaller(e, s, suffering, vouched)
+}
+
+// oddTogether reports two edges that suffer on the same instance of their caller.
+func oddTogether(e, other *Edge) bool {
+	odd := other.Health.Odd()
+	return slices.ContainsFunc(e.Health.Odd(), func(name string) bool { return slices.Contains(odd, name) })
+}
+
+// oddInstances names the instances of a service that are at fault while others are well.
+func (s *Service) oddInstances(through *Edge, sy symptom) (names []string, of int) {
+	if names = s.Own.Odd(); len(names) > 0 {
+		return names, len(s.Live) + len(s.Down)
+	}
+	for _, e := range s.In {
+		if names = e.Health.Odd(); e.CalleeOnly && len(names) > 0 {
+			return names, len(e.All)
+		}
+		names = e.ByMember.Odd()
+		for _, m := range e.Members {
+			if m.Out && e == through && !slices.Contains(names, m.Name) {
+				names = append(names, m.Name)
+			}
+		}
+		if len(names) > 0 && len(names) < len(e.Members) {
+			return names, len(e.Members)
+		}
+	}
+	// The instances that can still be read must be well.
+	if own := s.Own.After(sy.from); len(s.Down) > 0 && len(s.Live) > 0 && !s.Own.Slow && own.FailedShare() <= sy.badShare()/2 {
+		return s.Down, len(s.Live) + len(s.Down)
+	}
+	return nil, 0
+}

@@ -1,0 +1,118 @@
+package cause
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/resiltop/resiltop/diagnose/health"
+	"github.com/resiltop/resiltop/internal/show"
+)
+
+// rise is traffic that has grown.
+type rise struct {
+	// caller is empty for requests from outside, and origin where a surge enters, if further up.
+	caller, origin string
+	was, is        float64
+	// watched is false when was is only the mean since the process started.
+	watched bool
+}
+
+func riseOf(v *health.Verdict, from time.Time) (r rise, clear bool) {
+	c := v.After(from)
+	r = rise{was: v.Usual.Rate, is: c.Rate(), watched: v.Usual.RateWatched}
+	// A mean over a process's life has its quiet hours in it.
+	factor := 2.0
+	if r.watched {
+		factor = 1.5
+	}
+	expected := r.was * c.Seconds
+	return r, r.was > 0 && v.Usual.Tried >= 50 && r.is >= factor*r.was && c.Offered-expected >= 4*math.Sqrt(expected)+5
+}
+
+// trafficRise finds whether a service gets far more requests than when it was
+// last well, and from whom. Retries are an effect of trouble, and do not count.
+func (s *Service) trafficRise(from time.Time) (rise, bool) {
+	var top rise
+	var topEdge *Edge
+	var was, is, sent float64
+	for _, e := range s.In {
+		r, _ := riseOf(&e.Health, from)
+		if above := e.Path.Above; above != nil {
+			r.is /= above.Path.Retried
+		}
+		was, is, sent = was+r.was, is+r.is, sent+e.Health.After(from).Tried
+		if topEdge == nil || r.is-r.was > top.is-top.was {
+			top, topEdge = r, e
+		}
+	}
+	whole := &s.Own
+	switch {
+	case s.Server != nil && s.Own.After(from).Offered > 2*sent && is < s.Own.After(from).Rate()/2:
+		return riseOf(whole, from) // Most requests come from callers that we do not see.
+	case topEdge == nil:
+		return rise{}, false
+	case len(s.In) == 1:
+		whole = &topEdge.Health
+	default:
+		whole = &s.Seen
+	}
+	if _, clear := riseOf(whole, from); !clear || is < 1.4*was {
+		return rise{}, false
+	}
+	if !topEdge.Outside {
+		origin := surgeOrigin(topEdge.From, from)
+		// A guard further up that has turned calls away has kept the average down.
+		if !top.watched && slices.ContainsFunc(cmp.Or(origin, topEdge.From).In, (*Edge).TookShortcuts) {
+			return rise{}, false
+		}
+		if top.caller = topEdge.Caller; origin != nil {
+			top.origin = origin.Name
+		}
+	}
+	return top, true
+}
+
+// surgeOrigin follows a rise up to the service where it enters, if the caller only passes it on.
+func surgeOrigin(s *Service, from time.Time) (origin *Service) {
+	for seen := map[*Service]bool{}; !seen[s]; {
+		seen[s] = true
+		if _, clear := riseOf(&s.Own, from); clear {
+			origin = s
+		}
+		for _, e := range s.In {
+			if _, clear := riseOf(&e.Health, from); clear && !e.Outside {
+				s, origin = e.From, e.From
+				break
+			}
+		}
+	}
+	return origin
+}
+
+func (r rise) String() string {
+	who, was := "its requests", show.Rate(show.RoundDown(r.was, 2))
+	if r.caller != "" {
+		who = "calls from " + r.caller
+	}
+	if !r.watched {
+		was = "an average of " + was
+	}
+	text := fmt.Sprintf("%s rose from %s to %s", who, was, show.Rate(show.RoundDown(r.is, 2)))
+	if r.origin != "" && r.origin != r.caller {
+		text += ", in a surge that enters at " + r.origin
+	}
+	return text
+}
+
+func (r rise) action(service string) string {
+	switch {
+	case r.caller == "":
+		return fmt.Sprintf("Give %s more capacity, or shed load in front of it.", service)
+	case r.origin != "":
+		return fmt.Sprintf("Give %s more capacity, or shed load at %s. A bigger pool would only add to its load.", service, r.origin)
+	}
+	return fmt.Sprintf("Find why %s sends more, and hold it back with rate_limit.rate or a smaller bulkhead.size. A bigger pool would only add to the load on %s.", r.caller, service)
+}

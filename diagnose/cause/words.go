@@ -1,0 +1,172 @@
+package cause
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/resiltop/resiltop/diagnose/measure"
+	"github.com/resiltop/resiltop/internal/show"
+	"github.com/resiltop/resiltop/scrape"
+)
+
+// Trouble is what some calls show, whoever is at fault.
+type Trouble struct {
+	// Kind is Slow or Failing.
+	Kind, Evidence string
+	// Severe means that half the calls fail, or that they take several times their usual.
+	Severe bool
+}
+
+// Trouble describes the edge's calls.
+func (e *Edge) Trouble() Trouble {
+	t := troubleOf(e, e.symptom(time.Time{}))
+	if odd := e.Health.Odd(); len(odd) > 0 {
+		t.Evidence, t.Severe = t.Evidence+measure.OnSome(len(odd), len(e.Live)), false
+	}
+	return t
+}
+
+// Trouble describes what the service answers.
+func (s *Service) Trouble() Trouble {
+	t := troubleOf(nil, symptomOf(s.Verdict(), time.Time{}, false))
+	if odd := s.Own.Odd(); len(odd) > 0 && !s.Own.Ill() {
+		t.Evidence, t.Severe = t.Evidence+measure.OnSome(len(odd), len(s.Live)), false
+	}
+	return t
+}
+
+func troubleOf(e *Edge, s symptom) Trouble {
+	if s.erring || !s.delayed && !s.verdict.Slow {
+		s.delayed = false
+		return Trouble{Failing, describe(e, s), s.Lost-s.Refused >= s.Offered/2 || s.FailedShare() >= 0.9}
+	}
+	s.delayed = true
+	return Trouble{Slow, describe(e, s), s.FailedShare() >= 0.5 || delayEach(s.verdict, s.Counts) >= max(3*s.verdict.Usual.Mean, 0.05)}
+}
+
+// describe takes a nil edge for the requests of a service.
+func describe(e *Edge, s symptom) string {
+	var parts []string
+	if s.delayed || s.verdict.Slow && (e == nil || e.Window.Retries.Or(0) == 0) {
+		parts = append(parts, describeDelay(e, s))
+	}
+	if !s.delayed || timingOut(s.Counts) || s.Tried+s.Spent == 0 {
+		parts = append(parts, describeErrors(e, s))
+	}
+	if text := strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ", "); text != "" {
+		return text
+	}
+	return "mean " + show.Seconds(s.Mean())
+}
+
+func describeDelay(e *Edge, s symptom) string {
+	usual := s.verdict.Usual
+	var oldest float64
+	if e != nil {
+		oldest = e.Figures.OldestCallSeconds.Or(0)
+	}
+	stalled := s.verdict.Stalled && s.TimedOut <= s.Ended/2
+	switch {
+	case stalled && e == nil:
+		return "requests pile up unanswered"
+	case stalled && (!usual.Known || oldest < 2*usual.P99):
+		return fmt.Sprintf("%s in flight, the oldest for %s", show.Count(int(e.Figures.InFlight.Or(0)), "call"), show.Seconds(oldest))
+	case stalled:
+		return fmt.Sprintf("P99 %s -> %s", show.Seconds(usual.P99), show.AtLeast(oldest))
+	case !usual.Known || s.Ended == 0:
+		return ""
+	case e != nil && s.TimedOut > 0.01*s.Ended:
+		// A call that is cut short shows how long we waited, not how long it would have taken.
+		waited := s.Mean()
+		if limit, _ := e.timeLimit(); s.Failed >= 0.9*s.TimedOut && e.Window.SlotTime.Quantile(0.999).Or(limit) >= 0.85*limit {
+			waited = cmp.Or(limit, waited)
+		}
+		if waited >= 1.5*usual.P99 {
+			return fmt.Sprintf("P99 %s -> %s", show.Seconds(usual.P99), show.AtLeast(waited))
+		}
+	}
+	if s.Mean() < 1.2*usual.Mean {
+		return ""
+	}
+	return fmt.Sprintf("mean %s -> %s", show.Seconds(usual.Mean), show.Seconds(s.Mean()))
+}
+
+func describeErrors(e *Edge, s symptom) string {
+	noun, do, n := "attempt", "fail", s.Failed
+	if timingOut(s.Counts) {
+		do, n = "time out", max(s.Failed, min(s.TimedOut, s.Tried))
+	}
+	switch {
+	case e == nil:
+		noun = "request"
+	case n == 0 || !s.verdict.Failing && !e.OnFallback.IsZero() && e.Breaker.Open == 0:
+		return describeSigns(e)
+	case e.Breaker.Open == len(e.Live):
+		// The step in which it opened has healthy calls too, so its share means nothing.
+		probes := e.Health.After(e.Breaker.Since.Add(e.Now.Sub(e.StepBegan())))
+		if probes.Failed == 0 && do == "fail" {
+			return "its breaker opened on errors"
+		}
+		if probes.Failed == 0 {
+			return "its breaker opened on timeouts"
+		}
+		noun, n, s.Tried = "probe", probes.Failed, probes.Tried
+	}
+	if s.Tried >= measure.EnoughCalls {
+		return fmt.Sprintf("%s of %ss %s", roughly(n/s.Tried), noun, do)
+	}
+	return fmt.Sprintf("%.0f of %.0f %ss %s", n, max(n, s.Tried), noun, do)
+}
+
+// describeSigns is for an edge whose trouble no failed attempt shows.
+func describeSigns(e *Edge) string {
+	out, _ := e.ClusterOut()
+	failed, timedOut := e.RecentShare(scrape.Failure), e.RecentShare(scrape.Timeout)
+	switch {
+	case !e.OnFallback.IsZero() && e.Breaker.Open == 0:
+		return "it refuses calls, and " + FallbackEvidence(e)
+	case timedOut >= 0.25 && timedOut > failed:
+		return roughly(timedOut) + " of its last calls timed out"
+	case failed+timedOut >= 0.25:
+		return roughly(failed+timedOut) + " of its last calls failed"
+	case out > 0:
+		return e.MembersEvidence()
+	case e.Breaker.Open > 0 || !e.Breaker.UnseenTrip.IsZero():
+		return "its breaker opened"
+	}
+	return ""
+}
+
+// FallbackEvidence writes "98% of calls get their fallback".
+func FallbackEvidence(e *Edge) string {
+	share, known := e.FallbackShare().Get()
+	if !known {
+		return "its last calls got their fallback"
+	}
+	return roughly(share) + " of calls get their fallback"
+}
+
+// roughly leaves out the digits of a share that change at every scrape.
+func roughly(share float64) string {
+	if share > 0.02 && share < 0.99 {
+		share = math.Round(100*share) / 100
+	}
+	return show.Percent(min(share, 1))
+}
+
+// list writes "a", "a and b" or "a, b, c and 4 more".
+func list(names []string) string {
+	const shown = 3
+	switch n := len(names); {
+	case n < 2:
+		return strings.Join(names, "")
+	case n > shown+1:
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), n-shown)
+	default:
+		return strings.Join(names[:n-1], ", ") + " and " + names[n-1]
+	}
+}

@@ -1,0 +1,119 @@
+package diagnose
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/resiltop/resiltop/diagnose/alert"
+	"github.com/resiltop/resiltop/diagnose/cause"
+	"github.com/resiltop/resiltop/diagnose/health"
+	"github.com/resiltop/resiltop/diagnose/measure"
+	"github.com/resiltop/resiltop/internal/show"
+	"github.com/resiltop/resiltop/scrape"
+)
+
+func causeRows(groups []alert.Group, g *cause.Graph, users *Users) []Cause {
+	causes := make([]Cause, len(groups))
+	for i := range groups {
+		group := &groups[i]
+		causes[i] = Cause{
+			Edge: group.Edge, Subject: group.Subject, Kind: group.Kind, Severity: group.Severity, Since: group.Since, Easing: group.Easing,
+			Action: group.Action, Instances: group.Instances, Candidates: group.Candidates,
+		}
+		causes[i].Message, causes[i].Timeless = describe(group, g.Now, users)
+		if s := g.Service(group.Service); s != nil {
+			causes[i].Evidence = evidenceOf(s, group)
+		}
+	}
+	return causes
+}
+
+// describe writes a cause in one line, with and without its age.
+func describe(g *alert.Group, now time.Time, users *Users) (message, timeless string) {
+	if g.Easing {
+		message = fmt.Sprintf("%s %s (%s); that has stopped", g.Subject, g.Was, g.Evidence)
+		return message, message
+	}
+	age := now.Sub(g.Since)
+	began := ", for " + show.Age(age)
+	switch {
+	case age < time.Second:
+		began = ""
+	case g.FromStart:
+		began = ", for at least " + show.Age(age)
+	case g.Change:
+		began = ", " + show.Age(age) + " ago"
+	}
+	start, end := fmt.Sprintf("%s %s (%s", g.Subject, g.Is, g.Evidence), strings.Join(append([]string{")"}, effects(g, users)...), "; ")
+	return start + began + end, start + end
+}
+
+// effects says what else it may be, how far the fault reaches, what amplifies it and what hides it.
+func effects(g *alert.Group, users *Users) (parts []string) {
+	if g.Doubt != "" {
+		parts = append(parts, g.Doubt)
+	}
+	if g.Effect != "" {
+		parts = append(parts, g.Effect)
+	}
+	n, state := g.Saturated, "saturated because of it"
+	if n == 0 {
+		n, state = g.Affected, "affected"
+	}
+	if n == 1 {
+		parts = append(parts, "1 caller upstream is "+state)
+	} else if n > 1 {
+		parts = append(parts, show.Count(n, "caller")+" upstream are "+state)
+	}
+	if g.Retried > measure.EdgeAmplification {
+		parts = append(parts, "retries multiply the load "+measure.AboutTimes(g.Retried))
+	}
+	switch {
+	case g.FallbackIn == "":
+	case users != nil && users.unhurt():
+		parts = append(parts, "a fallback in "+g.FallbackIn+" hides it")
+	default:
+		parts = append(parts, "a fallback in "+g.FallbackIn+" answers for it")
+	}
+	return parts
+}
+
+func evidenceOf(s *cause.Service, g *alert.Group) *Evidence {
+	split := s.Split(g.From)
+	ev := &Evidence{
+		Service: s.Name, OwnErrorShare: split.OwnErrors,
+		OwnSeconds: split.Own, UsualOwnSeconds: split.UsualOwn, BelowSeconds: split.Below, UsualBelowSeconds: split.UsualBelow,
+	}
+	view := func(name string, v *health.Verdict) View {
+		c, a := v.After(g.From), usualAnswers(v)
+		a.Rate, a.ErrorShare = scrape.Known(c.Offered/c.Seconds), scrape.Known(min(c.Failed, c.Tried)/c.Tried)
+		if c.Spent > 0 {
+			a.MeanSeconds = scrape.Known(c.Spent / c.Ended)
+		}
+		return View{Name: name, Answers: a}
+	}
+	instances := s.Own.Parts
+	for _, e := range s.In {
+		ev.ByCaller = append(ev.ByCaller, view(e.Caller, &e.Health))
+		switch {
+		case e.Edge == g.Edge && g.Kind == cause.Link && len(g.Instances) > 0, len(instances) == 0 && e.CalleeOnly:
+			instances = e.Health.Parts
+		case len(instances) == 0:
+			instances = e.ByMember.Parts
+		}
+	}
+	for _, e := range s.Out {
+		ev.ByDependency = append(ev.ByDependency, view(e.Dependency, &e.Health))
+		if len(instances) == 0 && e.Edge == g.Edge {
+			instances = e.Health.Parts
+		}
+	}
+	for i := range instances {
+		ev.ByInstance = append(ev.ByInstance, view(instances[i].Name, &instances[i].Verdict))
+	}
+	for _, name := range s.Down {
+		ev.ByInstance = append(ev.ByInstance, View{Name: name, Down: true})
+	}
+	return ev
+}

@@ -1,0 +1,170 @@
+package health
+
+import "math"
+
+const (
+	// fewCalls is the fewest that say how long a call usually takes.
+	fewCalls = 5
+	// A baseline is halved once it holds this many seconds and calls. A long
+	// memory is what shows a slow ramp.
+	memorySeconds, memoryCalls = 1800, 2000
+	// The usual rate is that of the last rateSeconds or rateCalls, whichever is longer.
+	rateSeconds, rateCalls = 30, 100
+	// noticeSeconds is the least slowdown that matters to anyone.
+	noticeSeconds = 0.008
+)
+
+// lines say when a call is late: past factor times a usual quantile, and at
+// least gap seconds past it. The usual share of such calls is taken as least or
+// more, and alarming is the share that is tested for. patience multiplies [Patience].
+var lines = [...]struct{ quantile, factor, gap, least, alarming, patience float64 }{
+	// Many calls are among the stragglers. A kind of call that is more common
+	// than the quantile leaves is no straggler, however common it becomes.
+	{0.96, 2, 0.02, 0.02, 0.4, 1},
+	// Some calls take far longer than even the stragglers.
+	{0.995, 3, 0.05, 0.003, 0.15, 1},
+	// Quick calls have vanished altogether, which no change in the mix does.
+	{0.5, 3, 0.05, 0.7, 0.995, 4},
+}
+
+// stretch is some calls, to be added to a baseline or being one.
+type stretch struct {
+	Counts
+	times times
+}
+
+func (s *stretch) add(c Counts, t times) {
+	s.Counts = s.Plus(c)
+	if len(t.counts) > 0 {
+		s.times.add(t)
+	}
+}
+
+func (s *stretch) empty() {
+	s.Counts = Counts{}
+	clear(s.times.counts)
+}
+
+// baseline is how calls usually go, and the yardsticks that follow from it.
+type baseline struct {
+	stretch
+	// watched is the seconds with calls that were seen as they happened, and lately the latest of those.
+	watched float64
+	lately  Counts
+	// fitted is the number of calls that the yardsticks were made from.
+	fitted   float64
+	p50, p99 float64
+	// typical is the mean, unless a few long calls have made that.
+	typical float64
+	limits  [len(lines)]limit
+	// weights holds the evidence that a call in each bucket gives of all calls being slower.
+	weights []float64
+}
+
+// limit is a line, drawn on a baseline.
+type limit struct {
+	seconds float64
+	bucket  int // the first that is late
+	// usual is the share of such calls, among basis.
+	usual, basis float64
+}
+
+func (b *baseline) known() bool { return b.Ended >= fewCalls && b.p50 > 0 }
+
+func (b *baseline) learn(s *stretch) {
+	b.add(s.Counts, s.times)
+	if s.Offered > 0 {
+		b.watched += s.Seconds
+	}
+	if b.watched > 0 {
+		keep := min(1, max(ratio(rateSeconds, b.lately.Seconds+s.Seconds), ratio(rateCalls, b.lately.Offered+s.Offered)))
+		b.lately = b.lately.scaled(keep).Plus(s.Counts)
+	}
+	if b.Ended > max(memoryCalls, memorySeconds*b.lately.Rate()) && b.watched > rateSeconds {
+		b.Counts, b.fitted = b.scaled(0.5), 0
+		b.times.scale(0.5)
+	}
+	if b.Ended > 1.1*b.fitted {
+		b.fit()
+	}
+}
+
+func (b *baseline) fit() {
+	b.fitted = b.Ended
+	b.p50, b.p99 = b.times.quantile(0.5), b.times.quantile(0.99)
+	b.typical = min(b.Mean(), b.times.quantile(0.96))
+	if b.Spent == 0 {
+		b.typical = b.p50
+	}
+	if !b.known() {
+		return
+	}
+	calls := b.times.total()
+	for i, line := range lines {
+		q := b.times.quantile(line.quantile)
+		seconds := max(line.factor*q, q+line.gap)
+		// The line moves to the nearer end of its bucket.
+		bucket := b.times.bucketOf(seconds)
+		if lower, upper := b.times.span(bucket); seconds*seconds > lower*upper || lower < q {
+			bucket++
+		}
+		b.limits[i] = limit{seconds, bucket, max(line.least, (b.times.from(bucket)+0.5)/(calls+10)), calls}
+	}
+	b.fitWeights(calls)
+}
+
+// fitWeights compares two guesses at a call's time: that it is as usual, give or
+// take, and that it is twice that or more. Both keep the usual shares of quick
+// and slow kinds of call, so a change in those shares favours neither.
+func (b *baseline) fitWeights(calls float64) {
+	// A call gives at most so many nats, and is worth only so much of an independent one.
+	const most, worth = 1.5, 0.2
+	within := b.times.shares()
+	chance := func(lower, upper float64, factors ...float64) (sum float64) {
+		for _, f := range factors {
+			sum += within(upper/f) - within(lower/f)
+		}
+		return sum / float64(len(factors))
+	}
+	b.weights = b.weights[:0]
+	for i := range b.times.counts {
+		lower, upper := b.times.span(i)
+		width := math.Log(upper / lower)
+		usual := chance(lower, upper, 0.75, 0.87, 1, 1.17, 1.4) + width*(0.001+0.05/calls)
+		slower := chance(lower, upper, 1.8, 2.1, 2.5, 3, 3.7) + width*0.01*within(lower/2)
+		b.weights = append(b.weights, worth*calls/(calls+100)*min(max(math.Log(slower/usual), -most), most))
+	}
+}
+
+// oftenHolds reports whether it is ordinary to find that many calls of that age
+// in flight, as in a tiny pool with a heavy tail.
+func (b *baseline) oftenHolds(calls, seconds float64) bool {
+	var long, all float64
+	for i, n := range b.times.counts {
+		_, upper := b.times.span(i)
+		if all += n * upper; upper >= seconds {
+			long += n * upper
+		}
+	}
+	return math.Pow(ratio(long, all), calls) > 1e-4
+}
+
+// rate goes by the time since the process started until enough has been watched.
+func (b *baseline) rate() (rate float64, watched bool) {
+	if b.lately.Seconds >= Patience {
+		return b.lately.Rate(), true
+	}
+	return b.Rate(), false
+}
+
+// slight reports a baseline that may be only a few calls of one quick kind,
+// such as the logins before a load test, beside that many calls since.
+func (b *baseline) slight(since float64) bool {
+	return b.Ended < 500 && b.watched < 10 && since > max(1000, 5*b.Ended)
+}
+
+// incomplete reports a baseline of so few calls that it may lack a slow kind,
+// when more calls than it has have come since, and quick ones among them.
+func (b *baseline) incomplete(since *stretch) bool {
+	return b.Ended < 50 && since.Ended > b.Ended && since.times.shares()(b.limits[0].seconds) >= 0.1 || b.Ended < 2*fewCalls && since.Ended > 3*b.Ended
+}

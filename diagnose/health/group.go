@@ -1,0 +1,188 @@
+package health
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+)
+
+// forgetAfter is how long an instance that has gone keeps its baseline, so that a restart does not cost it that.
+const forgetAfter = time.Minute
+
+// Part is the verdict on one instance.
+type Part struct {
+	Name string
+	Verdict
+	// Odd means that it is slow or failing while others are well.
+	Odd bool
+}
+
+// Source gives the calls of a whole or of one of its instances. Total is asked for once.
+type Source struct {
+	Name  string
+	Step  Sample
+	Total func() Sample
+}
+
+// Group follows some calls as a whole and by instance: one instance of twelve
+// hardly moves the total. The zero value has seen none.
+type Group struct {
+	whole   Detector
+	members map[string]*member
+	parts   []Part
+}
+
+type member struct {
+	Detector
+	seen time.Time
+}
+
+// Observe takes the next step. Fewer than two instances need no verdicts of their own.
+func (g *Group) Observe(whole Source, instances []Source, look Look) Verdict {
+	v := g.whole.take(&whole, look)
+	maps.DeleteFunc(g.members, func(_ string, m *member) bool { return look.At.Sub(m.seen) > forgetAfter })
+	if len(instances) < 2 {
+		return v
+	}
+	if g.members == nil {
+		g.members = map[string]*member{}
+	}
+	g.parts = g.parts[:0]
+	young := false
+	for i := range instances {
+		in := &instances[i]
+		m := g.members[in.Name]
+		if m == nil {
+			m = &member{}
+			g.members[in.Name] = m
+		}
+		if m.seen = look.At; !m.Started() {
+			m.Start(in.Total(), look.At)
+		}
+		young = young || m.start != nil
+	}
+	if young {
+		g.lendBaseline(instances)
+	}
+	for i := range instances {
+		g.parts = append(g.parts, Part{Name: instances[i].Name, Verdict: g.members[instances[i].Name].take(&instances[i], look)})
+	}
+	v.Parts = g.parts
+	v.markOdd()
+	return v
+}
+
+// lendBaseline gives that of a typical instance to a new one that has been far
+// slower from its first call, and so has no health of its own to be compared with.
+func (g *Group) lendBaseline(instances []Source) {
+	var known []*baseline
+	for i := range instances {
+		if m := g.members[instances[i].Name]; m.usual.known() {
+			known = append(known, &m.usual)
+		}
+	}
+	if len(known) <= len(instances)/2 {
+		return
+	}
+	slices.SortStableFunc(known, func(a, b *baseline) int { return cmp.Compare(a.p50, b.p50) })
+	typical := known[(len(known)-1)/2]
+	far := max(4*typical.p50, typical.p50+0.05, typical.p99)
+	for i := range instances {
+		m, step := g.members[instances[i].Name], &instances[i].Step
+		if m.start != nil && (m.usual.p50 > far || !m.usual.known() && step.Waiting > 1 && step.Oldest.Or(0) > far) {
+			// It stands for all the instances that are like it.
+			lent := stretch{typical.scaled(float64(len(known))), times{typical.times.bounds, slices.Clone(typical.times.counts)}}
+			lent.times.scale(float64(len(known)))
+			lent.Seconds, lent.Offered = typical.Seconds, typical.Offered
+			m.restart(&lent)
+			m.start = nil
+		}
+	}
+}
+
+// Accept takes a slowdown as usual, when it has been found to be no fault. It amends the last verdict.
+func (g *Group) Accept(v *Verdict) {
+	g.whole.settle()
+	for _, m := range g.members {
+		m.settle()
+	}
+	*v = g.whole.Verdict(v.at)
+}
+
+func (d *Detector) take(s *Source, look Look) Verdict {
+	if !d.Started() {
+		d.Start(s.Total(), look.At)
+	}
+	d.Observe(s.Step, look)
+	return d.Verdict(look.At)
+}
+
+// Odd names the instances that are slow or failing while others are well.
+func (v *Verdict) Odd() (names []string) {
+	for i := range v.Parts {
+		if v.Parts[i].Odd {
+			names = append(names, v.Parts[i].Name)
+		}
+	}
+	return names
+}
+
+// Worst is the verdict on the whole if that is ill, or else on an odd instance that is.
+func (v *Verdict) Worst() *Verdict {
+	for i := range v.Parts {
+		if p := &v.Parts[i]; !v.Ill() && p.Odd && p.Ill() {
+			return &p.Verdict
+		}
+	}
+	return v
+}
+
+// markOdd compares each instance with the better half.
+func (v *Verdict) markOdd() {
+	ill := v
+	for i := range v.Parts {
+		if p := &v.Parts[i].Verdict; p.Ill() && (!ill.Ill() || ill == v || p.Since.Before(ill.Since)) {
+			ill = p
+		}
+	}
+	if !ill.Ill() {
+		return
+	}
+	type peer struct {
+		*Part
+		Counts
+	}
+	from := ill.Lately(ill.Since)
+	var peers []peer
+	for i := range v.Parts {
+		if c := v.Parts[i].After(from); c.Ended+c.Tried+c.Spent > 0 {
+			peers = append(peers, peer{&v.Parts[i], c})
+		}
+	}
+	if len(peers) < 2 {
+		return
+	}
+	betterHalf := func(by func(Counts) float64) (sum Counts, delay float64, ill bool) {
+		slices.SortStableFunc(peers, func(a, b peer) int { return cmp.Compare(by(a.Counts), by(b.Counts)) })
+		for _, p := range peers[:len(peers)/2] {
+			sum, delay, ill = sum.Plus(p.Counts), delay+p.Delay(p.Counts), ill || p.Slow
+		}
+		return sum, delay, ill
+	}
+
+	quick, delay, slow := betterHalf(Counts.Mean)
+	for _, p := range peers {
+		own := p.Delay(p.Counts) / max(p.Ended, 1)
+		apart := p.Mean() >= max(1.5*quick.Mean(), quick.Mean()+noticeSeconds)
+		shown := p.Slow && own > 4*delay/max(quick.Ended, 1) || v.Slow && delay < quick.Spent/4 && p.Ended >= 2*fewCalls && p.Mean() >= 2.5*quick.Mean()
+		p.Odd = !slow && quick.Ended >= fewCalls && apart && shown
+	}
+	sound, _, _ := betterHalf(Counts.FailedShare)
+	share := (sound.Failed + 1) / (sound.Tried + 2)
+	for _, p := range peers {
+		if (p.Failing || v.Failing) && p.FailedShare() >= 4*share && surprise(p.Failed, p.Tried, share) >= 8 {
+			p.Odd = true
+		}
+	}
+}

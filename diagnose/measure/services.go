@@ -1,0 +1,44 @@
+package measure
+
+import (
+	"github.com/resiltop/resiltop/scrape"
+)
+
+// Service is the incoming side of a service, over its live instances.
+type Service struct {
+	Name      string
+	All, Live []*scrape.Server
+	Window    scrape.Served
+	// Rate adds up the instances one by one, because a restarted one has a shorter window.
+	Rate, InFlight scrape.Value
+}
+
+// mergeServers relies on the servers being sorted by caller.
+func mergeServers(servers []scrape.Server) []*Service {
+	var all []*Service
+	for i := range servers {
+		server := &servers[i]
+		if len(all) == 0 || all[len(all)-1].Name != server.Caller {
+			all = append(all, &Service{Name: server.Caller})
+		}
+		s := all[len(all)-1]
+		if s.All = append(s.All, server); server.Stale {
+			continue
+		}
+		s.Live, s.Window = append(s.Live, server), beside(s.Window, server.Window)
+		s.Rate, s.InFlight = s.Rate.Plus(server.Window.Rate(server.Window.Requests)), s.InFlight.Plus(server.InFlight)
+	}
+	return all
+}
+
+// beside adds up stretches that ran side by side.
+func beside(a, b scrape.Served) scrape.Served {
+	sum := a.Then(b)
+	sum.Seconds = max(a.Seconds, b.Seconds)
+	return sum
+}
+
+// ShareOfRequests turns one of a stretch's counts into a share.
+func ShareOfRequests(s *scrape.Served, count scrape.Value) scrape.Value {
+	return atMostAll(count.Over(s.Requests))
+}

@@ -1,0 +1,77 @@
+package diagnose
+
+import (
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/resiltop/resiltop/diagnose/alert"
+	"github.com/resiltop/resiltop/diagnose/cause"
+	"github.com/resiltop/resiltop/diagnose/measure"
+	"github.com/resiltop/resiltop/tuning/sizing"
+)
+
+// sizers keeps one for each instance of each edge.
+type sizers struct {
+	all map[*measure.Instance]*seenSizer
+}
+
+type seenSizer struct {
+	sizing.Sizer
+	seen time.Time
+}
+
+// observe tells each sizer what the alerts were told, so that the two never disagree.
+func (s *sizers) observe(f *measure.Fleet, g *cause.Graph, standing alert.Standing, disturbed map[string]bool) {
+	if s.all == nil {
+		s.all = map[*measure.Instance]*seenSizer{}
+	}
+	faults := map[string]*alert.Group{}
+	for i := range standing.Groups {
+		faults[standing.Groups[i].Subject] = &standing.Groups[i]
+	}
+	heldBack := f.HeldBack()
+	for _, e := range g.Edges {
+		state := sizing.State{HeldBack: heldBack[e.Edge], Doubtful: e.Health.Lateness > 0.02, Settled: e.Health.Settled}
+		own, target := faults[e.String()], faults[e.Target]
+		switch {
+		case target != nil && target.Kind == cause.Overloaded:
+			state.Trouble, state.Since = e.Target+" is overloaded", target.Since
+		case e.Health.Slow:
+			state.Trouble, state.Since, state.FromStart = slowCalls(e), e.Health.Since, e.Health.FromStart
+		case disturbed[e.Target] && (own == nil || own.Kind != cause.Undersized):
+			state.Trouble = "There is trouble in " + e.Target + " or behind it"
+		}
+		for _, in := range e.All {
+			one := s.all[in]
+			if one == nil {
+				one = &seenSizer{}
+				s.all[in] = one
+			}
+			if one.seen = f.Now; !in.Stale || one.Sizes() == nil {
+				one.Observe(in.Instance, stateOf(in, e, state))
+			}
+		}
+	}
+	maps.DeleteFunc(s.all, func(_ *measure.Instance, one *seenSizer) bool { return f.Now.Sub(one.seen) > measure.ForgetAfter })
+}
+
+func slowCalls(e *cause.Edge) string {
+	return fmt.Sprintf("Calls to %s have turned slow (%s)", e.Target, e.Trouble().Evidence)
+}
+
+// stateOf adds what is wrong with one instance alone.
+func stateOf(in *measure.Instance, e *cause.Edge, state sizing.State) sizing.State {
+	if state.Trouble != "" {
+		return state
+	}
+	if in.IsOpen() {
+		state.Trouble = "Its breaker is not closed"
+	}
+	for i := range e.Health.Parts {
+		if p := &e.Health.Parts[i]; p.Odd && p.Slow && p.Name == in.Source {
+			state.Trouble, state.Since, state.FromStart = slowCalls(e), p.Since, p.FromStart
+		}
+	}
+	return state
+}
