@@ -13,6 +13,8 @@ type history struct {
 	status SourceStatus
 	// processes are those on its last good page.
 	processes []*process
+	// down are the instances that its page says cannot be scraped.
+	down []SourceStatus
 }
 
 func (h *history) add(r *measure.Reading, length time.Duration) {
@@ -52,6 +54,21 @@ func (h *history) add(r *measure.Reading, length time.Duration) {
 		}
 	}
 	h.status.Notes = append(h.status.Notes, printable(r.Notes)...)
+	h.setDown(r)
+}
+
+func (h *history) setDown(r *measure.Reading) {
+	since := map[string]time.Time{}
+	for _, s := range h.down {
+		since[s.Source] = s.DownSince
+	}
+	h.down = nil
+	for _, name := range printable(r.Down) {
+		name += " on " + h.status.Source
+		h.down = append(h.down, SourceStatus{
+			Source: name, DownSince: cmp.Or(since[name], r.At), Problem: name + " is down for that Prometheus; its targets page gives the cause",
+		})
+	}
 }
 
 func printable(texts []string) (safe []string) {

@@ -72,7 +72,12 @@ func checkShape(line []byte) error {
 // dialect would have, since a recording may come from anyone. The tracker treats the rest.
 func (f *frame) admit() error {
 	f.At = f.At.Local()
+	named := make(map[string]bool, len(f.Sources))
 	for _, news := range f.Sources {
+		if named[news.Name] {
+			return fmt.Errorf("a snapshot has the source %.80q twice", news.Name)
+		}
+		named[news.Name] = true
 		for _, r := range news.Readings {
 			if r == nil || slices.Contains(r.Processes, nil) {
 				return errors.New("a reading is missing")
@@ -92,7 +97,12 @@ func admitProcess(p *measure.Process) error {
 	if !p.At.IsZero() {
 		p.At = p.At.Local()
 	}
-	if len(p.Edges) > measure.MaxEdges || len(p.Servers) > measure.MaxEdges {
+	// A service graph gives each edge once for each of its ends.
+	var views [2]int
+	for i := range p.Edges {
+		views[oneIf(p.Edges[i].AtCallee)]++
+	}
+	if max(views[0], views[1], len(p.Servers)) > measure.MaxEdges {
 		return errTooManyRows
 	}
 	seen := make(map[measure.EdgeKey]bool, len(p.Edges))

@@ -88,7 +88,7 @@ func (s *summer) probe(ctx context.Context, of *survey, to time.Time) (stored ti
 	for _, series := range all {
 		job, times := series.Labels.Get("job"), series.Times()
 		for i, at := range times {
-			if newest[job] = later(newest[job], at); i > 0 {
+			if newest[job] = later(newest[job], at); i > 0 && at.After(times[i-1]) {
 				gaps[job] = append(gaps[job], at.Sub(times[i-1]))
 			}
 		}
@@ -184,7 +184,7 @@ func (s *summer) query(of *survey, name string, sum *dialect.Sum) string {
 		each = "last_over_time(" + recent + ")"
 	}
 	if sum.OfResults && !sum.Counting {
-		each += " or " + s.newborn(selection(name))
+		each = s.newborn(selection(name)) + " or " + each
 	}
 	kept := strings.Join(by, ",")
 	if sum.Counting {
@@ -199,6 +199,7 @@ func (s *summer) query(of *survey, name string, sum *dialect.Sum) string {
 func (s *summer) newborn(selection string) string {
 	const instance = "job,instance,exported_job,exported_instance"
 	step := s.step.Seconds()
-	return fmt.Sprintf("(last_over_time(%s) and count_over_time(%s) == 1) / %v <= on (%s) group_left () (%v * sum by (%[4]s) (rate(%[6]s)) + %[7]v)",
-		over(selection, s.step), over(selection, 5*time.Minute), step, instance, dialect.NewbornFactor, over(selection, 4*s.step), dialect.NewbornSlack/step)
+	born := fmt.Sprintf("last_over_time(%s) unless last_over_time(%s offset %dms)", over(selection, s.step), over(selection, 5*time.Minute), s.step.Milliseconds())
+	room := fmt.Sprintf("%v * sum by (%s) (rate(%s)) + %v", dialect.NewbornFactor, instance, over(selection, 4*s.step), dialect.NewbornSlack/step)
+	return fmt.Sprintf("(%s) / %v <= on (%s) group_left () (%s)", born, step, instance, room)
 }

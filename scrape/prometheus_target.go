@@ -176,7 +176,11 @@ var nativeBounds = func() (bounds []float64) {
 func (s stream) samples(native bool) iter.Seq2[*dialect.Family, text.Sample] {
 	id := text.ID([]byte(s.Name+string(s.Labels))) + math.Float64bits(s.Bound)
 	return func(yield func(*dialect.Family, text.Sample) bool) {
-		for _, p := range s.Points {
+		for i, p := range s.Points {
+			// VictoriaMetrics keeps a sample that it is sent twice.
+			if i > 0 && p.At-s.Points[i-1].At <= sameScrape {
+				continue
+			}
 			if !yield(s.family, text.Sample{ID: id, Labels: s.own, Value: p.Value, Bound: s.Bound, At: time.UnixMilli(p.At)}) {
 				return
 			}

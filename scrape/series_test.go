@@ -120,3 +120,15 @@ func TestAnInstanceWhoseTimestampsStopGoesStale(t *testing.T) {
 		t.Errorf("stale after a minute: %v, and after two: %v", only(t, all[60]).Stale, only(t, all[119]).Stale)
 	}
 }
+
+func TestAnInstanceThatAFederatingPrometheusCannotScrapeIsDown(t *testing.T) {
+	sources := watched(t, growing(`
+resil_in_flight{dependency="a",job="orders",instance="a:1"} 1
+up{job="orders",instance="a:1"} 1
+up{job="orders",instance="b:1"} 0
+up{job="node",instance="c:1"} 0`)).Sources
+	if len(sources) != 2 || !sources[0].Up || sources[1].Up {
+		t.Fatalf("got %+v", sources)
+	}
+	wantText(t, sources[1].Problem, "orders/b:1", "down")
+}

@@ -54,6 +54,7 @@ func (t *tracker) advance(f *frame) *Snapshot {
 		if first := repeats[h]; first != nil {
 			snap.Sources[i].Notes = []string{"is the same process as " + first.name + ", which is counted once"}
 		}
+		snap.Sources = append(snap.Sources, h.down...)
 	}
 	for _, p := range all {
 		p.endStep()

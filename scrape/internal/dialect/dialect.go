@@ -150,7 +150,9 @@ type output struct {
 	before map[measure.EdgeKey]measure.State
 	// recognised marks a page that is of a known system even without edges.
 	recognised bool
-	taken      map[[2]string]bool
+	// taken holds the names of the guards' rows, and servers the positions of the servers.
+	taken   map[[2]string]bool
+	servers map[measure.ServerKey]int
 }
 
 func (o *output) note(text string) { o.reading.Note(text) }
@@ -230,7 +232,7 @@ func addMembers(e *measure.Edge, g *group, label string, read func(*group) (serv
 
 // processDialect tells one process from another, and names it, where a system's own metrics do not.
 var processDialect = dialect{
-	gauges:  "process_start_time_seconds haproxy_process_start_time_seconds envoy_server_uptime target_info",
+	gauges:  "process_start_time_seconds haproxy_process_start_time_seconds envoy_server_uptime target_info up",
 	subject: func(text.Labels) (subject, bool) { return subject{}, true },
 	read: func(g *group, o *output) {
 		o.process.Started = g.get("haproxy_process_start_time_seconds", "process_start_time_seconds").highest()

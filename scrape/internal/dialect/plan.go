@@ -19,6 +19,7 @@ func Known(names []string) map[string]*Family {
 			}
 		}
 	}
+	delete(found, "up") // it is read by itself
 	clusters := map[string]bool{"": true}
 	for _, f := range found {
 		clusters[f.cluster] = clusters[f.cluster] || slices.Contains(wholeClusterStats, f.name)

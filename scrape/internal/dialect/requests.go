@@ -176,7 +176,7 @@ func (s *system) read(g *group, o *output, rank int) {
 	}
 	e := s.edge(g, origin, timer)
 	e.AtCallee = true
-	addServer(o.process, &e, s.serves(g))
+	o.addServer(&e, s.serves(g))
 	if g.caller.Service != "" {
 		o.process.Edges = append(o.process.Edges, e)
 	}
@@ -294,11 +294,13 @@ func (s *system) serves(g *group) (services []string) {
 }
 
 // addServer adds the callee's view of one edge to its view of itself.
-func addServer(p *measure.Process, e *measure.Edge, serves []string) {
+func (o *output) addServer(e *measure.Edge, serves []string) {
+	p := o.process
 	key := measure.ServerKey{Origin: e.Origin, Name: measure.Name{Service: e.Dependency, Namespace: e.Namespace}}
-	i := slices.IndexFunc(p.Servers, func(s measure.Server) bool { return s.ServerKey == key })
-	if i < 0 {
+	i, found := o.servers[key]
+	if !found {
 		i, p.Servers = len(p.Servers), append(p.Servers, measure.Server{ServerKey: key, Serves: serves})
+		o.servers[key] = i
 	}
 	s := &p.Servers[i]
 	s.InFlight, s.Total, s.Step = s.InFlight.Plus(e.InFlight), s.Total.Then(e.Total.AsServed()), s.Step.Then(e.Step.AsServed())

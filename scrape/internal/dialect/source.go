@@ -3,6 +3,7 @@ package dialect
 import (
 	"cmp"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -23,6 +24,8 @@ type Source struct {
 
 	memories map[text.Labels]*memory
 	several  bool // a page has held several instances
+	// downJobs had an instance down on the last page. They stay ours while all of theirs are.
+	downJobs map[string]bool
 	sentinel sentinelResources
 }
 
@@ -56,8 +59,11 @@ func (s *Source) Read(p *Page, at time.Time) (*measure.Reading, bool) {
 	p.splitByOtherLabels()
 	r := &measure.Reading{At: at}
 	memories := make(map[text.Labels]*memory, len(p.instances))
-	var identities []text.Labels
+	var identities, down []text.Labels
 	for _, in := range p.instances {
+		if slices.ContainsFunc(in.groups, func(g *group) bool { return g.sum("up") == known(0) }) && in.identity != "" {
+			down = append(down, in.identity)
+		}
 		m := cmp.Or(s.memories[in.identity], new(memory))
 		if process := s.readInstance(in, m, r); process != nil {
 			memories[in.identity] = m
@@ -67,6 +73,7 @@ func (s *Source) Read(p *Page, at time.Time) (*measure.Reading, bool) {
 	if len(r.Processes) == 0 && p.sentinel == nil {
 		return nil, false
 	}
+	r.Down = s.ofOurJobs(down, identities)
 	s.memories, s.several = memories, s.several || len(r.Processes) > 1
 	if s.several {
 		for i, name := range NameInstances(identities) {
@@ -74,6 +81,27 @@ func (s *Source) Read(p *Page, at time.Time) (*measure.Reading, bool) {
 		}
 	}
 	return r, true
+}
+
+// ofOurJobs names the instances whose job has, or had on the last page, one that we read.
+func (s *Source) ofOurJobs(instances, read []text.Labels) []string {
+	if len(instances) == 0 && s.downJobs == nil {
+		return nil
+	}
+	ours := map[string]bool{}
+	for _, identity := range slices.AppendSeq(slices.Clip(read), maps.Keys(s.memories)) {
+		ours[identity.Get("job")] = true
+	}
+	maps.Copy(ours, s.downJobs)
+	instances = slices.DeleteFunc(instances, func(identity text.Labels) bool { return !ours[identity.Get("job")] })
+	if s.downJobs = nil; len(instances) == 0 {
+		return nil
+	}
+	s.downJobs = map[string]bool{}
+	for _, identity := range instances {
+		s.downJobs[identity.Get("job")] = true
+	}
+	return NameInstances(instances)
 }
 
 // readInstance returns nil for a process that has nothing of a known system.
@@ -125,7 +153,7 @@ func compareGroups(a, b *group) int {
 }
 
 func (in *instance) read(s *Source, process *measure.Process, before map[measure.EdgeKey]measure.State, r *measure.Reading) bool {
-	out := output{reading: r, process: process, before: before, taken: map[[2]string]bool{}}
+	out := output{reading: r, process: process, before: before, taken: map[[2]string]bool{}, servers: map[measure.ServerKey]int{}}
 	process.Edges = make([]measure.Edge, 0, len(in.groups))
 	service := in.service(s)
 	for _, g := range in.groups {

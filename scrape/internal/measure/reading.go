@@ -23,6 +23,8 @@ type Reading struct {
 	Saved     bool       `json:",omitzero"`
 	Notes     []string   `json:",omitzero"`
 	Processes []*Process `json:",omitzero"`
+	// Down names the instances that a federating Prometheus cannot scrape.
+	Down []string `json:",omitzero"`
 }
 
 // Note tells the user, once, of something about the source.
