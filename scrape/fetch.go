@@ -131,6 +131,10 @@ func (f *fetcher) get(ctx context.Context, path string) (*measure.Reading, error
 
 // identify names the process behind a page, so that two names for it count once.
 func identify(r *measure.Process, page url.URL, peer *string) string {
+	// Two pages may pass on the same instance.
+	if started, known := r.Started.Get(); known && r.Name != "" {
+		return fmt.Sprint(started)
+	}
 	if peer == nil {
 		return page.String()
 	}

@@ -126,7 +126,7 @@ func (s *summer) fill(ctx context.Context, of *survey, pages []dialect.SummedPag
 			j := &job{name: name, sum: sum}
 			jobs = append(jobs, j)
 			queries.Go(func() (err error) {
-				j.answer, err = s.querier.steps(ctx, s.query(of, name, &sum), first, first.Add(time.Duration(len(pages)-1)*s.step), s.step)
+				j.answer, err = s.querier.steps(ctx, s.query(name, &sum), first, first.Add(time.Duration(len(pages)-1)*s.step), s.step)
 				return err
 			})
 		}
@@ -156,7 +156,7 @@ func (s *summer) fill(ctx context.Context, of *survey, pages []dialect.SummedPag
 	return nil
 }
 
-func (s *summer) query(of *survey, name string, sum *dialect.Sum) string {
+func (s *summer) query(name string, sum *dialect.Sum) string {
 	// Where a metric's name has dots, its labels have them too.
 	spell := func(label string) []string {
 		if dotted := dialect.Dotted(label); strings.Contains(name, ".") && dotted != label {

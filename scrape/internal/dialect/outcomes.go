@@ -95,7 +95,7 @@ func grpcOutcome(code string) measure.Outcome {
 	switch code = strings.ToLower(strings.ReplaceAll(code, "_", "")); code {
 	case "ok":
 		return measure.Success
-	case "canceled", "cancelled": //nolint:misspell // gRPC's own spelling
+	case "canceled", "cancelled":
 		return measure.Canceled
 	case "deadlineexceeded":
 		return measure.Timeout
