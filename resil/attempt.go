@@ -55,6 +55,14 @@ type attempt struct {
 
 // The methods down to cancelUpTo need the guard's lock.
 
+// place is the slot that the attempt runs in.
+func (a *attempt) place() *slot {
+	for a.slot == nil {
+		a = a.outer
+	}
+	return a.slot
+}
+
 func (a *attempt) setRunning(running bool) {
 	a.running = running
 	if a.slot != nil {
@@ -146,11 +154,37 @@ func (a *attempt) drop(now time.Duration) (held *attempt) {
 		if a.chosen && a.outer == nil {
 			g.counts.countCall(a.verdict.outcome)
 		}
+		if a.declared&declaredExclusive != 0 {
+			a.place().lent = false
+		}
 		if a.slot != nil {
 			g.release(a.slot, now)
 		}
 	}
 	return a
+}
+
+// addLease keeps the results of the attempt, and of those around it, usable.
+func (a *attempt) addLease() {
+	for ; a != nil; a = a.outer {
+		a.leases++
+		a.ctx.opened()
+	}
+}
+
+// dropLease is drop for the hold of a lease or a session, which ended so.
+func (a *attempt) dropLease(v verdict, now time.Duration) (held *attempt) {
+	if v.outcome != success && !a.settled {
+		a.verdict = v
+		a.settle(now)
+	}
+	for around := a; around != nil; around = around.outer {
+		around.leases--
+		if around != a && a.chosen && !around.settled && around.verdict.outcome == success {
+			around.learn(a.verdict)
+		}
+	}
+	return a.drop(now)
 }
 
 // cancelUpTo ends the contexts of the attempts that drop found to be over. The
@@ -162,6 +196,13 @@ func (a *attempt) cancelUpTo(held *attempt) {
 			cancel()
 		}
 	}
+}
+
+// onEnd has cancel called when the attempt is over.
+func (a *attempt) onEnd(cancel context.CancelFunc) {
+	a.call.g.lock()
+	defer a.call.g.unlock()
+	a.cleanup = append(a.cleanup, cancel)
 }
 
 // abort ends an attempt whose result nobody will get.

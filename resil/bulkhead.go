@@ -20,6 +20,7 @@ type slot struct {
 	holds        int32 // the call, and each attempt in it
 	priority     Priority
 	running      bool // an attempt runs in it on a goroutine of its own
+	lent         bool // to an exclusive call
 	extra        bool // its time is not that of a call
 }
 

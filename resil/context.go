@@ -40,6 +40,10 @@ func (c *attemptContext) open(a *attempt, t timing, boundByOuter bool, now time.
 	if boundByOuter {
 		c.cutShort = a.outer.ctx.cutShort
 	}
+	if a.declared&declaredSession != 0 { // Its steps have the contexts.
+		c.Context, c.cancel, c.stream = t.ctx, func() {}, true
+		return
+	}
 	if c.stream {
 		c.Context, c.cancel = context.WithCancel(t.ctx)
 		c.opening = time.AfterFunc(own, func() { c.stall(c.phase()) })
@@ -101,10 +105,7 @@ func detach(ctx context.Context, outer *attempt) (_ context.Context, deadline ti
 			cancel()
 		}
 	})
-	g := outer.call.g
-	g.lock()
-	defer g.unlock()
-	outer.cleanup = append(outer.cleanup, cancel)
+	outer.onEnd(cancel)
 	return detached, top.ctx.inherited
 }
 

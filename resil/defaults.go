@@ -85,3 +85,7 @@ func (p Policy) longestCall() time.Duration {
 	total = later(total, scaled(p.Timeout, retries+1))
 	return later(total, scaled(p.Retry.MaxBackoff, retries))
 }
+
+// readerPause is how long a stream or a session may be left unused before it is
+// taken to be forgotten.
+func (p *Policy) readerPause() time.Duration { return cmp.Or(p.Transport.Idle, scaled(p.Timeout, 20)) }

@@ -17,6 +17,7 @@ func Do[T any](ctx context.Context, g *Guard, fn func(context.Context) (T, error
 // run is the life of a call: admit, attempt, conclude, and retry.
 func run[T any](ctx context.Context, g *Guard, fn func(context.Context) (T, error), options CallOption) (value T, _ verdict) {
 	s := scope{g: g, options: options}
+	fn = explainEnd(fn)
 	for a := s.admit(ctx); a != nil; a = s.retry(a) {
 		if s.async {
 			a, value = race(&s, a, fn)

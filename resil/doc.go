@@ -11,7 +11,7 @@
 // can wait until it is needed:
 //
 //   - Say what a call is: [Idempotent], [Keyed], [Once], [Repeated], [Stream], [Partition], [WithPriority].
-//   - Say what an error means: [Ignore], [Permanent], [Blameless]. A guard's own is an [Error].
+//   - Say what an error means: [Ignore], [Permanent], [Blameless], [Guard.Classify]. A guard's own is an [Error].
 //   - Fall back: [Default], [LastGood], [Degraded].
 //   - Write without a key: [DoOrAsk].
 //   - Call several instances: [Cluster].
@@ -19,5 +19,5 @@
 //   - Watch a breaker: [Guard.State], [Guard.OnStateChange].
 //   - Change settings while running: [Guard.SetPolicy], [Registry.AdminHandler].
 //   - Handle settings as text: [Policy.Set], [Policy.Get], [ParsePolicy].
-//   - Adapt another protocol: [Keep], [RemoteError], [Server.Admit].
+//   - Adapt another protocol: [Keep], [Begin], [RemoteError], [Server.Admit].
 package resil

@@ -50,6 +50,15 @@ func TestImpatientCallersGetNoPatientOneRefused(t *testing.T) {
 	}
 }
 
+func TestImpatientCallersOfASlowPathSpareThoseOfAQuickOne(t *testing.T) {
+	onBench(t, ordinary, func(t *testing.T, b *bench) {
+		b.traffic(10*ms, 9*time.Second, always(500*ms), taking(700*ms))
+		if n := b.traffic(200*ms, 9*time.Second, always(400*ms), succeed)(); n > 0 {
+			t.Errorf("%d calls were refused", n)
+		}
+	})
+}
+
 func TestOneImpatientBurstLeavesItClosed(t *testing.T) {
 	onBench(t, ordinary, func(_ *testing.T, b *bench) {
 		for range 100 {

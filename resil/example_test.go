@@ -157,3 +157,18 @@ func ExampleDoOr() {
 	fmt.Println(score, err, showInstantCredit)
 	// Output: 500 <nil> false
 }
+
+func ExampleGuard_Classify() {
+	errDeclined, payments := errors.New("card declined"), guardWith(resil.Policy{Breaker: resil.Breaker{Consecutive: 1}})
+
+	payments.Classify(func(err error) error {
+		if errors.Is(err, errDeclined) {
+			return resil.Ignore(err)
+		}
+		return err
+	})
+
+	_, err := resil.DoOr(context.Background(), payments, func(context.Context) (int, error) { return 0, errDeclined }, resil.Default(1))
+	fmt.Println(err, payments.State())
+	// Output: card declined closed
+}

@@ -15,12 +15,13 @@ import (
 // Guard protects one caller's calls to one dependency. It is safe for
 // concurrent use, and runs nothing in the background.
 type Guard struct {
-	name      string
-	started   time.Time
-	policy    atomic.Pointer[Policy] // with defaults
-	overrides overrides
-	refusals  refusals
-	reports   stateReports
+	name        string
+	started     time.Time
+	policy      atomic.Pointer[Policy] // with defaults
+	overrides   overrides
+	refusals    refusals
+	reports     stateReports
+	classifiers atomic.Pointer[[]func(error) error]
 
 	// One lock lets a scrape see counts that agree with each other. Take it with lock.
 	mu                       sync.Mutex

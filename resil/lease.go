@@ -8,10 +8,6 @@ import (
 	"time"
 )
 
-// readerPause is how many timeouts the reader of a stream may stay away, unless
-// Transport.Idle is set. After that the stream is taken to be forgotten.
-const readerPause = 20
-
 // Lease keeps a call open after its function has returned, for a result that
 // is still being read, such as a response body or a stream. Until it ends, the
 // call keeps its slot and its context, and has no outcome.
@@ -25,6 +21,7 @@ type Lease struct {
 	proof    *time.Timer // see Unheard
 	awaiting int
 	used     bool
+	quiet    bool // see MayBeQuiet
 	ended    bool
 	cause    error // why it ended, if not at its owner's word
 }
@@ -58,10 +55,7 @@ func (l *Lease) hold() bool {
 	a.lease = l
 	a.holds++
 	a.callerTime.start(now) // Until it is awaited, the result waits for its reader.
-	for ; a != nil; a = a.outer {
-		a.leases++
-		a.ctx.opened()
-	}
+	a.addLease()
 	return true
 }
 
@@ -89,6 +83,15 @@ func (l *Lease) Unheard() (heard func()) {
 		l.proof = time.AfterFunc(later(a.call.policy.Timeout, overrunGrace/2), heard)
 	}
 	return heard
+}
+
+// MayBeQuiet is for a result that sends only when something happens, such as an
+// event stream. It has no idle limit unless Transport.Idle is set, and to run out
+// of time while reading it does not count against the dependency.
+func (l *Lease) MayBeQuiet() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.quiet = true
 }
 
 // Await runs an operation that waits for the dependency, such as a read, under
@@ -140,10 +143,10 @@ func (l *Lease) idleLimit() time.Duration {
 	switch {
 	case l.ended, !stream && l.awaiting == 0:
 		return 0
-	case !stream:
+	case !stream, l.quiet && l.awaiting > 0:
 		return p.Transport.Idle
 	case l.awaiting == 0:
-		return cmp.Or(p.Transport.Idle, scaled(p.Timeout, readerPause))
+		return p.readerPause()
 	}
 	return cmp.Or(p.Transport.Idle, p.Timeout)
 }
@@ -202,28 +205,14 @@ func (l *Lease) end(v verdict, cause error) (first bool) {
 	if l.unwatch != nil {
 		l.unwatch()
 	}
-	held := l.drop(v, g.lock())
+	now := g.lock()
+	// A stream that has been heard may well be quiet, unless the policy says otherwise.
+	if v.outcome == timedOut && (l.quiet || a.ctx.stream && !a.ticket.open) && a.call.policy.Transport.Idle == 0 {
+		v.blamed = false
+	}
+	held := a.dropLease(v, now)
 	l.mu.Unlock()
 	g.unlock()
 	a.cancelUpTo(held)
 	return true
-}
-
-// drop lets go of the lease's hold on its attempt. The guard's lock must be held.
-func (l *Lease) drop(v verdict, now time.Duration) (held *attempt) {
-	a := l.attempt
-	if v.outcome != success && !a.settled {
-		// A stream that has been heard may well be quiet, unless the policy says otherwise.
-		quiet := v.outcome == timedOut && a.ctx.stream && !a.ticket.open && a.call.policy.Transport.Idle == 0
-		v.blamed = v.blamed && !quiet
-		a.verdict = v
-		a.settle(now)
-	}
-	for around := a; around != nil; around = around.outer {
-		around.leases--
-		if around != a && a.chosen && !around.settled && around.verdict.outcome == success {
-			around.learn(a.verdict)
-		}
-	}
-	return a.drop(now)
 }

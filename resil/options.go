@@ -14,6 +14,8 @@ const (
 	declaredOnce
 	declaredStream
 	declaredRepeated
+	declaredExclusive
+	declaredSession
 	declaredLeg // of a fork or a broadcast, which picks the verdict of the call
 )
 
@@ -36,6 +38,11 @@ func Repeated() CallOption { return CallOption{declared: declaredRepeated} }
 // Stream declares a call that lasts. Timeout and Deadline limit only its
 // opening; after that it ends when nothing moves for Transport.Idle.
 func Stream() CallOption { return CallOption{declared: declaredStream} }
+
+// Exclusive declares a call that needs a connection to itself, from a pool that
+// the bulkhead sizes. It runs on the caller's goroutine, and is never hedged. It
+// joins a call around it only while no other such call is using that slot.
+func Exclusive() CallOption { return CallOption{declared: declaredExclusive} }
 
 // Partition names the part of the traffic, such as a tenant, that the call
 // belongs to. One partition holds at most Bulkhead.PartitionShare of the slots.

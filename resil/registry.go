@@ -57,6 +57,22 @@ func (r *Registry) Guard(name string, p Policy) (*Guard, error) {
 	return g, nil
 }
 
+// RemoveIdle takes a guard out of the registry and its metrics, and reports true,
+// unless it has a call in flight or an operator's override. Its name is then free.
+func (r *Registry) RemoveIdle(g *Guard) bool {
+	g.lock()
+	busy := g.bulkhead.inUse > 0 || len(g.overrides.list()) > 0
+	g.unlock()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if busy || r.byName[g.name] != g {
+		return false
+	}
+	delete(r.byName, g.name)
+	r.guards = slices.DeleteFunc(r.guards, func(other *Guard) bool { return other == g })
+	return true
+}
+
 // lookup returns the guard of that name, or nil.
 func (r *Registry) lookup(name string) *Guard {
 	r.mu.Lock()

@@ -3,9 +3,10 @@ package resil
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync/atomic"
 	"time"
+
+	"github.com/resiltop/resiltop/resil/internal/watched"
 )
 
 // Request is a request that a [Server] admitted.
@@ -14,49 +15,17 @@ type Request struct {
 	arrived time.Time
 	timeout time.Duration // the server's own; zero for a stream
 
-	ctx     requestContext
+	ctx     watched.Context
 	opening *time.Timer // see Arrival.MayOpen
 	stop    func()
 
-	lasting                                 atomic.Bool // its duration is no latency
-	retriesSpent, deadlineSpent, callRanOut atomic.Bool
+	lasting                     atomic.Bool // its duration is no latency
+	retriesSpent, deadlineSpent atomic.Bool
 
 	ended bool // under the lock of the tally
 }
 
 type requestKey struct{}
-
-// requestContext is a context from package context that notes whether anybody
-// has asked when it ends. A handler that never did cannot have stopped early.
-type requestContext struct {
-	context.Context
-	request *Request
-	watched atomic.Bool
-}
-
-func (c *requestContext) Deadline() (time.Time, bool) {
-	c.watched.Store(true)
-	return c.Context.Deadline()
-}
-
-func (c *requestContext) Done() <-chan struct{} {
-	c.watched.Store(true)
-	return c.Context.Done()
-}
-
-func (c *requestContext) Err() error {
-	c.watched.Store(true)
-	return c.Context.Err()
-}
-
-func (c *requestContext) Value(key any) any {
-	if key == (requestKey{}) {
-		return c.request
-	}
-	return c.Context.Value(key)
-}
-
-func (c *requestContext) String() string { return fmt.Sprint(c.Context) }
 
 // begin gives the request a context that ends at end, unless that is zero.
 func (r *Request) begin(caller context.Context, a Arrival, end time.Time) {
@@ -64,8 +33,9 @@ func (r *Request) begin(caller context.Context, a Arrival, end time.Time) {
 	if !a.Deadline.IsZero() && !a.MayOpen {
 		caller, forget = context.WithDeadline(caller, a.Deadline)
 	}
+	caller = context.WithValue(caller, requestKey{}, r)
 	var cancel func()
-	if r.ctx.request = r; a.MayOpen || end.IsZero() {
+	if a.MayOpen || end.IsZero() {
 		ctx, cancelWith := context.WithCancelCause(caller)
 		r.ctx.Context, cancel = ctx, func() { cancelWith(nil) }
 		if !end.IsZero() {
@@ -101,20 +71,17 @@ func (r *Request) Opened() {
 }
 
 func (r *Request) expired() bool {
-	ctx := r.ctx.Context
-	// By the clock, as a socket that was given the deadline may notice first.
-	deadline, limited := ctx.Deadline()
-	return limited && !time.Now().Before(deadline) || errors.Is(context.Cause(ctx), context.DeadlineExceeded)
+	return r.ctx.Expired() || errors.Is(context.Cause(r.ctx.Context), context.DeadlineExceeded)
 }
 
 // CutShort reports whether the request's time has run out, and its handler may
 // have stopped early for that reason. The caller may still be listening, so an
 // adapter must not let it take a missing or partial answer for a success.
-func (r *Request) CutShort() bool { return r.ctx.watched.Load() && r.expired() }
+func (r *Request) CutShort() bool { return r.ctx.Watched() && r.expired() }
 
 // CallRanOut reports whether a guarded call of the request ran out of time. The
 // handler then got an error or a fallback, so an answer after that is deliberate.
-func (r *Request) CallRanOut() bool { return r.callRanOut.Load() }
+func (r *Request) CallRanOut() bool { return r.ctx.CallRanOut() }
 
 // RetriesSpent reports whether a dependency of this request is beyond help.
 // If the request fails, its caller should be told not to retry.
@@ -136,17 +103,14 @@ func (r *Request) End(failed bool) {
 // tellRequest lets the request that made a call know how it ended. The error is
 // what the caller gets, after any fallback.
 func tellRequest(ctx context.Context, v *verdict, err error) {
-	if !v.spent && !v.late {
+	if v.late {
+		watched.NoteCallRanOut(ctx)
+	}
+	if !v.spent && !v.late || err == nil || v.joined {
 		return
 	}
 	r := RequestOf(ctx)
 	if r == nil {
-		return
-	}
-	if v.late {
-		r.callRanOut.Store(true)
-	}
-	if err == nil || v.joined {
 		return
 	}
 	if v.spent {

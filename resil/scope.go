@@ -52,7 +52,7 @@ func (s *scope) admit(ctx context.Context) *attempt {
 			return nil
 		}
 	}
-	s.async = s.policy.Bulkhead.Pool || s.hedged()
+	s.async = s.policy.Bulkhead.Pool && !s.options.has(declaredExclusive) || s.hedged()
 	priority := PriorityOf(ctx)
 
 	ad := admission{timing: s.timing, g: g, partition: s.options.partition, now: g.lock()}
@@ -71,14 +71,15 @@ func (s *scope) admit(ctx context.Context) *attempt {
 }
 
 // join makes the scope part of the call whose attempt it runs in: it takes no
-// slot and has no outcome of its own. It reports false if that attempt is over.
+// slot and has no outcome of its own. It reports false if that attempt is over,
+// or has no slot to share.
 //
 // The innermost scope that may retry does so, as the function around it may
 // have other effects. The count of retries is shared, so there is one layer.
 func (s *scope) join(outer *attempt) (a *attempt, joined bool) {
 	g := s.g
 	now := g.lock()
-	if outer.holds == 0 || outer.finished && !outer.running {
+	if outer.holds == 0 || outer.finished && !outer.running || s.options.has(declaredExclusive) && outer.place().lent {
 		g.unlock()
 		return nil, false
 	}
@@ -167,6 +168,9 @@ func (s *scope) begin(a *attempt, kind attemptKind, in *slot, now time.Duration)
 		if kind != hedgeAttempt {
 			a.ticket = outer.ticket
 		}
+	}
+	if s.options.has(declaredExclusive) {
+		a.place().lent = true
 	}
 	if !counted {
 		s.g.counts.attempts[kind]++

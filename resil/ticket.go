@@ -22,11 +22,17 @@ type ticket struct {
 }
 
 // stuckAt is when a probe that starts now has outlasted its timeout.
-func stuckAt(p *Policy, now time.Duration) time.Duration { return later(now+overrunGrace+1, p.Timeout) }
+func stuckAt(a *attempt, now time.Duration) time.Duration {
+	timeout := a.call.policy.Timeout
+	if a.declared&declaredSession != 0 {
+		timeout = scaled(timeout, 2) // Its last wait may begin late.
+	}
+	return later(now+overrunGrace+1, timeout)
+}
 
 // issue opens the ticket for an attempt, or lets a joined attempt share it.
 func (t *ticket) issue(a *attempt, now time.Duration) {
-	b, stuck := &a.call.g.circuit.own, stuckAt(a.call.policy, now)
+	b, stuck := &a.call.g.circuit.own, stuckAt(a, now)
 	if t.open {
 		t.permit = b.Hurry(t.permit, a.patience, stuck)
 		return
@@ -49,7 +55,7 @@ func pin(a *attempt, m *member, now time.Duration) {
 	a.ticket = &a.ownTicket
 	*a.ticket = ticket{
 		open: true, start: now, permit: permit,
-		member: m, memberPermit: m.breaker.Acquire(a.patience, stuckAt(a.call.policy, now)),
+		member: m, memberPermit: m.breaker.Acquire(a.patience, stuckAt(a, now)),
 	}
 }
 

@@ -82,14 +82,18 @@ func (c *attemptContext) judge(err error) verdict {
 	if err == nil {
 		return verdict{}
 	}
-	if _, ok := errors.AsType[*ignoredError](err); ok {
+	g := c.attempt.call.g
+	marked := g.classified(err)
+	if _, ok := errors.AsType[*ignoredError](marked); ok {
 		return verdict{outcome: ignored, err: err, answer: true}
+	}
+	if isMiss(err) && !isMarked(marked) {
+		return verdict{outcome: ignored, err: err} // It keeps its fallback, which may be how a cache is filled.
 	}
 	if errors.Is(c.parent.Err(), context.Canceled) {
 		return verdict{outcome: canceled, err: withCause(context.Canceled, err)}
 	}
 	var v verdict
-	g := c.attempt.call.g
 	guardErr, _ := errors.AsType[*Error](err)
 	switch expired := c.expired(); {
 	case !expired && guardErr != nil && !guardErr.Timeout():
@@ -101,14 +105,16 @@ func (c *attemptContext) judge(err error) verdict {
 	default:
 		v = verdict{outcome: failure, err: err, blamed: true, retry: true}
 	}
-	if remote, ok := errors.AsType[*RemoteError](err); ok {
+	if remote, ok := errors.AsType[*RemoteError](marked); ok {
 		v.add(remote)
 		// A server that keeps to our deadline reports the timeout just before we would see it.
 		if v.outcome == failure && remote.DeadlineSpent && c.mostlySpent() {
 			v.outcome = timedOut
 		}
+	} else if v.blamed && c.cutShort && c.mostlySpent() {
+		v.late = true // Such a server can only break off an answer that it has begun.
 	}
-	if permanent, ok := errors.AsType[*permanentError](err); ok {
+	if permanent, ok := errors.AsType[*permanentError](marked); ok {
 		v.retry, v.blamed = false, v.blamed && !permanent.blameless
 	}
 	return v
@@ -122,7 +128,7 @@ func (c *attemptContext) judgeTimeout(err error, inner *Error, expired bool) ver
 	switch stalled := c.stalled.Load(); {
 	case stalled != nil:
 		phase = stalled.Phase
-	case expired && (c.cutShort || c.stream):
+	case expired && (c.cutShort || c.stream && !c.boundByOuter):
 		phase = PhaseDeadline
 	case own:
 		phase = inner.Phase

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/codes"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	pb "google.golang.org/grpc/interop/grpc_testing"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	"github.com/resiltop/resiltop/resil"
@@ -68,6 +69,10 @@ func TestAMalformedRPCIsNoEvidence(t *testing.T) {
 			},
 			"wrong type": func() error { // Field 3 is a message at the server.
 				return c.conn.Invoke(t.Context(), method, &pb.SimpleResponse{OauthScope: "zzz"}, &pb.Empty{})
+			},
+			"forwarded header": func() error {
+				_, err := c.call(metadata.AppendToOutgoingContext(t.Context(), "connection", "close"))
+				return err
 			},
 			"unknown compressor": func() error { _, err := c.call(t.Context(), grpc.UseCompressor("none-such")); return err },
 		} {

@@ -68,12 +68,13 @@ func classify(err error, trailer metadata.MD, sent bool) error {
 	return resil.Ignore(err)
 }
 
-// unreadable reports whether the request could not be encoded here or decoded there.
+// unreadable reports whether the request could not be encoded here or understood there.
 // gRPC gives INTERNAL for both, and tells them apart only in words.
 func unreadable(err error, trailer metadata.MD) bool {
 	text := status.Convert(err).Message()
 	fromServer := len(trailer["content-type"]) > 0 // The same words from our side are about the reply.
-	return strings.HasPrefix(text, "grpc: error while marshaling") && !fromServer ||
+	return strings.HasSuffix(text, "RST_STREAM with error code: PROTOCOL_ERROR") ||
+		strings.HasPrefix(text, "grpc: error while marshaling") && !fromServer ||
 		fromServer && (strings.HasPrefix(text, "grpc: failed to unmarshal") || strings.HasPrefix(text, "grpc: error unmarshalling request"))
 }
 

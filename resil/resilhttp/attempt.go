@@ -183,6 +183,7 @@ func malformed(req *http.Request, err error) bool {
 		"unsupported protocol scheme", "invalid method", "http: ContentLength=", "http: Request.ContentLength=",
 		"request body larger than specified content length", "control character in Request.URL", "invalid Host header",
 		"invalid request :path", "invalid Trailer key", " request header: ", "request header list larger than",
+		"; PROTOCOL_ERROR; received from peer",
 	} {
 		if strings.Contains(err.Error(), sign) {
 			return true

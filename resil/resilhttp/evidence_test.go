@@ -198,3 +198,50 @@ func TestBodyErrorThatWrapsEOFIsNoEnd(t *testing.T) {
 		t.Error("it passed for the whole body")
 	}
 }
+
+func TestResponseThatTheCallersShortDeadlineBreaksOffIsNoEvidence(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := serving(t, guardtest.New(t, resil.Policy{}), resil.Limits{}, func(w http.ResponseWriter, r *http.Request) {
+			fmt.Fprint(w, "begun")
+			if r.Header.Get("Flush") != "" {
+				w.(http.Flusher).Flush()
+			}
+			select {
+			case <-time.After(900 * ms):
+			case <-r.Context().Done():
+			}
+		})
+		l, _ := overPipes(t, touchy, func(_ int, w http.ResponseWriter, r *http.Request) { h.ServeHTTP(w, r) })
+		for _, flush := range []string{"", "1"} {
+			for left := 50 * ms; left < 900*ms; left += 200 * ms {
+				ctx, cancel := context.WithTimeout(t.Context(), left)
+				if _, _, err := l.fetch(l.request(ctx, "POST", nil, "Flush", flush)); err == nil {
+					t.Errorf("it succeeded in %v", left)
+				}
+				cancel()
+			}
+			if _, _, err := l.get(t.Context()); err != nil {
+				t.Errorf("a patient call got %v", err)
+			}
+		}
+	})
+}
+
+func TestEventStreamMayLastAndBeQuiet(t *testing.T) {
+	for accept, want := range map[string]error{"text/event-stream": nil, "*/*": resil.ErrTimeout} {
+		synctest.Test(t, func(t *testing.T) {
+			l, _ := overPipes(t, resil.Policy{Breaker: resil.Breaker{Window: 1}}, func(_ int, w http.ResponseWriter, _ *http.Request) {
+				w.Header().Set("Content-Type", "text/event-stream")
+				for range 3 {
+					fmt.Fprint(w, "x")
+					w.(http.Flusher).Flush()
+					time.Sleep(time.Minute)
+				}
+			})
+			if _, _, err := l.fetch(l.request(t.Context(), "GET", nil, "Accept", accept)); !errors.Is(err, want) || l.State() != resil.StateClosed {
+				t.Errorf("accepting %s gave %v, and left the breaker %s", accept, err, l.State())
+			}
+			time.Sleep(time.Hour)
+		})
+	}
+}

@@ -88,3 +88,24 @@ func ExampleHandler() {
 	fmt.Print(answer.Code, " ", answer.Body)
 	// Output: 504 the request's deadline had passed when it arrived
 }
+
+func ExamplePerHost() {
+	server, reg := httptest.NewServer(http.NotFoundHandler()), resil.NewRegistry("notifier")
+	defer server.Close()
+
+	transport, err := resilhttp.PerHost(reg, resilhttp.Hosts{
+		Name:   "webhooks",
+		Policy: resil.Policy{Timeout: 5 * time.Second, Breaker: resil.Breaker{Consecutive: 5}},
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	client := &http.Client{Transport: transport}
+
+	defer client.CloseIdleConnections()
+	if resp, err := client.Get(server.URL); err == nil {
+		resp.Body.Close()
+		fmt.Println(resp.Status, len(reg.Guards()))
+	}
+	// Output: 404 Not Found 2
+}

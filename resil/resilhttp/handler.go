@@ -55,7 +55,12 @@ func Handler(s *resil.Server, next http.Handler, options ...resil.CallOption) ht
 func asksToLast(r *http.Request) bool {
 	upgrade := r.Header.Get("Upgrade")
 	// Some clients offer h2c with every request.
-	return upgrade != "" && upgrade != "h2c" || r.Method == http.MethodConnect || strings.Contains(r.Header.Get("Accept"), eventStream)
+	return upgrade != "" && upgrade != "h2c" || r.Method == http.MethodConnect || asksForEvents(r)
+}
+
+func asksForEvents(r *http.Request) bool {
+	accepted := r.Header["Accept"]
+	return len(accepted) > 0 && strings.Contains(accepted[0], eventStream)
 }
 
 func refuse(w http.ResponseWriter, refusal *resil.Refusal) {

@@ -127,3 +127,19 @@ func TestFunctionThatFailsWithABodyOpenLeaksNoSlot(t *testing.T) {
 	}
 	l.Await(series{"in_flight": 0, "calls_total{failure}": 1, "attempt_failures_total": 1})
 }
+
+func TestAPlainClientsBodyNamesKeepWhenItIsReadAfterDo(t *testing.T) {
+	l := overTCP(t, patient, dripping(0))
+	pool := &http.Transport{}
+	defer pool.CloseIdleConnections()
+	resp, err := resil.Do(t.Context(), l.Guard, func(ctx context.Context) (*http.Response, error) {
+		return pool.RoundTrip(l.request(ctx, "GET", nil))
+	})
+	if err == nil {
+		defer resp.Body.Close()
+		_, err = io.ReadAll(resp.Body)
+	}
+	if err == nil || !strings.Contains(err.Error(), "resil.Keep") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -8,11 +8,11 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/felixge/httpsnoop"
 
 	"github.com/resiltop/resiltop/resil"
+	"github.com/resiltop/resiltop/resil/internal/abort"
 )
 
 const eventStream = "text/event-stream"
@@ -26,11 +26,12 @@ type reply struct {
 
 	status   int
 	written  int64
+	declared string // its Content-Length, when it began
 	flushed  bool
 	hijacked bool
 	late     bool // the response began after the handler's time had run out
-	// withheld is a late 200 with no body yet, which is also what a handler that
-	// has given up leaves behind.
+	// withheld is a late 200. Frameworks, buffers and compressors send one for a
+	// handler that has given up, so it must follow a guarded call's timeout, and have a body.
 	withheld bool
 }
 
@@ -89,7 +90,7 @@ func (r *reply) begin() {
 
 func (r *reply) start(status int) {
 	h := r.w.Header()
-	r.status, r.late = status, r.request.CutShort()
+	r.status, r.late, r.declared = status, r.request.CutShort(), h.Get("Content-Length")
 	r.withheld = r.late && status == http.StatusOK
 	switch {
 	case status >= http.StatusInternalServerError, status == http.StatusTooManyRequests:
@@ -109,8 +110,7 @@ func (r *reply) write(p []byte) (int, error) {
 		if len(p) == 0 {
 			return 0, nil
 		}
-		// A compressor writes when it is closed, whether or not the handler meant to answer.
-		if r.w.Header().Get("Content-Encoding") != "" && !r.request.CallRanOut() {
+		if !r.request.CallRanOut() {
 			return 0, http.ErrHandlerTimeout
 		}
 		r.withheld = false
@@ -146,10 +146,10 @@ func (r *reply) finish(req *http.Request) (failed bool) {
 	case r.hijacked:
 	case r.status == 0, r.withheld:
 		r.answerTimeout()
-	case r.late && !r.flushed, r.w.Header().Get("Content-Length") == strconv.FormatInt(r.written, 10):
+	case r.late && !r.flushed, r.declared == strconv.FormatInt(r.written, 10):
 		return false // The handler answered knowing the time, as with a fallback, or had said all.
 	default:
-		r.breakOff(req)
+		abort.Response(r.w, req)
 	}
 	return true
 }
@@ -161,23 +161,4 @@ func (r *reply) answerTimeout() {
 	maps.Copy(h, r.outer)
 	r.start(http.StatusGatewayTimeout)
 	http.Error(r.w, "the request ran out of time", http.StatusGatewayTimeout)
-}
-
-// breakOff ends a response that has begun in a way that every client takes for an error.
-func (r *reply) breakOff(req *http.Request) {
-	control := http.NewResponseController(r.w)
-	// This holds even if middleware further out recovers from the panic.
-	_ = control.SetWriteDeadline(time.Unix(1, 0))
-	if !req.ProtoAtLeast(1, 1) {
-		// An HTTP/1.0 body ends with its connection, so only a reset tells.
-		if conn, _, err := control.Hijack(); err == nil {
-			if tcp, ok := conn.(*net.TCPConn); ok {
-				_ = tcp.SetLinger(0)
-			}
-			_ = conn.Close()
-		}
-	}
-	if req.Context().Value(http.ServerContextKey) != nil { // Only a server expects this panic.
-		panic(http.ErrAbortHandler)
-	}
 }

@@ -39,6 +39,15 @@ func recovering(h http.Handler) http.Handler {
 	})
 }
 
+// hiding also keeps the server's writer out of reach.
+func hiding(h http.Handler) http.Handler {
+	type flushWriter interface {
+		http.ResponseWriter
+		http.Flusher
+	}
+	return recovering(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { h.ServeHTTP(struct{ flushWriter }{w.(flushWriter)}, r) }))
+}
+
 func TestHandlerThatOutlastsItsTime(t *testing.T) {
 	const timeout, broken = "504 the request ran out of time\n", "broken"
 	type handler func(w http.ResponseWriter, ctx context.Context, g *resil.Guard)
@@ -64,6 +73,17 @@ func TestHandlerThatOutlastsItsTime(t *testing.T) {
 			defer gzip.NewWriter(w).Close()
 			<-ctx.Done()
 		}, timeout},
+		"flushes a buffer as it gives up": {func(w http.ResponseWriter, ctx context.Context, _ *resil.Guard) {
+			rows := bufio.NewWriter(w)
+			defer rows.Flush()
+			fmt.Fprint(rows, "a part")
+			<-ctx.Done()
+		}, timeout},
+		"gives the length of a part afterwards": {func(w http.ResponseWriter, ctx context.Context, _ *resil.Guard) {
+			fmt.Fprint(w, "part")
+			<-ctx.Done()
+			w.Header().Set("Content-Length", "4")
+		}, broken},
 		"has given its status": {func(w http.ResponseWriter, ctx context.Context, _ *resil.Guard) {
 			w.WriteHeader(http.StatusCreated)
 			<-ctx.Done()
@@ -93,7 +113,7 @@ func TestHandlerThatOutlastsItsTime(t *testing.T) {
 			w.WriteHeader(http.StatusAccepted)
 		}, "202 "},
 	} {
-		for _, around := range []func(http.Handler) http.Handler{nothing, recovering} {
+		for _, around := range []func(http.Handler) http.Handler{nothing, recovering, hiding} {
 			synctest.Test(t, func(t *testing.T) {
 				rig := guardtest.New(t, resil.Policy{Timeout: time.Hour})
 				l := behind(t, rig, around, func(w http.ResponseWriter, r *http.Request) { c.handle(w, r.Context(), rig.Guard) })

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 
 	"github.com/resiltop/resiltop/resil"
 )
@@ -38,6 +39,9 @@ func (a *answer) receive(ctx context.Context, resp *http.Response) error {
 		source = ahead
 	}
 	a.body = body{source: source, lease: resil.Keep(ctx, func() { _ = source.Close() })}
+	if strings.HasPrefix(resp.Header.Get("Content-Type"), eventStream) {
+		a.body.lease.MayBeQuiet()
+	}
 	resp.Body = &a.body
 	return a.err
 }

@@ -25,6 +25,10 @@ func Transport(g *resil.Guard, base http.RoundTripper) http.RoundTripper {
 	if base == nil {
 		base = newPool(g)
 	}
+	return newTransport(g, base)
+}
+
+func newTransport(g *resil.Guard, base http.RoundTripper) *transport {
 	_, standard := base.(*http.Transport)
 	t := &transport{guard: g, base: base, standard: standard}
 	t.traced.Store(standard)
@@ -81,7 +85,7 @@ func optionsOf(ctx context.Context) []resil.CallOption {
 func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	declared := optionsOf(req.Context())
 	c := &call{transport: t, req: req, once: slices.Contains(declared, resil.Once())}
-	options := append([]resil.CallOption{repeatability(req)}, declared...)
+	options := append([]resil.CallOption{repeatability(req), lasting(req)}, declared...)
 	answer, err := resil.Do(req.Context(), t.guard, c.send, options...)
 	if hasBody(req) && !c.bodyTaken.Swap(true) {
 		_ = req.Body.Close()
@@ -114,6 +118,13 @@ func repeatability(req *http.Request) resil.CallOption {
 		return resil.Keyed()
 	case onlyReads(req.Method):
 		return resil.Idempotent()
+	}
+	return resil.CallOption{}
+}
+
+func lasting(req *http.Request) resil.CallOption {
+	if asksForEvents(req) {
+		return resil.Stream()
 	}
 	return resil.CallOption{}
 }

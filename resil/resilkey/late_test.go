@@ -62,10 +62,16 @@ func TestAHandlerPastItsTimeoutIsBelievedOnlyIfItFinished(t *testing.T) {
 				fmt.Fprintln(w, "row")
 			}
 		}, 504, stopped},
-		"answers late": {func(c ctx, w writer) {
+		"flushes a buffer as it gives up": {func(c ctx, w writer) {
 			<-c.Done()
-			fmt.Fprint(w, "charged")
-		}, 200, "charged"},
+			w.Header().Set("Content-Length", "6")
+			fmt.Fprint(w, "a part")
+		}, 504, stopped},
+		"falls back": {func(c ctx, w writer) {
+			g, _ := resil.NewRegistry("a").Guard("b", resil.Policy{Timeout: time.Hour})
+			got, _ := resil.DoOr(c, g, func(c ctx) (string, error) { <-c.Done(); return "", c.Err() }, resil.Default("queued"))
+			fmt.Fprint(w, got)
+		}, 200, "queued"},
 		"never looks, and writes throughout": {func(_ ctx, w writer) {
 			fmt.Fprint(w, "first ")
 			time.Sleep(time.Minute)

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/resiltop/resiltop/resil/internal/watched"
 )
 
 // unstored headers belong to one exchange. A cookie is a credential too: it
@@ -19,7 +21,7 @@ var unstored = []string{"Set-Cookie", "Date", "Connection", "Keep-Alive", "Trans
 type recorder struct {
 	client http.ResponseWriter
 	limit  int64
-	ctx    *handlerContext
+	ctx    *watched.Context
 
 	outer  http.Header // as outer middleware left it
 	header http.Header // what the handler edits
@@ -28,13 +30,12 @@ type recorder struct {
 	body   []byte
 	length int64
 
-	begunLate   bool  // the status was written after the context had ended
-	looksBefore int64 // at the context, as of then
-	sent        bool  // the client has all that was written so far
-	hijacked    bool
+	begunLate bool // the status was written after the context had ended
+	sent      bool // the client has all that was written so far
+	hijacked  bool
 }
 
-func newRecorder(client http.ResponseWriter, limit int64, ctx *handlerContext) *recorder {
+func newRecorder(client http.ResponseWriter, limit int64, ctx *watched.Context) *recorder {
 	return &recorder{client: client, limit: limit, ctx: ctx, outer: client.Header().Clone(), header: client.Header().Clone()}
 }
 
@@ -45,7 +46,7 @@ func (r *recorder) WriteHeader(status int) {
 	case r.status != 0:
 	case status >= http.StatusOK && status <= 999:
 		r.status, r.frozen = status, r.header.Clone()
-		r.begunLate, r.looksBefore = r.ctx.ended(), r.ctx.looks.Load()
+		r.begunLate = ended(r.ctx)
 	default: // A hint, or a status for the server to reject.
 		r.setClientHeader(r.header)
 		r.client.WriteHeader(status)
@@ -147,16 +148,11 @@ func (r *recorder) stands() bool {
 	if r.hijacked || r.status == http.StatusNoContent || r.status >= http.StatusMultipleChoices {
 		return true
 	}
-	if length, err := strconv.ParseInt(r.frozen.Get("Content-Length"), 10, 64); err == nil {
-		return length == r.length
+	if !r.begunLate {
+		return r.frozen.Get("Content-Length") == strconv.FormatInt(r.length, 10)
 	}
-	if r.status != http.StatusOK {
-		return r.begunLate
-	}
-	// A 200 need not be meant. Frameworks write one for a handler that wrote
-	// nothing, and so does a compressor when it is closed.
-	meant := r.length > 0 && r.frozen.Get("Content-Encoding") == r.outer.Get("Content-Encoding")
-	return r.begunLate && meant && r.ctx.looks.Load() == r.looksBefore
+	// A late 200 need not be meant: frameworks, buffers and compressors send one for a handler that gave up.
+	return r.status != http.StatusOK || r.length > 0 && r.ctx.CallRanOut()
 }
 
 // response is what to store. It leaves out the headers of outer middleware,

@@ -6,7 +6,9 @@ import (
 	"net/http"
 	"sync"
 	"sync/atomic"
-	"time"
+
+	"github.com/resiltop/resiltop/resil/internal/abort"
+	"github.com/resiltop/resiltop/resil/internal/watched"
 )
 
 type releaseKey struct{}
@@ -33,7 +35,7 @@ func (k *Keys) run(w http.ResponseWriter, r bufferedRequest, next http.Handler, 
 	defer lose(nil)
 	timed, cancel := context.WithTimeout(claimed, k.config.timeoutFor(r.original))
 	defer cancel()
-	ctx := &handlerContext{Context: timed}
+	ctx := &watched.Context{Context: timed}
 	rec := newRecorder(w, k.config.MaxResponse, ctx)
 
 	// This answer stays if the handler panics, perhaps after it did its work.
@@ -51,7 +53,7 @@ func (k *Keys) run(w http.ResponseWriter, r bufferedRequest, next http.Handler, 
 		}()
 		r.lend(ctx, func(r *http.Request) {
 			next.ServeHTTP(rec, r)
-			cutShort = ctx.mayHaveStopped() && !rec.stands()
+			cutShort = ctx.Watched() && ended(ctx) && !rec.stands()
 		})
 		// To run the key again after a timeout could charge twice, so that is stored too.
 		if cutShort {
@@ -65,7 +67,7 @@ func (k *Keys) run(w http.ResponseWriter, r bufferedRequest, next http.Handler, 
 	case !cutShort:
 		rec.complete()
 	case rec.sent:
-		breakOff(w, r.original)
+		abort.Response(w, r.original)
 	case errors.Is(context.Cause(claimed), errLost):
 		refuseTaken.send(w)
 	case released.Load():
@@ -90,11 +92,5 @@ func (k *Keys) keepClaim(ctx context.Context, c *claim, lose context.CancelCause
 	}
 }
 
-// breakOff takes back a status that has been sent, in the only way there is.
-func breakOff(w http.ResponseWriter, r *http.Request) {
-	// The deadline does it even if outer middleware recovers from the panic.
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Unix(1, 0))
-	if r.Context().Value(http.ServerContextKey) != nil {
-		panic(http.ErrAbortHandler)
-	}
-}
+// ended does not count as watching.
+func ended(ctx *watched.Context) bool { return ctx.Expired() || ctx.Context.Err() != nil }

@@ -155,8 +155,7 @@ func (b *Breaker) Record(p Permit, e Evidence, took, now time.Duration) (counts 
 		b.rushed.giveBack(p.rushed)
 	}
 	answered := (e == Succeeded || e == Declined) && !b.everyone.state.Refusing()
-	if answered && b.misses.count > 0 && b.misses.outlastedBy(p.patience) {
-		// The dependency is there for those who wait.
+	if answered && b.misses.refutedBy(p.patience, b.everyone.Timeout) {
 		b.misses = misses{}
 		b.rushed.forget(now)
 	}

@@ -30,11 +30,17 @@ func (m *misses) add(patience, start time.Duration) {
 // outlastedBy reports whether an attempt has clearly more time than the latest
 // misses had. Deadlines that come from one timeout upstream differ a little.
 func (m *misses) outlastedBy(patience time.Duration) bool {
-	if m.count == 0 {
-		return true
-	}
-	least := slices.Min(m.latest[:min(m.count, len(m.latest))])
-	return patience-least > least/20
+	return m.count == 0 || patience-m.least() > m.least()/20
+}
+
+func (m *misses) least() time.Duration { return slices.Min(m.latest[:min(m.count, len(m.latest))]) }
+
+// refutedBy reports whether an answer to an attempt with that patience shows that
+// the misses were their callers' own doing. Those that had most of the timeout, as
+// in a chain of services, yield only to a more patient one. The others yield to
+// any answer: they can show only that the dependency has hung.
+func (m *misses) refutedBy(patience, timeout time.Duration) bool {
+	return m.count > 0 && (m.least() < timeout/4*3 || m.outlastedBy(patience))
 }
 
 // lasting reports whether the misses have gone on for longer than a burst, or
