@@ -21,8 +21,8 @@ func goList(t *testing.T, args ...string) []string {
 }
 
 func TestTheLibraryCompilesNoAdaptersDependencies(t *testing.T) {
-	for _, path := range goList(t, "-deps", module+"resil", module+"resil/resilhttp") {
-		for _, heavy := range []string{"charm", "google.golang.org/grpc", "redis", "bbolt", "fasthttp", "cobra", "fsnotify", "goccy"} {
+	for _, path := range goList(t, "-deps", module+"resil", module+"resil/resilhttp", module+"resil/resilsql") {
+		for _, heavy := range []string{"charm", "google.golang.org/grpc", "redis", "bbolt", "fasthttp", "cobra", "fsnotify", "goccy", "jackc"} {
 			if strings.Contains(path, heavy) {
 				t.Errorf("a program that imports resil compiles %s", path)
 			}
@@ -56,6 +56,9 @@ func TestImportsFollowTheLayers(t *testing.T) {
 		for _, to := range paths[1:] {
 			if to == module+"resil/resiladmin" && slices.Contains(may, "tuning") {
 				continue // the types that the tuning client takes
+			}
+			if strings.HasSuffix(from, "test") && top(to) == "internal" {
+				continue // what only tests import
 			}
 			if ruled && strings.HasPrefix(to, module) && top(to) != top(from) && !slices.Contains(may, top(to)) {
 				t.Errorf("%s imports %s", from, to)

@@ -55,7 +55,7 @@ func likePolicy[R any](retry failsafe.Policy[R]) []failsafe.Policy[R] {
 	}
 }
 
-// clients make the same call in three ways.
+// clients make the same call in three ways. failsafe is nil where failsafe-go has no adapter.
 type clients struct{ plain, resil, failsafe func(context.Context) error }
 
 func httpClients(tb testing.TB) clients {
@@ -145,14 +145,19 @@ func (c clients) compare(b *testing.B) {
 	var plain, ours, theirs []float64
 	for range max(b.N/batch, 1) {
 		p := timed(c.plain)
-		plain, ours, theirs = append(plain, p), append(ours, timed(c.resil)/p), append(theirs, timed(c.failsafe)/p)
+		plain, ours = append(plain, p), append(ours, timed(c.resil)/p)
+		if c.failsafe != nil {
+			theirs = append(theirs, timed(c.failsafe)/p)
+		}
 	}
 	median := func(all []float64) float64 { return slices.Sorted(slices.Values(all))[len(all)/2] }
 	b.ReportMetric(median(plain), "ns/op")
 	b.ReportMetric(median(ours), "resil/plain")
-	b.ReportMetric(median(theirs), "failsafe/plain")
 	b.ReportMetric(c.added(b, c.resil), "resil-allocs")
-	b.ReportMetric(c.added(b, c.failsafe), "failsafe-allocs")
+	if c.failsafe != nil {
+		b.ReportMetric(median(theirs), "failsafe/plain")
+		b.ReportMetric(c.added(b, c.failsafe), "failsafe-allocs")
+	}
 }
 
 func BenchmarkGET(b *testing.B)      { httpClients(b).compare(b) }

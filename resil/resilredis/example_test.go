@@ -32,3 +32,16 @@ func ExampleNew() {
 
 	mux.Handle("POST /checkout", keys.Wrap(checkout))
 }
+
+func ExampleNewClient() {
+	cache, err := resil.NewRegistry("orders").Guard("cache", resil.Policy{Bulkhead: resil.Bulkhead{Size: 10, Queue: 50}})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	client, err := resilredis.NewClient(cache, &redis.Options{Addr: "localhost:6379"}) // a *redis.Client
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer client.Close()
+}

@@ -1,5 +1,5 @@
-// Package resilredis keeps idempotency keys in Redis, so that every instance
-// of a service shares them.
+// Package resilredis guards a Redis client, and keeps idempotency keys in Redis so
+// that every instance of a service shares them.
 package resilredis
 
 import (
