@@ -130,14 +130,16 @@ resilience4j_circuitbreaker_calls_seconds_sum{name="a",kind="failed"} +%v/s`, c.
 }
 
 func TestAThreadPoolIsAsLargeAsItsCoreUntilItsQueueFills(t *testing.T) {
-	for queue, want := range map[int]Bulkhead{
-		20: {Size: Known(4), MaxSize: Known(16), InUse: Known(4), QueueSize: Known(20)},
-		0:  {Size: Known(16), InUse: Known(4), QueueSize: Known(0)},
+	for _, want := range []Bulkhead{
+		{Size: Known(4), MaxSize: Known(16), InUse: Known(4), Queued: Known(9), QueueSize: Known(20)},
+		{Size: Known(16), InUse: Known(7), Queued: Known(19), QueueSize: Known(20), AtLimit: true},
+		{Size: Known(16), InUse: Known(4), Queued: Known(0), QueueSize: Known(0)},
 	} {
-		wantPool(t, only(t, saved(t, fmt.Sprint(`
+		wantPool(t, only(t, saved(t, fmt.Sprintf(`
 resilience4j_bulkhead_core_thread_pool_size{name="a"} 4
 resilience4j_bulkhead_max_thread_pool_size{name="a"} 16
-resilience4j_bulkhead_active_thread_count{name="a"} 4
-resilience4j_bulkhead_queue_capacity{name="a"} `, queue))), want)
+resilience4j_bulkhead_active_thread_count{name="a"} %v
+resilience4j_bulkhead_queue_depth{name="a"} %v
+resilience4j_bulkhead_queue_capacity{name="a"} %v`, want.InUse, want.Queued, want.QueueSize))), want)
 	}
 }

@@ -81,17 +81,38 @@ func analyzeRecording(ctx context.Context, path string, each func(*diagnose.Repo
 	if err != nil {
 		return err
 	}
-	defer feed.Close()
-	for analyzer := diagnose.NewAnalyzer(); ctx.Err() == nil; {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	// One snapshot of a large fleet can take many seconds. A signal does not wait
+	// for it: the command ends, and this goroutine with it.
+	reports, ended := make(chan *diagnose.Report), make(chan error, 1)
+	go func() { ended <- errors.Join(analyze(ctx, feed, reports), feed.Close()) }()
+	for {
+		select {
+		case report := <-reports:
+			if err := each(report); err != nil {
+				return err
+			}
+		case err := <-ended:
+			return err
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func analyze(ctx context.Context, feed scrape.Feed, reports chan<- *diagnose.Report) error {
+	for analyzer := diagnose.NewAnalyzer(); ; {
 		snapshot, err := feed.Next(ctx)
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		if err := each(analyzer.Observe(snapshot)); err != nil {
-			return err
+		select {
+		case reports <- analyzer.Observe(snapshot):
+		case <-ctx.Done():
+			return ctx.Err()
 		}
 	}
-	return ctx.Err()
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -171,5 +172,28 @@ func (a *analysedFeed) until(done func(*diagnose.Report) bool) {
 		if a.snap, a.report = snap, a.analyzer.Observe(snap); done(a.report) {
 			return
 		}
+	}
+}
+
+func TestARealHAProxyInMaintenanceIsDownAndNotShortOfSlots(t *testing.T) {
+	t.Parallel()
+	address := startHAProxy(t, haproxyConfig[:strings.Index(haproxyConfig, "  use_backend")]+`
+  default_backend parked
+backend parked
+  server one 127.0.0.1:9 maxconn 5 disabled
+  server two 127.0.0.1:9 maxconn 5 disabled
+`)
+	for _, query := range []string{"", "?scope=backend"} {
+		flags := sourceFlags{config: scrape.Config{Interval: 100 * time.Millisecond, Window: time.Hour, Timeout: time.Minute}}
+		watchThrough(t, &flags, "http://"+address+"/metrics"+query).until(func(r *diagnose.Report) bool {
+			if resp, err := http.Get("http://" + address); err == nil {
+				_ = resp.Body.Close()
+			}
+			kinds := alertKindsOn(r, "parked")
+			if slices.Contains(kinds, "bulkhead_saturated") {
+				t.Errorf("%q gave %v", query, kinds)
+			}
+			return slices.Contains(kinds, "breaker_open") && r.Dependencies[0].ErrorShare.Or(0) > 0.9
+		})
 	}
 }

@@ -63,8 +63,14 @@ func resilience4jThreads(g *group) *measure.Bulkhead {
 	if pool == (measure.Bulkhead{}) {
 		return nil
 	}
-	if core := g.sum("bulkhead_core_thread_pool_size"); core.Float() < pool.Size.Float() && pool.QueueSize != known(0) {
-		pool.Size, pool.MaxSize = core.Max(g.sum("bulkhead_thread_pool_size")).Max(pool.InUse).AtLeast(1), pool.Size
+	core, threads := g.sum("bulkhead_core_thread_pool_size").AtLeast(1), g.sum("bulkhead_thread_pool_size").Max(pool.InUse)
+	switch {
+	case !(core.Float() < pool.Size.Float()) || pool.QueueSize == known(0):
+	case threads.Float() > core.Float():
+		// Its queue has been full, so it is on its way to the maximum. Calls wait all the same.
+		pool.AtLimit = pool.Queued.Or(0) > 0 && pool.InUse == threads
+	default:
+		pool.Size, pool.MaxSize = core, pool.Size
 	}
 	return &pool
 }

@@ -49,8 +49,8 @@ type Bulkhead struct {
 	InUse     Value
 	Queued    Value
 	QueueSize Value
-	// MaxSize is set for a thread pool that grows past Size, up to this, only
-	// once its queue is full.
+	// MaxSize is set for a thread pool at its core size, which grows up to this
+	// only once its queue is full.
 	MaxSize Value `json:",omitzero"`
 	// AtLimit is set by sources that say that a pool is full but not its size.
 	AtLimit bool
