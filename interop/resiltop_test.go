@@ -1,0 +1,103 @@
+package interop
+
+import (
+	"bytes"
+	"encoding/json"
+	"os/exec"
+	"path/filepath"
+	"testing"
+	"time"
+)
+
+// window is long enough that a short pause at its edge stays within the tolerance.
+const window = 20 * time.Second
+
+// patience keeps the whole run within three minutes.
+const patience = 150 * time.Second
+
+// A report is the part of `resiltop snapshot --json` that is checked here.
+type report struct {
+	At      time.Time
+	Sources []struct {
+		Source, Problem string
+		Up              bool
+	}
+	Dependencies []dependencyRow
+	Services     []serviceRow
+}
+
+type dependencyRow struct {
+	Caller, Dependency, Target string
+	shown
+}
+
+type serviceRow struct {
+	Name      string
+	Instances int
+	shown
+}
+
+// shown is a row's figures. One that resiltop does not know is nil.
+type shown struct {
+	Rate        *float64 `json:"rate"`
+	ErrorShare  *float64 `json:"error_share"`
+	MeanSeconds *float64 `json:"mean_seconds"`
+}
+
+// resiltop is the command, built from this tree.
+type resiltop struct {
+	path   string
+	stalls *stalls
+	// giveUp is when no more snapshots are taken again.
+	giveUp time.Time
+}
+
+func build(t *testing.T) resiltop {
+	path := filepath.Join(t.TempDir(), "resiltop")
+	cmd := exec.Command("go", "build", "-o", path, "./cmd/resiltop")
+	cmd.Dir = ".."
+	if output, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("building resiltop: %v\n%s", err, output)
+	}
+	return resiltop{path, watchStalls(t), time.Now().Add(patience)}
+}
+
+// expect checks a snapshot. A stall of the machine sets the test's timers apart
+// from the instrumentation's, so only then is a wrong snapshot taken again.
+func (r resiltop) expect(t *testing.T, e expectation, args ...string) {
+	t.Helper()
+	for {
+		began := time.Now()
+		shown := r.snapshot(t, args...)
+		found := e.check(shown)
+		stalled := r.stalls.since(began.Add(-window - e.lag))
+		if len(found.wrong) > 0 && stalled && time.Now().Before(r.giveUp) {
+			t.Logf("trying again after a stall: %q", found.wrong)
+			time.Sleep(time.Until(began.Add(window / 4)))
+			continue
+		}
+		for _, line := range found.right {
+			t.Log(line)
+		}
+		for _, line := range found.wrong {
+			t.Error(line)
+		}
+		if t.Failed() && stalled {
+			t.Log("the machine was too busy to tell: it never ran for a whole window without a stall")
+		}
+		return
+	}
+}
+
+func (r resiltop) snapshot(t *testing.T, args ...string) (shown report) {
+	t.Helper()
+	var problems bytes.Buffer
+	cmd := exec.CommandContext(t.Context(), r.path, append([]string{"snapshot", "--json", "--timeout=30s", "--window=" + window.String()}, args...)...)
+	cmd.Stderr = &problems
+	output, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("%v: %v\n%s%s", cmd, err, &problems, output)
+	}
+	must(t, json.Unmarshal(output, &shown))
+	return shown
+}
