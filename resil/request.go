@@ -91,11 +91,13 @@ func (r *Request) RetriesSpent() bool { return r.retriesSpent.Load() }
 // out of time. If the request fails, its caller should be told so.
 func (r *Request) DeadlineSpent() bool { return r.deadlineSpent.Load() || r.expired() }
 
-// End is called once, when the handler has returned. Failed means a server error.
+// End is called once, when the handler has returned. Failed means a server
+// error, which is not counted if the caller had hung up, as a hedge's loser does.
 func (r *Request) End(failed bool) {
 	if r.opening != nil {
 		r.opening.Stop()
 	}
+	failed = failed && !errors.Is(context.Cause(r.ctx.Context), context.Canceled)
 	r.stop()
 	r.tally.depart(r, failed)
 }

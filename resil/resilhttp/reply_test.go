@@ -287,3 +287,13 @@ func TestRequestsAreTimedAndCountedInFlight(t *testing.T) {
 		rig.Expect(series{"requests_in_flight": 0, "request_duration_seconds_count": 1, "request_duration_seconds_sum": 2})
 	})
 }
+
+func TestErrorAfterTheCallerHungUpIsNotTheServices(t *testing.T) {
+	rig := guardtest.New(t, resil.Policy{})
+	ctx, hangUp := context.WithCancel(t.Context())
+	serving(t, rig, resil.Limits{}, func(w http.ResponseWriter, _ *http.Request) {
+		hangUp()
+		w.WriteHeader(http.StatusInternalServerError)
+	}).ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(ctx, http.MethodGet, "/", nil))
+	rig.Expect(series{"requests_total": 1, "request_errors_total": 0})
+}
