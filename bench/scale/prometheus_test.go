@@ -19,11 +19,11 @@ var targets = flag.Int("targets", 200, "services that Prometheus scrapes")
 
 const scrapeInterval = 15 * time.Second
 
-func startPrometheus(b *testing.B, urls []string) (address string) {
+// startPrometheus scrapes groups of targets, each a static config in YAML.
+func startPrometheus(b *testing.B, groups []string) (address string) {
 	dir := b.TempDir()
 	config := filepath.Join(dir, "prometheus.yml")
-	hosts := strings.ReplaceAll(strings.Join(urls, ","), "http://", "")
-	text := fmt.Sprintf("scrape_configs: [{job_name: fleet, scrape_interval: %v, static_configs: [{targets: [%s]}]}]", scrapeInterval, hosts)
+	text := fmt.Sprintf("scrape_configs: [{job_name: fleet, scrape_interval: %v, static_configs: [%s]}]", scrapeInterval, strings.Join(groups, ",\n  "))
 	if err := os.WriteFile(config, []byte(text), 0o600); err != nil {
 		b.Fatal(err)
 	}
@@ -35,7 +35,8 @@ func startPrometheus(b *testing.B, urls []string) (address string) {
 // BenchmarkPrometheus follows a fleet through a real Prometheus, whose own cost
 // is left out. One iteration is one refresh, of 5 s.
 func BenchmarkPrometheus(b *testing.B) {
-	cfg := scrape.Config{Prometheus: startPrometheus(b, startFleet(b, *targets))}
+	hosts := strings.ReplaceAll(strings.Join(startFleet(b, *targets), ","), "http://", "")
+	cfg := scrape.Config{Prometheus: startPrometheus(b, []string{"{targets: [" + hosts + "]}"})}
 	// It takes 5 s to start on its targets.
 	time.Sleep(6*time.Second + scrapeInterval)
 
