@@ -20,7 +20,7 @@ const (
 	// One query names at most batchSize instances, with about batchSeries series. That bounds
 	// its length, and the memory that its answer takes here and in Prometheus.
 	batchSize   = 50
-	batchSeries = 12_000
+	batchSeries = 20_000
 	// sumFrom is the number of request series from which the server adds them up.
 	sumFrom = 40_000
 	// promptness is how soon a scrape is stored by the Prometheus that made it.
@@ -48,7 +48,7 @@ func (p *prometheusReader) load(ctx context.Context, to time.Time) (err error) {
 		p.survey = taken
 	}
 	if p.sums == nil && seriesIn(p.survey.requests) >= cmp.Or(p.cfg.sumFrom, sumFrom) {
-		p.sums = &summer{querier: p.querier, last: p.loaded}
+		p.sums = &summer{querier: p.querier, last: p.loaded, hurry: p.end.IsZero()}
 		// They start again, without what is now summed.
 		clear(p.targets)
 	}

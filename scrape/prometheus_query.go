@@ -69,7 +69,16 @@ func (q *querier) instant(ctx context.Context, query string, at time.Time) ([]pr
 	return answer.Series, err
 }
 
+// steps may give some after the last that was asked for.
 func (q *querier) steps(ctx context.Context, query string, from, to time.Time, step time.Duration) ([]promapi.Series, error) {
+	if from.Equal(to) {
+		return q.instant(ctx, query, to)
+	}
+	// VictoriaMetrics replaces the last 30 s of a range with the point before them,
+	// unless the range runs on into the future.
+	if time.Since(to) < 35*time.Second {
+		to = time.Now().Add(3 * step)
+	}
 	answer, err := q.ask(ctx, func(ctx context.Context) (*promapi.Answer, error) { return q.api.Range(ctx, query, from, to, step) })
 	return answer.Series, err
 }

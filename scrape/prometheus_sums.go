@@ -34,6 +34,8 @@ type summer struct {
 	// step is the scrape interval, and last the end of the last step.
 	step time.Duration
 	last time.Time
+	// hurry leaves out the costly search for new series, for a first screen.
+	hurry bool
 }
 
 func (s *summer) load(ctx context.Context, of *survey, to time.Time) ([]*measure.Reading, error) {
@@ -57,6 +59,7 @@ func (s *summer) load(ctx context.Context, of *survey, to time.Time) ([]*measure
 	if err := s.fill(ctx, of, pages, first); err != nil {
 		return nil, err
 	}
+	s.hurry = false
 	var readings []*measure.Reading
 	for i := range pages {
 		s.last = first.Add(time.Duration(i) * s.step)
@@ -79,7 +82,7 @@ func (s *summer) probe(ctx context.Context, of *survey, to time.Time) (stored ti
 			}
 		}
 	}
-	patterns := of.patterns(func(f *dialect.Family) bool { return f.CanBeSummed() && !f.IsBucket() })
+	patterns := of.patterns(func(f *dialect.Family) bool { return f.CanBeSummed() && !f.IsPart() })
 	if patterns == nil || instances == nil {
 		return stored, nil
 	}
@@ -183,7 +186,7 @@ func (s *summer) query(name string, sum *dialect.Sum) string {
 	} else if sum.Gauge {
 		each = "last_over_time(" + recent + ")"
 	}
-	if sum.OfResults && !sum.Counting {
+	if sum.OfResults && !sum.Counting && !s.hurry {
 		each = s.newborn(selection(name)) + " or " + each
 	}
 	kept := strings.Join(by, ",")

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// seriesPerCounter is about how many series, most of them buckets, come with one that is not a bucket.
-	seriesPerCounter = 7
+	// A survey leaves out sums and buckets. About this many series go with each that it counts.
+	seriesPerRequests, seriesPerOther = 10, 3
 	// A survey is repeated as often as keeps it to this share of the time, and at least every longestSurveyGap.
 	surveyShare      = 50
 	longestSurveyGap = time.Minute
@@ -52,8 +52,12 @@ func takeSurvey(ctx context.Context, q *querier, from, to time.Time) (s survey, 
 	for _, name := range names {
 		s.families[name] = cmp.Or(s.families[name], dialect.SentinelJava(name))
 	}
-	for summed, into := range map[bool]*[]surveyed{true: &s.requests, false: &s.others} {
-		patterns := s.patterns(func(f *dialect.Family) bool { return f.CanBeSummed() == summed && f.IsOfASystem() && !f.IsBucket() })
+	for _, summed := range []bool{true, false} {
+		into, weight := &s.others, seriesPerOther
+		if summed {
+			into, weight = &s.requests, seriesPerRequests
+		}
+		patterns := s.patterns(func(f *dialect.Family) bool { return f.CanBeSummed() == summed && f.IsOfASystem() && !f.IsPart() })
 		if patterns == nil {
 			continue
 		}
@@ -63,7 +67,7 @@ func takeSurvey(ctx context.Context, q *querier, from, to time.Time) (s survey, 
 		}
 		for _, c := range counts {
 			if len(c.Points) > 0 {
-				*into = append(*into, surveyed{c.Labels.Get("job"), c.Labels.Get("instance"), seriesPerCounter * int(c.Points[0].Value)})
+				*into = append(*into, surveyed{c.Labels.Get("job"), c.Labels.Get("instance"), weight * int(c.Points[0].Value)})
 			}
 		}
 		slices.SortFunc(*into, func(a, b surveyed) int {

@@ -135,7 +135,8 @@ func (t *target) newPages(streams []stream) (pages []*scrapePage) {
 	failed, newest := map[int64]bool{}, t.newest.UnixMilli()
 	for _, s := range streams {
 		for _, p := range s.Points {
-			if p.At > newest {
+			// VictoriaMetrics gives the mark of a series that has gone as NaN.
+			if p.At > newest && !math.IsNaN(p.Value) {
 				failed[p.At] = false
 			}
 		}
@@ -178,7 +179,7 @@ func (s stream) samples(native bool) iter.Seq2[*dialect.Family, text.Sample] {
 	return func(yield func(*dialect.Family, text.Sample) bool) {
 		for i, p := range s.Points {
 			// VictoriaMetrics keeps a sample that it is sent twice.
-			if i > 0 && p.At-s.Points[i-1].At <= sameScrape {
+			if i > 0 && p.At-s.Points[i-1].At <= sameScrape || math.IsNaN(p.Value) && s.family.IsCounted() {
 				continue
 			}
 			if !yield(s.family, text.Sample{ID: id, Labels: s.own, Value: p.Value, Bound: s.Bound, At: time.UnixMilli(p.At)}) {

@@ -63,8 +63,13 @@ func (f *Family) Pattern(name string) string {
 // IsOfASystem is false for the metrics that any process may have.
 func (f *Family) IsOfASystem() bool { return f.dialect != &processDialect }
 
-// IsBucket reports whether the family holds the buckets of a histogram.
-func (f *Family) IsBucket() bool { return strings.HasSuffix(f.name, "_bucket") }
+// IsCounted reports whether the family is not a gauge.
+func (f *Family) IsCounted() bool { return f.kind != gauge }
+
+// IsPart reports whether the family only goes with another, as sums and buckets do.
+func (f *Family) IsPart() bool { return f.kind == part }
+
+func (f *Family) isBucket() bool { return strings.HasSuffix(f.name, "_bucket") }
 
 // Parts returns the classic families of a histogram that is stored as a native
 // one, or false if this is not the bare name of a histogram.
@@ -130,7 +135,7 @@ func (f *Family) Sums() (sums []Sum) {
 	if counts || f.name == "time" {
 		base.By = append(base.By, s.results...)
 	}
-	if f.IsBucket() {
+	if f.isBucket() {
 		base.By = append(base.By, "le")
 		// A quarter of Istio's buckets are for a minute and more, which +Inf stands for well enough.
 		if f.unit == milliseconds {
@@ -154,7 +159,7 @@ func (f *Family) Sums() (sums []Sum) {
 	if s.side == atCaller {
 		edges := base
 		edges.By = slices.Concat(base.By, s.caller)
-		if f.IsBucket() {
+		if f.isBucket() {
 			edges = where(edges, "!~")
 		}
 		sums = append(sums, edges)
