@@ -3,7 +3,9 @@ package e2e
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/resiltop/resiltop/cmd/resiltop/demo"
@@ -99,4 +101,30 @@ func TestTheSuggestedSizeEndsASmallPoolsRejections(t *testing.T) {
 			near("the rate of rejections", s.row(edge).Bulkhead.RejectRate, 0, 0),
 			near("requests that arrived", scrape.Known(counted.requests), counted.calls, 0.01))
 	})
+}
+
+func TestOneSlowInstanceOfThreeIsNamed(t *testing.T) {
+	s := start(t, demo.Traffic{Browse: 100, Checkout: 5})
+	s.play("bad-instance")
+	s.within(alertTime, s.cause("recommendations"))
+	s.within(settleTime, s.cause("recommendations"), s.usersFail(0, 0), func() error {
+		bad := s.Shop.Recommenders[2].MetricsURL()
+		if len(s.report.Causes) == 0 || !slices.Equal(s.report.Causes[0].Instances, []string{bad}) || !s.report.Users.Slow {
+			return fmt.Errorf("the causes are %+v and users get %+v, want %s named and users slowed", s.report.Causes, s.report.Users, bad)
+		}
+		return nil
+	})
+}
+
+func TestATimeoutSetTooLowIsBlamedAndNotItsDependency(t *testing.T) {
+	s := start(t, demo.Traffic{Browse: 5, Checkout: 50})
+	s.play("bad-setting")
+	blamed := func() error {
+		if c := s.report.Causes; len(c) == 0 || c[0].Kind != "setting" || c[0].Subject != "orders -> risk" || !strings.Contains(c[0].Message, "timeout") {
+			return fmt.Errorf("the causes are %+v, want the timeout of orders -> risk first", c)
+		}
+		return nil
+	}
+	s.within(alertTime, blamed)
+	s.within(settleTime, blamed, s.usersFail(0.5, 1))
 }
