@@ -98,7 +98,7 @@ func (f finding) brief(r *diagnose.Report, subjectWidth, width, most int, withAc
 	}
 	age := muted.text(shortAge(r.At.Sub(f.alert.Since)))
 	head := join(f.prefix(), age.fitRight(3), blank(1), alertSubject(f.alert).fit(subjectWidth), blank(2))
-	indent, message := f.indent(), show.Text(after(f.alert.Source, f.alert.Message))
+	indent, message := f.indent(), show.Text(after(alertSubject(f.alert).String(), after(f.alert.Source, f.alert.Message)))
 	first := message
 	if most > 1 {
 		first = plain.wrap(message, width-head.width())[0].String()
@@ -148,7 +148,7 @@ func drawAlertDigest(b *board, a area) []line {
 	var lines []line
 	if c := findings[0].cause; c != nil && c == &b.report.Causes[0] {
 		// The cause itself is in the banner, just above.
-		findings, lines = findings[1:], clip(drawAction(blank(1), c.Action, inside.width), max(inside.height-2, inside.height/2), inside.width)
+		findings, lines = findings[1:], clip(drawAction(blank(1), c.Action, inside.width), max(inside.height-1, 1), inside.width)
 	}
 	briefs, hidden := drawBriefs(b.report, findings, inside.withHeight(inside.height-len(lines)))
 	lines = append(lines, briefs...)

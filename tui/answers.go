@@ -1,31 +1,38 @@
 package tui
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/internal/show"
 )
 
-// answerColumns show how a service, one of its instances or one of its callers
-// is answered. Each figure is followed by its usual value.
-var answerColumns = []column{
-	{title: "STATE", need: essential, left: true, cell: stateCell},
-	instancesColumn,
-	{title: "RATE", need: wanted, cell: func(r *row) line { return number(r.answers.Rate) }},
-	usualColumn(useful, func(a *diagnose.Answers) line { return number(a.UsualRate) }),
-	{title: "ERR", need: essential, least: 4, cell: func(r *row) line {
+// These show how a service, one of its instances or one of its callers is
+// answered. Each figure may be followed by its usual value.
+var (
+	stateColumn = column{title: "STATE", need: essential, left: true, cell: stateCell}
+
+	requestsColumn      = column{title: "RATE", need: wanted, cell: func(r *row) line { return number(r.answers.Rate) }}
+	usualRequestsColumn = usualColumn(useful, func(a *diagnose.Answers) line { return number(a.UsualRate) })
+
+	failedColumn = column{title: "ERR", need: essential, least: 4, cell: func(r *row) line {
 		return figure(r.answers.ErrorShare, shortPercent, always(answersErrorTone(&r.answers.Answers)))
-	}},
-	usualColumn(wanted, func(a *diagnose.Answers) line { return figure(a.UsualErrorShare, shortPercent, always(plain)) }),
-	{title: "MEAN", need: important, least: 5, cell: func(r *row) line {
+	}}
+	usualFailedColumn = usualColumn(wanted, func(a *diagnose.Answers) line { return figure(a.UsualErrorShare, shortPercent, always(plain)) })
+
+	timeColumn = column{title: "MEAN", need: important, least: 5, cell: func(r *row) line {
 		return figure(r.answers.MeanSeconds, shortSeconds, always(answersTimeTone(&r.answers.Answers)))
-	}},
-	usualColumn(wanted, func(a *diagnose.Answers) line { return latency(a.UsualMeanSeconds) }),
-	{title: "P99", need: optional, least: 5, cell: func(r *row) line { return latency(r.answers.P99Seconds) }},
-	usualColumn(extra, func(a *diagnose.Answers) line { return latency(a.UsualP99Seconds) }),
-}
+	}}
+	usualTimeColumn = usualColumn(wanted, func(a *diagnose.Answers) line { return latency(a.UsualMeanSeconds) })
+
+	tailColumn      = column{title: "P99", need: optional, least: 5, cell: func(r *row) line { return latency(r.answers.P99Seconds) }}
+	usualTailColumn = usualColumn(extra, func(a *diagnose.Answers) line { return latency(a.UsualP99Seconds) })
+)
+
+var (
+	evidenceColumns = []column{stateColumn, instancesColumn, requestsColumn, usualRequestsColumn, failedColumn, usualFailedColumn, timeColumn, usualTimeColumn}
+	answerColumns   = slices.Concat(evidenceColumns, []column{tailColumn, usualTailColumn})
+)
 
 func usualColumn(n need, cell func(*diagnose.Answers) line) column {
 	return column{title: "usual", need: n, cell: func(r *row) line { return cell(&r.answers.Answers).in(muted) }}
@@ -67,13 +74,16 @@ func serviceRow(s *diagnose.Service) row {
 	return r
 }
 
-// viewRows puts those in trouble first.
+// viewRows puts those in trouble first, and among them any whose traffic has doubled.
 func viewRows(views []diagnose.View) []row {
 	rows := make([]row, len(views))
 	for i := range views {
 		rows[i] = viewRow(&views[i])
 	}
-	slices.SortStableFunc(rows, func(a, b row) int { return cmp.Compare(troubleRank(b.answers), troubleRank(a.answers)) })
+	rank := func(v *diagnose.View) []int {
+		return []int{troubleRank(v), one(v.Rate.Over(v.UsualRate).Or(0) >= 2)}
+	}
+	slices.SortStableFunc(rows, func(a, b row) int { return slices.Compare(rank(b.answers), rank(a.answers)) })
 	return rows
 }
 
@@ -95,7 +105,7 @@ type viewGroup struct {
 
 // drawViewGroups draws one table, so that the groups' figures line up. Each
 // group keeps at most so many rows.
-func drawViewGroups(groups []viewGroup, most, width int) []line {
+func drawViewGroups(groups []viewGroup, columns []column, most, width int) []line {
 	var rows []row
 	title := ""
 	for _, g := range groups {
@@ -105,7 +115,7 @@ func drawViewGroups(groups []viewGroup, most, width int) []line {
 		}
 	}
 	var lines []line
-	table := drawTable(title, answerColumns, rows, width)
+	table := drawTable(title, columns, rows, width)
 	head, table := table[0], table[1:]
 	for _, g := range groups {
 		shown := min(len(g.views), most)

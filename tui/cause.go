@@ -75,7 +75,7 @@ func drawEvidence(c *diagnose.Cause, width int) []line {
 	for _, sentence := range evidenceSentences(c) {
 		lines = append(lines, plain.wrap(sentence, width)...)
 	}
-	return append(lines, drawViewGroups(evidenceGroups(c.Evidence), evidenceRows, width)...)
+	return append(lines, drawViewGroups(evidenceGroups(c.Evidence), evidenceColumns, evidenceRows, width)...)
 }
 
 func evidenceSentences(c *diagnose.Cause) []string {

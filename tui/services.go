@@ -85,9 +85,7 @@ func drawServiceTable(services []*diagnose.Service, columns []column, width int)
 	return lines
 }
 
-var serviceDigestColumns = slices.DeleteFunc(slices.Clone(answerColumns), func(c column) bool {
-	return !slices.Contains([]string{"RATE", "ERR", "MEAN"}, c.title)
-})
+var serviceDigestColumns = []column{requestsColumn, failedColumn, timeColumn, withNeed(usualTimeColumn, optional)}
 
 // drawServiceDigest shows as many of the services as the area holds.
 func drawServiceDigest(b *board, a area) []line {
@@ -124,6 +122,6 @@ func (v *serviceDetailView) draw(b *board, a area) []line {
 		func() []line { return drawAlertsOn(b, diagnose.Edge{Caller: s.Name}, a) },
 		func() []line {
 			groups := []viewGroup{{"SERVICE", []diagnose.View{*serviceRow(s).answers}}, {"INSTANCE", s.PerInstance}}
-			return a.snugPanel(heading.text("Answers to callers"), nil, indented(blank(1), drawViewGroups(groups, far, a.inside().width-1)))
+			return a.snugPanel(heading.text("Answers to callers"), nil, indented(blank(1), drawViewGroups(groups, answerColumns, far, a.inside().width-1)))
 		})
 }

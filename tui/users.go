@@ -71,9 +71,8 @@ func (f usersForm) draw(u *diagnose.Users) line {
 	if last := len(parts) - 1; f.terse {
 		parts[last] = join(parts[last], muted.text(" (usually "+strings.Join(usuals, ", ")+")"))
 	}
-	// The times are those of requests that ended, so a stall may not show in them.
-	if n := u.InFlight.Or(0); u.Slow && n > 0 && u.MeanSeconds.Or(0) <= 1.5*u.UsualMeanSeconds.Or(0) {
-		parts = append(parts, warning.text(show.Number(n)+" waiting"))
+	if stalled(&u.Answers) {
+		parts = append(parts, warning.text(show.Number(u.InFlight.Or(0))+" waiting"))
 	}
 	if share := u.FallbackShare.Or(0); share > 0 {
 		parts = append(parts, warning.text("fallback "+shortPercent(share)))
@@ -83,6 +82,12 @@ func (f usersForm) draw(u *diagnose.Users) line {
 		l = join(l, plain.text(", "), part)
 	}
 	return l
+}
+
+// stalled reports far more requests in flight than Little's Law gives for the
+// times shown, which are those of the requests that ended.
+func stalled(a *diagnose.Answers) bool {
+	return a.Slow && a.InFlight.Or(0) > 3*a.Rate.Or(0)*a.MeanSeconds.Or(0)+3
 }
 
 func (f usersForm) title(u *diagnose.Users) string {

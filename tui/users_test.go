@@ -56,6 +56,8 @@ func badInstance() *diagnose.Report {
 func TestTheTopLineSaysWhoIsHurt(t *testing.T) {
 	stalled, idle, fresh := answers(0, 0.072), answers(0, 0), diagnose.Answers{Rate: known(5), ErrorShare: known(0.2)}
 	stalled.Slow, stalled.InFlight = true, known(130)
+	slower := answers(0, 0.1)
+	slower.Slow = true
 	idle.Rate, idle.ErrorShare = known(0), scrape.Value{}
 	web := []string{"web"}
 	for _, c := range []struct {
@@ -67,6 +69,7 @@ func TestTheTopLineSaysWhoIsHurt(t *testing.T) {
 		{&diagnose.Users{Services: web, Answers: answers(0.4, 1.2)}, 140, "Users of web: errors 40% (usually 0%), mean 1.2s (usually 72ms), P99 3.6s (usually 216ms), traffic 50/s (usually 48/s)"},
 		{&diagnose.Users{Services: web, Answers: answers(0.125, 0.125), FallbackShare: known(1)}, 80, "Users: errors 13%, mean 125ms (usually 0%, 72ms), fallback 100%"},
 		{&diagnose.Users{Services: web, Answers: stalled}, 80, "Users: errors 0%, mean 72ms (usually 0%, 72ms), 130 waiting"},
+		{&diagnose.Users{Services: web, Answers: slower}, 80, "Users of web: errors 0% (usually 0%), mean 100ms (usually 72ms)"},
 		{&diagnose.Users{Services: web, Answers: idle}, 80, "Users of web: traffic 0/s (usually 48/s)"},
 		{&diagnose.Users{Services: []string{"a", "b", "c"}, Answers: fresh}, 80, "Users of 3 services: errors 20%, traffic 5/s"},
 		{nil, 80, "Users: not measured"},
