@@ -157,10 +157,10 @@ func (s *stage) alert(kind, dependency string) func() error {
 	}
 }
 
-func (s *stage) cause(dependency string) func() error {
+func (s *stage) cause(subject string) func() error {
 	return func() error {
-		if len(s.report.Causes) == 0 || s.report.Causes[0].Dependency != dependency {
-			return fmt.Errorf("the causes are %+v, want %s first", s.report.Causes, dependency)
+		if len(s.report.Causes) == 0 || s.report.Causes[0].Subject != subject {
+			return fmt.Errorf("the causes are %+v, want %s first", s.report.Causes, subject)
 		}
 		return nil
 	}

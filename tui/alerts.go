@@ -72,6 +72,11 @@ func after(source, message string) string {
 	return strings.TrimPrefix(message, source+" ")
 }
 
+// afterSubject gives an alert's message to follow [alertSubject].
+func afterSubject(a *diagnose.Alert) string {
+	return after(alertSubject(a).String(), after(a.Source, a.Message))
+}
+
 func (f finding) prefix() line {
 	mark := severityMark(f.alert.Severity)
 	if f.alert.Easing {
@@ -98,7 +103,7 @@ func (f finding) brief(r *diagnose.Report, subjectWidth, width, most int, withAc
 	}
 	age := muted.text(shortAge(r.At.Sub(f.alert.Since)))
 	head := join(f.prefix(), age.fitRight(3), blank(1), alertSubject(f.alert).fit(subjectWidth), blank(2))
-	indent, message := f.indent(), show.Text(after(alertSubject(f.alert).String(), after(f.alert.Source, f.alert.Message)))
+	indent, message := f.indent(), show.Text(afterSubject(f.alert))
 	first := message
 	if most > 1 {
 		first = plain.wrap(message, width-head.width())[0].String()

@@ -156,7 +156,10 @@ func bannerText(r *diagnose.Report) (severity diagnose.Severity, text string) {
 		return severity, text
 	case len(r.Alerts) > 0:
 		a := &r.Alerts[0]
-		return a.Severity, alertSubject(a).String() + ": " + after(a.Source, a.Message)
+		if afterSubject(a) != a.Message {
+			return a.Severity, alertSubject(a).String() + " " + afterSubject(a)
+		}
+		return a.Severity, alertSubject(a).String() + ": " + a.Message
 	case r.At.IsZero() || slices.ContainsFunc(r.Sources, func(s diagnose.Source) bool { return s.Pending }):
 		return diagnose.Info, "Waiting for the first answer of " + pendingSources(r)
 	case len(r.Unread) > 0:

@@ -135,3 +135,11 @@ func TestSelectingACauseWithoutARowGoesToItsService(t *testing.T) {
 	r.Dependencies = []diagnose.Dependency{healthy("web", "db")}
 	newScreen(t, 80, 24, r).shows("Why web").keys("c").shows("[Services]", "▌✗ web")
 }
+
+func TestTheBannerNamesAnAlertsSubjectOnce(t *testing.T) {
+	r := frontFails()
+	r.Causes = nil
+	newScreen(t, 80, 24, r).shows("✗ web: 40% of requests fail")
+	r.Alerts[0].Message = "web is failing"
+	newScreen(t, 80, 24, r).shows("Sources ✗ web is failing")
+}
