@@ -69,7 +69,12 @@ func newSightings() *sightings {
 func (s *sightings) add(r *diagnose.Report) {
 	s.last = r
 	for _, a := range r.Alerts {
-		s.alerts[alertKey{a.Kind, a.Source, a.Edge}] = sighting{a, r.At}
+		key := alertKey{a.Kind, a.Source, a.Edge}
+		// An alert's last words are its mildest, so it keeps those of its worst.
+		if worst := s.alerts[key]; worst.Since.Equal(a.Since) && worst.Severity.Rank() >= a.Severity.Rank() {
+			a = worst.Alert
+		}
+		s.alerts[key] = sighting{a, r.At}
 	}
 	for _, what := range r.Unread {
 		s.unread[what] = r.At

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -20,6 +21,8 @@ func TestCheckJudgesAllThatItWatchedAndNoHistory(t *testing.T) {
 	failing := diagnose.Report{Alerts: []diagnose.Alert{{
 		Kind: diagnose.ServiceFailing, Severity: diagnose.Critical, Edge: diagnose.Edge{Caller: "front"}, Message: "40% of requests fail", Since: noon,
 	}}}
+	fading := diagnose.Report{Alerts: slices.Clone(failing.Alerts)}
+	fading.Alerts[0].Severity, fading.Alerts[0].Message = diagnose.Warning, "3% of requests fail"
 	partial := diagnose.Report{Unread: []string{"Prometheus warns: store eu-1 did not answer"}}
 	for name, c := range map[string]struct {
 		reports []diagnose.Report // a minute apart
@@ -27,7 +30,7 @@ func TestCheckJudgesAllThatItWatchedAndNoHistory(t *testing.T) {
 		status  int
 		text    string
 	}{
-		"an alert that ended":        {[]diagnose.Report{{}, failing, {}}, 0, 1, "Ended: CRITICAL service_failing front: 40% of requests fail"},
+		"an alert that ended":        {[]diagnose.Report{{}, failing, fading, {}}, 0, 1, "Ended: CRITICAL service_failing front: 40% of requests fail"},
 		"an alert that stays":        {[]diagnose.Report{{}, failing, failing}, 0, 1, "1 alert,"},
 		"an alert before the window": {[]diagnose.Report{{}, failing, {}}, 90 * time.Second, 0, "0 alerts,"},
 		"a partial answer":           {[]diagnose.Report{{}, partial, failing}, 0, 2, "Not read: Prometheus warns: store eu-1"},
