@@ -117,14 +117,17 @@ func TestOneSlowInstanceOfThreeIsNamed(t *testing.T) {
 }
 
 func TestATimeoutSetTooLowIsBlamedAndNotItsDependency(t *testing.T) {
-	s := start(t, demo.Traffic{Browse: 5, Checkout: 50})
+	s := start(t, demo.Traffic{Browse: 100, Checkout: 5})
 	s.play("bad-setting")
 	blamed := func() error {
-		if c := s.report.Causes; len(c) == 0 || c[0].Kind != "setting" || c[0].Subject != "orders -> risk" || !strings.Contains(c[0].Message, "timeout") {
-			return fmt.Errorf("the causes are %+v, want the timeout of orders -> risk first", c)
+		if c := s.report.Causes; len(c) == 0 || c[0].Kind != "setting" || c[0].Subject != "gateway -> recommendations" || !strings.Contains(c[0].Message, "timeout") {
+			return fmt.Errorf("the causes are %+v, want the timeout on recommendations first", c)
 		}
 		return nil
 	}
 	s.within(alertTime, blamed)
-	s.within(settleTime, blamed, s.usersFail(0.5, 1))
+	// It stays the cause while the breaker opens and probes.
+	for range 6 {
+		s.within(1, blamed)
+	}
 }

@@ -31,7 +31,7 @@ var scenes = []Scene{
 	{Name: "silent", Caption: "recommendations is dead, and a fallback hides it.", settings: fixtures.Sound, recommendations: fixtures.Fault{Drops: 1}},
 	{Name: "small-pool", Caption: "A pool of 6 rejects calls to recommendations.", settings: fixtures.SmallPool, tunable: true},
 	{Name: "bad-instance", Caption: "One of three instances of recommendations takes 250 ms.", settings: fixtures.Sound, oneRecommender: fixtures.Fault{Latency: 250 * time.Millisecond}},
-	{Name: "bad-setting", Caption: "A deploy cuts the timeout of orders -> risk to 30 ms.", settings: fixtures.TightTimeout},
+	{Name: "bad-setting", Caption: "A deploy cuts the timeout on recommendations to 20 ms.", settings: fixtures.TightTimeout},
 }
 
 // SceneNames lists the scenes in the order of the story.
