@@ -80,22 +80,14 @@ func viewRows(views []diagnose.View) []row {
 	for i := range views {
 		rows[i] = viewRow(&views[i])
 	}
-	rank := func(v *diagnose.View) []int {
-		return []int{troubleRank(v), one(v.Rate.Over(v.UsualRate).Or(0) >= 2)}
+	rank := func(v *diagnose.View) int {
+		return 2*max(troubleRank(&v.Answers), 3*one(v.Down)) + one(v.Rate.Over(v.UsualRate).Or(0) >= 2)
 	}
-	slices.SortStableFunc(rows, func(a, b row) int { return slices.Compare(rank(b.answers), rank(a.answers)) })
+	slices.SortStableFunc(rows, func(a, b row) int { return rank(b.answers) - rank(a.answers) })
 	return rows
 }
 
-func troubleRank(v *diagnose.View) int {
-	switch {
-	case v.Down || v.Failing:
-		return 2
-	case v.Slow:
-		return 1
-	}
-	return 0
-}
+func troubleRank(a *diagnose.Answers) int { return max(2*one(a.Failing), one(a.Slow)) }
 
 // viewGroup is a titled part of a table of answers.
 type viewGroup struct {

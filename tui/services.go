@@ -23,10 +23,10 @@ func (b *board) arrangeServices() []*diagnose.Service {
 			services = append(services, s)
 		}
 	}
-	rank := func(s *diagnose.Service) []int {
-		return []int{one(s.Cause == s.Name), s.Severity.Rank(), troubleRank(&diagnose.View{Answers: s.Answers}), one(s.Entry)}
+	rank := func(s *diagnose.Service) int {
+		return 100*one(s.Cause == s.Name) + 10*s.Severity.Rank() + 2*troubleRank(&s.Answers) + one(s.Entry)
 	}
-	slices.SortStableFunc(services, func(x, y *diagnose.Service) int { return slices.Compare(rank(y), rank(x)) })
+	slices.SortStableFunc(services, func(x, y *diagnose.Service) int { return rank(y) - rank(x) })
 	return services
 }
 
