@@ -1,12 +1,16 @@
 // Command service is a whole guarded service to start from: policies from a
-// file, a guarded HTTP client with a fallback, the middleware, metrics and the
-// admin endpoint. From this directory, with the demo shop as its dependency:
+// file, a guarded HTTP client with a fallback, a database, the middleware,
+// metrics and the admin endpoint. From this directory, with the demo shop as its
+// dependency:
 //
 //	export RESILTOP_TOKEN=$(openssl rand -hex 16)
 //	resiltop demo --serve --port 9101 &
 //	go run . &
 //	loadgen run --rate 100 --duration 1m --quiet http://127.0.0.1:8080/ &
 //	resiltop 127.0.0.1:8080
+//
+// With --database and a PostgreSQL that has schema.sql, it also serves
+// /stock/tea. docs/launch.md sizes that pool.
 package main
 
 import (
@@ -27,11 +31,12 @@ import (
 func main() {
 	listen := flag.String("listen", "127.0.0.1:8080", "address to serve on")
 	dependency := flag.String("dependency", "http://127.0.0.1:9101/browse", "URL of the recommendations")
+	database := flag.String("database", "", "URL of a PostgreSQL database that has schema.sql (default none)")
 	flag.Parse()
-	log.Fatal(run(*listen, *dependency))
+	log.Fatal(run(*listen, *dependency, *database))
 }
 
-func run(listen, dependency string) error {
+func run(listen, dependency, database string) error {
 	reg := resil.NewRegistry("storefront")
 	policies, err := resilyaml.Watch(reg, "policies.yaml")
 	if err != nil {
@@ -56,6 +61,14 @@ func run(listen, dependency string) error {
 	mux.Handle("/metrics", reg.Handler())
 	mux.Handle("/resil/", admin)
 	mux.Handle("/", resilhttp.Handler(server, homePage(guard, dependency)))
+	if database != "" {
+		db, err := openDatabase(policies, database)
+		if err != nil {
+			return err
+		}
+		defer db.Close()
+		mux.Handle("GET /stock/{item}", resilhttp.Handler(server, stockPage(db)))
+	}
 	return (&http.Server{Addr: listen, Handler: mux, ReadHeaderTimeout: 5 * time.Second}).ListenAndServe()
 }
 
