@@ -27,7 +27,7 @@ hikaricp_connection_usage_millis_sum{pool="main",} +4000/s`}
 func TestHikariCPInBothNamings(t *testing.T) {
 	for _, page := range hikariPages {
 		in := only(t, watched(t, growing(page)))
-		wantPool(t, in, Bulkhead{Size: Known(12), InUse: Known(7), Queued: Known(1)})
+		wantPool(t, in, Bulkhead{Kind: HikariCP, Size: Known(12), InUse: Known(7), Queued: Known(1)})
 		wantValue(t, "the rate", rate(in), 52)
 		wantRates(t, in, map[Outcome]float64{RejectedFull: 2})
 		wantValue(t, "the mean", in.Window.SlotTime.Mean(), 0.08)

@@ -36,7 +36,7 @@ func (d *database) ExecContext(context.Context, string, []driver.NamedValue) (dr
 
 func TestARealDatabaseSQLPoolAgreesWithItsDatabase(t *testing.T) {
 	const statements = 10
-	for size, want := range map[int]Bulkhead{4: {Size: Known(4)}, 0: {Unlimited: true}} {
+	for size, want := range map[int]Bulkhead{4: {Kind: DatabaseSQL, Size: Known(4)}, 0: {Kind: DatabaseSQL, Unlimited: true}} {
 		synctest.Test(t, func(t *testing.T) {
 			backend := &database{letGo: make(chan struct{})}
 			db := sql.OpenDB(backend)
@@ -67,5 +67,5 @@ func TestARealDatabaseSQLPoolAgreesWithItsDatabase(t *testing.T) {
 
 func TestUnlimitedIsNeitherEmptyNorFull(t *testing.T) {
 	in := only(t, saved(t, "go_sql_stats_connections_in_use{db_name=\"a\"} 3\ngo_sql_stats_connections_max_open{db_name=\"a\"} 0"))
-	wantPool(t, in, Bulkhead{Unlimited: true, InUse: Known(3)})
+	wantPool(t, in, Bulkhead{Kind: DatabaseSQL, Unlimited: true, InUse: Known(3)})
 }

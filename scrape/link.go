@@ -38,7 +38,8 @@ func (l *link) rows() []*Edge {
 		switch total := &g.edge.Total; {
 		case g.edge.Coarse || !total.Arrivals.IsKnown():
 			others = append(others, g)
-		case total.SlotTime.Count.IsKnown() && total.Ended() == total.Calls[RejectedFull] && !total.FirstAttempts.IsKnown() && g.history.policy == nil:
+		case g.edge.Bulkhead != nil && g.edge.Bulkhead.Kind.Untimed(),
+			total.SlotTime.Count.IsKnown() && total.Ended() == total.Calls[RejectedFull] && !total.FirstAttempts.IsKnown() && g.history.policy == nil:
 			pools = append(pools, g)
 		default:
 			counting = append(counting, g)
@@ -202,5 +203,5 @@ func completeCounts(c, from *Counts) {
 		c.FirstAttempts, c.Retries, c.RetriesAtLeast = from.FirstAttempts, from.Retries, from.RetriesAtLeast
 	}
 	c.RetriesOverBudget, c.RetriesExhausted = cmp.Or(c.RetriesOverBudget, from.RetriesOverBudget), cmp.Or(c.RetriesExhausted, from.RetriesExhausted)
-	c.Waits = cmp.Or(c.Waits, from.Waits)
+	c.Waits, c.WaitSeconds = cmp.Or(c.Waits, from.Waits), cmp.Or(c.WaitSeconds, from.WaitSeconds)
 }

@@ -45,7 +45,7 @@ func checkShape(line []byte) error {
 			switch string(key) {
 			case "Calls", "RecentErrors":
 				open = append(open, &ignored) // arrays of fixed size
-			case "Bounds", "Buckets":
+			case "Bounds", "Buckets", "Holds":
 				open = append(open, &numbers)
 			default:
 				open = append(open, &rows)

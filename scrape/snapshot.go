@@ -26,6 +26,8 @@ type Snapshot struct {
 	Sources []SourceStatus
 	Edges   []Edge   // by caller, then dependency
 	Servers []Server // by caller, then source
+	// Databases are the servers whose own exporters were read.
+	Databases []Database
 	// Unread says what should have been read and was not, such as the part of
 	// a fleet that Prometheus warns of. Nothing is known to be well while it has an entry.
 	Unread []string

@@ -48,6 +48,7 @@ func (t *tracker) advance(f *frame) *Snapshot {
 		t.names.learn(p)
 	}
 	snap.Edges, snap.Servers = t.edges(counted), t.servers(counted)
+	snap.Databases = t.databases(counted)
 	for i, news := range f.Sources {
 		h := sources[news.Name]
 		snap.Sources[i], h.status.Restarted = h.status, false

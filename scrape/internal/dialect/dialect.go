@@ -13,7 +13,7 @@ import (
 
 // Systems lists what is read, for messages.
 const Systems = "resil, OpenTelemetry, service graphs, Istio, Linkerd, Envoy, Micrometer, Resilience4j, Sentinel, " +
-	"go-grpc-middleware, ingress-nginx, Traefik, HAProxy, HikariCP and database/sql"
+	"go-grpc-middleware, ingress-nginx, Traefik, HAProxy, HikariCP, database/sql, pgxpool, pgbouncer_exporter and postgres_exporter"
 
 // dialect maps one system's metrics onto the common model.
 type dialect struct {
@@ -36,7 +36,8 @@ type dialect struct {
 // dialects are in the order in which they keep a name that two of them use.
 var dialects = append([]*dialect{
 	&resilDialect, &resilience4jDialect, &sentinelGoDialect, &sentinelJavaDialect, &envoyDialect,
-	&hikariDialect, &databaseSQLDialect, &otelPoolDialect, &haproxyDialect, &processDialect,
+	&hikariDialect, &databaseSQLDialect, &pgxpoolDialect, &otelPoolDialect, &pgbouncerDialect, &postgresDialect,
+	&haproxyDialect, &processDialect,
 }, requestDialects()...)
 
 func (d *dialect) owns(label string) bool {
@@ -123,7 +124,7 @@ func indexFamilies() map[string]*Family {
 		for name := range strings.FieldsSeq(d.counters) {
 			if base, found := strings.CutSuffix(name, "*"); found {
 				indexHistogram(index, d.prefix+base, Family{dialect: d, name: base})
-			} else if strings.HasSuffix(name, "_seconds_total") {
+			} else if strings.Contains(name, "seconds") || strings.HasSuffix(name, "_ns") {
 				index[d.prefix+name] = &Family{dialect: d, name: name, kind: part}
 			} else {
 				index[d.prefix+name] = &Family{dialect: d, name: name, kind: counter}

@@ -4,7 +4,7 @@ import "github.com/resiltop/resiltop/scrape/internal/measure"
 
 // hikariDialect reads Micrometer's names, then those of HikariCP's own collector.
 var hikariDialect = dialect{
-	name:     "HikariCP",
+	name:     string(measure.HikariCP),
 	prefix:   "hikaricp_",
 	counters: "connections_timeout_total connections_usage_seconds* connection_timeout_total connection_usage_millis*",
 	gauges:   "connections_active connections_max connections_pending active_connections max_connections pending_threads",
@@ -16,6 +16,7 @@ var hikariDialect = dialect{
 
 func readHikari(g *group, o *output) {
 	e := poolEdge(&measure.Bulkhead{
+		Kind:   measure.HikariCP,
 		Size:   g.sum("connections_max", "max_connections"),
 		InUse:  g.sum("connections_active", "active_connections"),
 		Queued: g.sum("connections_pending", "pending_threads"),

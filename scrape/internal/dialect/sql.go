@@ -8,14 +8,15 @@ import (
 // databaseSQLDialect reads the names of client_golang's collector, then those
 // of the older sqlstats.
 var databaseSQLDialect = dialect{
-	name:     "database/sql",
+	name:     string(measure.DatabaseSQL),
 	prefix:   "go_sql_",
-	counters: "wait_count_total stats_connections_waited_for",
+	counters: "wait_count_total wait_duration_seconds_total stats_connections_waited_for stats_connections_blocked_seconds",
 	gauges:   "in_use_connections max_open_connections stats_connections_in_use stats_connections_max_open",
 	labels:   "db_name",
 	subject:  byLabel("db_name"),
 	read: func(g *group, o *output) {
 		pool := &measure.Bulkhead{
+			Kind:  measure.DatabaseSQL,
 			Size:  g.sum("max_open_connections", "stats_connections_max_open"),
 			InUse: g.sum("in_use_connections", "stats_connections_in_use"),
 		}
@@ -23,7 +24,10 @@ var databaseSQLDialect = dialect{
 			pool.Size, pool.Unlimited = measure.Value{}, true
 		}
 		o.addGuard(g, poolEdge(pool), func(g *group) (measure.Counts, map[string]measure.Value) {
-			return measure.Counts{Waits: g.sum("wait_count_total", "stats_connections_waited_for")}, nil
+			return measure.Counts{
+				Waits:       g.sum("wait_count_total", "stats_connections_waited_for"),
+				WaitSeconds: g.sum("wait_duration_seconds_total", "stats_connections_blocked_seconds"),
+			}, nil
 		})
 	},
 }
@@ -35,7 +39,7 @@ func poolEdge(pool *measure.Bulkhead) measure.Edge {
 // otelPoolDialect reads OpenTelemetry's connection pools, in today's names and
 // then in the older ones, which have "connections".
 var otelPoolDialect = dialect{
-	name:   "OpenTelemetry pool",
+	name:   string(measure.OtelPool),
 	prefix: "db_client_",
 	counters: `connection_timeouts_total connection_timeouts connections_timeouts_total connections_timeouts
 		connection_use_time_seconds* connection_use_time* connections_use_time_milliseconds* connections_use_time*`,
@@ -47,6 +51,7 @@ var otelPoolDialect = dialect{
 	},
 	read: func(g *group, o *output) {
 		pool := &measure.Bulkhead{
+			Kind:   measure.OtelPool,
 			Size:   g.sum("connection_max", "connection_limit", "connections_max"),
 			Queued: g.sum("connection_pending_requests", "connections_pending_requests"),
 			InUse: g.get("connection_count", "connections_usage").where(func(l text.Labels) bool {

@@ -56,6 +56,7 @@ type Counts struct {
 	Opens, Closes, HalfOpens Value `json:",omitzero"` // breaker transitions
 
 	BusySeconds Value `json:",omitzero"` // slot-seconds, calls still in flight included
+	WaitSeconds Value `json:",omitzero"` // spent waiting for a slot, counted as each wait ends
 
 	SlotTime, AttemptTime Histogram `json:",omitzero"`
 	// Demand holds the lowest free slot that each call or hedge found, as if the
@@ -65,12 +66,12 @@ type Counts struct {
 
 // Plain lists the plain counts, so that arithmetic on them is written once.
 func (c *Counts) Plain() []*Value {
-	all := append(make([]*Value, 0, 30),
+	all := append(make([]*Value, 0, 32),
 		&c.Arrivals, &c.FirstAttempts, &c.Retries, &c.Hedges, &c.FailedAttempts,
 		&c.RetriesOverBudget, &c.RetriesUnsafe, &c.RetriesExhausted,
 		&c.FallbackSuccesses, &c.FallbackFailures, &c.FallbackLoops,
 		&c.Shed, &c.Waits, &c.Overruns, &c.Inherited, &c.Opens, &c.Closes, &c.HalfOpens,
-		&c.BusySeconds, &c.TimedOutAttempts)
+		&c.BusySeconds, &c.WaitSeconds, &c.TimedOutAttempts)
 	for i := range c.Calls {
 		all = append(all, &c.Calls[i])
 	}

@@ -51,10 +51,11 @@ type Process struct {
 	// Fell means that its counters began again.
 	Fell bool `json:",omitzero"`
 	// Started and Uptime are in seconds.
-	Started Value    `json:",omitzero"`
-	Uptime  Value    `json:",omitzero"`
-	Edges   []Edge   `json:",omitzero"`
-	Servers []Server `json:",omitzero"`
+	Started   Value      `json:",omitzero"`
+	Uptime    Value      `json:",omitzero"`
+	Edges     []Edge     `json:",omitzero"`
+	Servers   []Server   `json:",omitzero"`
+	Databases []Database `json:",omitzero"`
 }
 
 // Counts reports whether the process has counters, and not only gauges.

@@ -54,6 +54,13 @@ type Bulkhead struct {
 	MaxSize Value `json:",omitzero"`
 	// AtLimit is set by sources that say that a pool is full but not its size.
 	AtLimit bool
+
+	// Kind is set for a pool of database connections, and Server, a host and
+	// port, where it says which it connects to.
+	Kind   PoolKind `json:",omitzero"`
+	Server string   `json:",omitzero"`
+	// Reserve is how many more it opens when calls have waited long.
+	Reserve Value `json:",omitzero"`
 }
 
 // Override is a setting that was changed through the admin endpoint.
