@@ -17,6 +17,8 @@ type Pool struct {
 type Outcome struct {
 	// Rejected is the share that finds the queue full, or waits too long.
 	Rejected float64
+	// Waited is the share that joins the queue, whether or not it then gets a slot.
+	Waited float64
 	// MeanWait is over all the calls that get a slot, most of them at once.
 	MeanWait float64
 }
@@ -39,6 +41,7 @@ func (t Traffic) Through(pool Pool) Outcome {
 	places := float64(min(pool.Queue, MaxQueue)) / burstiness
 	return Outcome{
 		Rejected: math.Exp(between(places, func(n int) float64 { return math.Log(q.outcome(n).Rejected) })),
+		Waited:   between(places, func(n int) float64 { return q.outcome(n).Waited }),
 		MeanWait: between(places, func(n int) float64 { return q.outcome(n).MeanWait }),
 	}
 }
@@ -67,13 +70,14 @@ func (q queue) outcome(places int) Outcome {
 	weight := func(waiting, freed int) float64 { return math.Exp(logWeight(waiting, freed) - scale) }
 
 	served := -math.Expm1(q.logFull) * math.Exp(-scale)
-	rejected, waited := weight(places, places), 0.0
+	rejected, waited, queued := weight(places, places), 0.0, 0.0
 	for n := range places {
+		queued += weight(n, n)
 		served += weight(n, n+1)
 		rejected += max(0, weight(n, n)-weight(n, n+1))
 		waited += weight(n, n+2) * float64(n+1) / q.drainRate
 	}
-	return Outcome{Rejected: rejected / (rejected + served), MeanWait: waited / served}
+	return Outcome{Rejected: rejected / (rejected + served), Waited: queued / (rejected + served), MeanWait: waited / served}
 }
 
 // logChancesOfAtLeast gives, for each n up to last, the logarithm of the chance

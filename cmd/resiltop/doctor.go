@@ -17,6 +17,7 @@ import (
 	"github.com/resiltop/resiltop/internal/textfile"
 	"github.com/resiltop/resiltop/resil/resilyaml"
 	"github.com/resiltop/resiltop/scrape"
+	"github.com/resiltop/resiltop/tuning/connections"
 	"github.com/resiltop/resiltop/tuning/doctor"
 )
 
@@ -24,6 +25,7 @@ type doctorFlags struct {
 	sources  sourceFlags
 	profiles []string
 	skip     []string
+	limits   connections.Limits
 	json     bool
 }
 
@@ -38,10 +40,12 @@ the services of a chain together: some faults lie between two of them. It exits 
 on a finding.`,
 		Example: `  resiltop doctor 127.0.0.1:9101 127.0.0.1:9102
   resiltop doctor policies.yaml
+  resiltop doctor --max-connections postgres=100 dns+orders:9101
   resiltop doctor --profile prod --json application.yml`,
 		RunE: flags.run,
 	}
 	flags.sources.add(cmd)
+	flags.limits = addLimitsFlag(cmd)
 	cmd.Flags().StringSliceVar(&flags.profiles, "profile", nil, "active Spring `profiles`")
 	cmd.Flags().StringSliceVar(&flags.skip, "skip", nil, "`rules` to leave out")
 	cmd.Flags().BoolVar(&flags.json, "json", false, "print JSON")
@@ -68,7 +72,10 @@ func (f *doctorFlags) run(cmd *cobra.Command, args []string) error {
 			return err
 		}
 	}
-	diagnosis := doctor.Examine(files, last)
+	diagnosis, err := doctor.Examine(files, last, f.limits)
+	if err != nil {
+		return fmt.Errorf("--max-connections: %w", err)
+	}
 	diagnosis.Findings = slices.DeleteFunc(diagnosis.Findings, func(found doctor.Finding) bool { return slices.Contains(f.skip, found.Rule) })
 	unread := 0
 	for _, source := range last.Sources {

@@ -14,6 +14,7 @@ import (
 	"github.com/resiltop/resiltop/internal/cli"
 	"github.com/resiltop/resiltop/littlelaw"
 	"github.com/resiltop/resiltop/scrape"
+	"github.com/resiltop/resiltop/tuning/connections"
 	"github.com/resiltop/resiltop/tuning/sizing"
 )
 
@@ -33,6 +34,7 @@ type sizeFlags struct {
 	burstiness float64
 	queue      int
 	wait       time.Duration
+	limits     connections.Limits
 	json       bool
 }
 
@@ -55,6 +57,7 @@ rejections, and YAML to paste into a policy file.
 		RunE: f.run,
 	}
 	f.sources.add(cmd)
+	f.limits = addLimitsFlag(cmd)
 	flags := cmd.Flags()
 	// A size needs more calls than a row on the screen does.
 	f.sources.config.Window = 10 * time.Second
@@ -85,6 +88,7 @@ func (f *sizeFlags) run(cmd *cobra.Command, args []string) (err error) {
 		plans, err = f.measure(cmd, args)
 	} else {
 		plans = []sizePlan{f.calculate(cmd)}
+		err = f.addUpPools(plans, new(scrape.Snapshot))
 	}
 	if err != nil {
 		return err
@@ -167,5 +171,6 @@ func (f *sizeFlags) calculate(cmd *cobra.Command) sizePlan {
 	if caller, name, ok := strings.Cut(f.dependency, "/"); ok {
 		plan.Caller, plan.Dependency = caller, name
 	}
+	plan.target = cmp.Or(plan.Dependency, "the database")
 	return plan
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/internal/cli"
+	"github.com/resiltop/resiltop/scrape"
 )
 
 // measure reads the sources for one window, and plans each dependency asked for.
@@ -15,7 +16,10 @@ func (f *sizeFlags) measure(cmd *cobra.Command, args []string) ([]sizePlan, erro
 	if cli.IsTerminal(cmd.ErrOrStderr()) {
 		cmd.PrintErrf("Measuring for %s.\n", f.sources.config.Window)
 	}
-	report, err := readReport(cmd.Context(), &f.sources, args)
+	var last *scrape.Snapshot
+	var report *diagnose.Report
+	analyzer := diagnose.NewAnalyzer()
+	err := f.sources.observe(cmd.Context(), args, func(s *scrape.Snapshot) { last, report = s, analyzer.Observe(s) })
 	if err != nil {
 		return nil, err
 	}
@@ -38,7 +42,7 @@ func (f *sizeFlags) measure(cmd *cobra.Command, args []string) ([]sizePlan, erro
 	for i := range chosen {
 		plans[i] = f.planLive(cmd, &chosen[i])
 	}
-	return plans, nil
+	return plans, f.addUpPools(plans, last)
 }
 
 func (f *sizeFlags) planLive(cmd *cobra.Command, d *diagnose.Dependency) sizePlan {
@@ -49,7 +53,7 @@ func (f *sizeFlags) planLive(cmd *cobra.Command, d *diagnose.Dependency) sizePla
 	}
 	pool.Wait = cmp.Or(f.wait.Seconds(), pool.Wait)
 	plan := newSizePlan(sizes, pool)
-	plan.Caller, plan.Dependency = d.Caller, d.Dependency
+	plan.Caller, plan.Dependency, plan.target = d.Caller, d.Dependency, d.Target
 	plan.todayRate, plan.todayInstances = d.SizedRate()
 	plan.Instances = cmp.Or(f.goal.Instances, plan.todayInstances)
 	if d.Sizing != nil && plan.Rate == d.Sizing.Rate {

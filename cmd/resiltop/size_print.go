@@ -15,6 +15,7 @@ import (
 	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/internal/show"
 	"github.com/resiltop/resiltop/littlelaw"
+	"github.com/resiltop/resiltop/tuning/connections"
 	"github.com/resiltop/resiltop/tuning/sizing"
 )
 
@@ -26,10 +27,13 @@ type sizePlan struct {
 	Instances  int                 `json:"instances"`
 	Table      []sizing.Prediction `json:"table,omitempty"`
 	Advice     []sizing.Advice     `json:"advice,omitempty"`
+	// Database is the total of the fleet, were this size set.
+	Database *connections.Total `json:"database,omitempty"`
 
-	pool           littlelaw.Pool
-	todayRate      float64
-	todayInstances int
+	target, unmatched string
+	pool              littlelaw.Pool
+	todayRate         float64
+	todayInstances    int
 }
 
 func newSizePlan(sizes *sizing.Sizes, pool littlelaw.Pool) sizePlan {
@@ -73,6 +77,7 @@ func (p sizePlan) writeFigures(out *bytes.Buffer) {
 	for _, advice := range p.Advice {
 		remarks = append(remarks, advice.Message)
 	}
+	remarks = append(remarks, p.databaseRemarks()...)
 	if len(remarks) > 0 && len(p.Arithmetic) > 0 {
 		out.WriteString("\n")
 	}
@@ -87,13 +92,16 @@ func (p sizePlan) writeTable(out *bytes.Buffer) {
 	}
 	out.WriteString("\n")
 	heading := "size\trejected\t"
+	if p.Kind() != "" && p.pool.Queue == 0 {
+		heading = "size\tfind it full\t"
+	}
 	if p.pool.Queue > 0 {
 		limit := "no limit on the wait"
 		if p.pool.Wait > 0 {
 			limit = "a wait of up to " + show.Seconds(p.pool.Wait)
 		}
 		fmt.Fprintf(out, "With a queue of %d and %s (minimum assumes no queue):\n", p.pool.Queue, limit)
-		heading += "mean wait\t"
+		heading += "waited\tmean wait\t"
 	}
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', tabwriter.AlignRight)
 	fmt.Fprintln(table, heading)
@@ -101,16 +109,20 @@ func (p sizePlan) writeTable(out *bytes.Buffer) {
 		// No size rules a rejection out, however far the arithmetic underflows.
 		fmt.Fprintf(table, "%s\t%s\t", show.Number(float64(row.Size)), show.Percent(max(row.Rejections.Or(0), 1e-300)))
 		if p.pool.Queue > 0 {
-			fmt.Fprintf(table, "%s\t", show.Seconds(row.WaitSeconds.Or(0)))
+			fmt.Fprintf(table, "%s\t%s\t", show.Percent(max(row.Waits.Or(0), 1e-300)), row.WaitSeconds.Show(show.Seconds))
 		}
 		fmt.Fprintln(table, strings.TrimRight("  "+strings.Join(row.Labels, ", "), " "))
 	}
 	_ = table.Flush() // A bytes.Buffer does not fail.
 }
 
-// writeYAML writes the size as a policy file has it.
+// writeYAML writes the size as a policy file has it, or else names the setting of the pool.
 func (p sizePlan) writeYAML(out *bytes.Buffer) error {
 	if p.size() == 0 {
+		return nil
+	}
+	if p.Kind() != "" {
+		fmt.Fprintf(out, "\nSet %s to %d.\n", cmp.Or(p.Kind().SizeSetting(), "the pool's size"), p.size())
 		return nil
 	}
 	under := func(key string, value any) yaml.MapSlice { return yaml.MapSlice{{Key: key, Value: value}} }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/resiltop/resiltop/resil/resilyaml"
 	"github.com/resiltop/resiltop/scrape"
+	"github.com/resiltop/resiltop/tuning/connections"
 )
 
 // Guard names one caller's guard of one dependency.
@@ -25,8 +26,8 @@ func (g Guard) String() string {
 // Finding is a setting that is likely to make an incident worse.
 type Finding struct {
 	Rule string
-	// Caller is empty when a file does not name its service, and Dependency
-	// when the finding is about a whole service.
+	// Caller is empty when a file does not name its service or the finding is
+	// about a database, and Dependency when it is about a whole service.
 	Guard
 	// Message gives the evidence, and Fix what to do.
 	Message, Fix string
@@ -63,8 +64,9 @@ type Diagnosis struct {
 	Notes []string `json:"notes"`
 }
 
-// Examine examines policy files and a snapshot, which may be nil, together.
-func Examine(files []*resilyaml.File, snapshot *scrape.Snapshot) Diagnosis {
+// Examine examines policy files and a snapshot, which may be nil, together. It
+// fails only on a limit that applies to no pool.
+func Examine(files []*resilyaml.File, snapshot *scrape.Snapshot, limits connections.Limits) (Diagnosis, error) {
 	d := Diagnosis{Findings: []Finding{}, Notes: []string{}}
 	var patients []*patient
 	for _, file := range files {
@@ -73,11 +75,10 @@ func Examine(files []*resilyaml.File, snapshot *scrape.Snapshot) Diagnosis {
 			d.Notes = append(d.Notes, file.Path+": "+note)
 		}
 	}
-	if snapshot != nil {
-		live := livePatients(snapshot)
-		d.Notes = append(d.Notes, blindSpots(live)...)
-		patients = append(patients, live...)
-	}
+	snapshot = cmp.Or(snapshot, new(scrape.Snapshot))
+	live := livePatients(snapshot)
+	d.Notes = append(d.Notes, blindSpots(live)...)
+	patients = append(patients, live...)
 	linkPatients(patients)
 	d.Examined = len(patients)
 	for _, p := range patients {
@@ -85,10 +86,11 @@ func Examine(files []*resilyaml.File, snapshot *scrape.Snapshot) Diagnosis {
 			d.record(rule, p)
 		}
 	}
+	err := d.addUpPools(patients, snapshot, limits)
 	slices.SortStableFunc(d.Findings, func(a, b Finding) int {
 		return cmp.Or(cmp.Compare(a.Caller, b.Caller), cmp.Compare(a.Dependency, b.Dependency))
 	})
-	return d
+	return d, err
 }
 
 // record gives one finding for a fault that several instances share.

@@ -33,7 +33,8 @@ func diagnoseFiles(t *testing.T, texts ...string) doctor.Diagnosis {
 		}
 		files = append(files, file)
 	}
-	return doctor.Examine(files, nil)
+	d, _ := doctor.Examine(files, nil, nil)
+	return d
 }
 
 // wantFinding expects one finding of a rule and no other, or none when rule is "".
@@ -172,7 +173,7 @@ func diagnoseLive(t *testing.T, setUp func(*clinic)) (d doctor.Diagnosis) {
 			} else if err != nil {
 				t.Fatal(err)
 			}
-			d = doctor.Examine(nil, snapshot)
+			d, _ = doctor.Examine(nil, snapshot, nil)
 		}
 	})
 	return d

@@ -7,6 +7,7 @@ import (
 
 	"github.com/resiltop/resiltop/internal/show"
 	"github.com/resiltop/resiltop/scrape"
+	"github.com/resiltop/resiltop/tuning/connections"
 )
 
 const (
@@ -22,12 +23,21 @@ const sizeFix = "resiltop size gives the size that the traffic needs"
 
 func noBulkhead(p *patient) (evidence, fix string) {
 	switch {
+	case slices.ContainsFunc(p.neighbours, p.isLimitedBy):
 	case p.pool != nil && p.pool.Unlimited:
 		return "its pool has no limit, so a slow dependency can take any number of connections", "set a limit, such as SetMaxOpenConns; " + sizeFix
 	case p.hasPolicy && p.policy.Bulkhead.Size == 0:
 		return "it has no bulkhead, so when the dependency turns slow, calls pile up without limit", "set bulkhead.size; " + sizeFix
 	}
 	return "", ""
+}
+
+// isLimitedBy reports a bulkhead in front of a connection pool, as resilsql puts there.
+func (p *patient) isLimitedBy(guard *patient) bool {
+	if p.pool == nil || p.pool.Kind == "" || guard.policy.Bulkhead.Size == 0 {
+		return false
+	}
+	return guard.target == p.target || (&connections.Pool{Target: guard.target}).IsOfADatabase()
 }
 
 // sharedBulkhead finds a Spring bulkhead under a name of its own while the

@@ -49,5 +49,5 @@ func Rules() []string {
 	for _, rule := range rules {
 		names = append(names, rule.name)
 	}
-	return names
+	return append(names, overLimitRule)
 }

@@ -45,7 +45,9 @@ func (s *Sizer) publish(in *scrape.Instance) {
 	}
 
 	shown := *f.held
-	shown.pool = poolOf(in)
+	if shown.pool = poolOf(in); in.Bulkhead != nil {
+		shown.kind = in.Bulkhead.Kind
+	}
 	if shown.Minimum.IsKnown() {
 		shown.Calls, shown.Seconds = scrape.Known(evidence.ended), scrape.Known(math.Round(evidence.seconds))
 	}

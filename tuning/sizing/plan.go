@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"sort"
 
 	"github.com/resiltop/resiltop/internal/show"
 	"github.com/resiltop/resiltop/littlelaw"
@@ -53,7 +54,12 @@ func (s *Sizes) Plan(goal Goal, rate float64, instances int) *Sizes {
 		return cmp.Or(s, new(Sizes))
 	}
 	today := s
-	growth := cmp.Or(goal.Rate, rate) / rate * cmp.Or(goal.Times, 1) * float64(instances) / float64(cmp.Or(goal.Instances, instances))
+	growth := cmp.Or(goal.Times, 1) * float64(instances) / float64(cmp.Or(goal.Instances, instances))
+	if goal.Rate > 0 && s.from.onlyLoad {
+		return &Sizes{Notes: []string{"This pool does not export its rate, so it cannot be sized for another. Use --times."}}
+	} else if goal.Rate > 0 {
+		growth *= goal.Rate / rate
+	}
 	w := today.from
 	sameBursts := today.Burstiness.Or(1)
 	if math.Abs(growth-1) > 1e-9 {
@@ -64,7 +70,8 @@ func (s *Sizes) Plan(goal Goal, rate float64, instances int) *Sizes {
 		}
 	}
 	s = goal.size(w)
-	s.Calls, s.Seconds, s.Rough, s.Baseline, s.pool = today.Calls, today.Seconds, today.Rough, today.Baseline, today.pool
+	s.Calls, s.Seconds, s.Rough, s.Baseline = today.Calls, today.Seconds, today.Rough, today.Baseline
+	s.pool, s.kind = today.pool, today.kind
 	s.Notes = slices.Concat(slices.DeleteFunc(slices.Clone(today.Notes), isTailNote), s.Notes)
 	if w.burstiness.Or(1) > sameBursts {
 		w.burstiness = today.Burstiness
@@ -78,11 +85,33 @@ func (s *Sizes) Plan(goal Goal, rate float64, instances int) *Sizes {
 // Pool is the pool that the instance has. Its size is 0 if it has no limit.
 func (s *Sizes) Pool() littlelaw.Pool { return s.pool }
 
+// Kind is set for a pool of database connections that is not a guard's.
+func (s *Sizes) Kind() scrape.PoolKind { return s.kind }
+
+// WithQueue is the smallest size that rejects as little as minimum does, with the
+// help of that pool's queue. It is 0 where the queue saves no slot.
+func (s *Sizes) WithQueue(pool littlelaw.Pool) int {
+	minimum := int(s.Minimum.Or(0))
+	if pool.Queue == 0 {
+		return 0
+	}
+	size := sort.Search(minimum, func(size int) bool {
+		pool.Size = size
+		return size > 0 && s.from.traffic(size).Through(pool).Rejected <= s.rejections
+	})
+	if size == minimum {
+		return 0
+	}
+	return size
+}
+
 // Prediction is what a pool of one size would do to the traffic.
 type Prediction struct {
 	Size int `json:"size"`
 	// Rejections is a share of the calls offered.
 	Rejections scrape.Value `json:"rejections"`
+	// Waits is the share of calls that find the pool full and queue. It is unknown without a queue.
+	Waits scrape.Value `json:"waits,omitzero"`
 	// WaitSeconds is the mean time in the queue, over all calls that get a slot.
 	WaitSeconds scrape.Value `json:"wait_seconds"`
 	// Labels name the figures that have this size.
@@ -108,17 +137,23 @@ func (s *Sizes) Predict(pool littlelaw.Pool) Prediction {
 		outcome.Rejected = s.from.curve.Rejections(pool.Size)
 	}
 	p.Rejections, p.WaitSeconds = scrape.Known(outcome.Rejected), scrape.Known(outcome.MeanWait)
+	if pool.Queue > 0 {
+		p.Waits = scrape.Known(outcome.Waited)
+	}
+	if s.from.onlyLoad {
+		p.WaitSeconds = scrape.Value{}
+	}
 	return p
 }
 
-// Table predicts little_p99, minimum, the size to set, the size in pool if it has one, and the
-// sizes at which rejections fall by a power of ten. It is empty without a mean
+// Table predicts little_p99, minimum, the size to set, the size in pool if it has one, the least that
+// its queue allows, and the sizes at which rejections fall by a power of ten. It is empty without a mean
 // slot time.
 func (s *Sizes) Table(pool littlelaw.Pool) []Prediction {
 	if !s.from.mean.IsKnown() {
 		return nil
 	}
-	sizes := []int{pool.Size, int(s.LittleP99.Or(0)), int(s.Minimum.Or(0)), int(s.ToSet())}
+	sizes := []int{pool.Size, int(s.LittleP99.Or(0)), int(s.Minimum.Or(0)), int(s.ToSet()), s.WithQueue(pool)}
 	for _, share := range []float64{0.1, 0.01, 0.001, 0.0001} {
 		sizes = append(sizes, s.from.minimum(share))
 	}
@@ -128,11 +163,15 @@ func (s *Sizes) Table(pool littlelaw.Pool) []Prediction {
 // PredictSizes predicts today's pool at each size but 0, smallest first.
 func (s *Sizes) PredictSizes(today littlelaw.Pool, sizes []int) []Prediction {
 	var predictions []Prediction
+	withQueue := s.WithQueue(today)
 	for _, size := range slices.Compact(slices.Sorted(slices.Values(sizes))) {
 		if size == 0 {
 			continue
 		}
 		p := s.Predict(littlelaw.Pool{Size: size, Queue: today.Queue, Wait: today.Wait})
+		if size == withQueue {
+			p.Labels = append(p.Labels, "with_queue")
+		}
 		if size == today.Size {
 			p.Labels = append(p.Labels, "now")
 		}

@@ -49,6 +49,8 @@ type Sizer struct {
 	aftermathEnd              time.Time
 
 	figures figures
+	// untimed stands in for all of the above, where a pool does not time its calls.
+	untimed occupancy
 }
 
 // part is a second or so on probation.
@@ -64,6 +66,11 @@ func (p *part) fit() bool { return !p.spoiled && !p.light }
 
 // Observe takes the instance from each snapshot.
 func (s *Sizer) Observe(in *scrape.Instance, state State) {
+	if isUntimed(in) {
+		s.untimed.observe(in, state)
+		s.figures.shown, s.figures.advice = s.untimed.shown, s.untimed.advice()
+		return
+	}
 	if state.Settled || state.FromStart && !s.trouble.found() {
 		*s = Sizer{} // All that it holds is of another speed.
 	}

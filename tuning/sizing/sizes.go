@@ -44,7 +44,7 @@ type Sizes struct {
 	// Calls and Seconds are the healthy stretch that was measured.
 	Calls   scrape.Value `json:"calls"`
 	Seconds scrape.Value `json:"seconds"`
-	// Rough means that the mean is not yet known within 10%.
+	// Rough means that the mean is not known within 10%.
 	Rough bool `json:"rough,omitempty"`
 	// Baseline means that the figures are from before some trouble, which the
 	// first note names. A bigger pool is not the cure.
@@ -55,7 +55,10 @@ type Sizes struct {
 	Notes []string `json:"notes,omitempty"`
 
 	from workload
-	pool littlelaw.Pool
+	// rejections is the share that minimum may reject.
+	rejections float64
+	pool       littlelaw.Pool
+	kind       scrape.PoolKind
 }
 
 // Advice is a setting that does not fit the traffic.
@@ -82,6 +85,8 @@ func (s *Sizes) ToSet() float64 { return s.Suggested.Or(s.WithRoom.Or(0)) }
 type workload struct {
 	rate      float64
 	mean, p99 scrape.Value
+	// onlyLoad means that only rate × mean is known. It is held as the rate, with a mean of 1.
+	onlyLoad bool
 	// margin is the share added to the mean for its sampling error.
 	margin float64
 	// curve is nil unless demand was measured at this rate. Then burstiness
@@ -107,7 +112,10 @@ func (w *workload) minimum(rejections float64) int {
 
 // size works out the figures that the workload allows.
 func (w workload) size(headroom, rejections float64) *Sizes {
-	s := &Sizes{Rate: scrape.Known(w.rate), MeanSeconds: w.mean, P99Seconds: w.p99, Burstiness: w.burstiness, from: w}
+	s := &Sizes{Rate: scrape.Known(w.rate), MeanSeconds: w.mean, P99Seconds: w.p99, Burstiness: w.burstiness, from: w, rejections: rejections}
+	if w.onlyLoad {
+		s.Rate, s.MeanSeconds = scrape.Value{}, scrape.Value{}
+	}
 	p99, hasP99 := w.p99.Get()
 	if hasP99 {
 		s.LittleP99 = slots(littlelaw.Little(w.rate, p99))
@@ -131,7 +139,7 @@ func (s *Sizes) addMinimum(rejections float64) {
 	if w.curve != nil {
 		s.Burstiness = scrape.Known(traffic.Burstiness)
 	}
-	s.explain("minimum", s.Minimum, "%s", erlangText(rejections, traffic, w.meanText()))
+	s.explain("minimum", s.Minimum, "%s", w.erlangText(rejections, traffic, w.meanText()))
 }
 
 // addRoom takes a pause or the measured bursts, whichever needs more. Both
@@ -140,6 +148,10 @@ func (s *Sizes) addRoom(headroom, rejections float64) {
 	today := s.from.traffic(0)
 	traffic := littlelaw.Traffic{Rate: today.Rate * headroom, Mean: today.Mean + pauseSeconds}
 	size, slotTime := traffic.Minimum(rejections), "("+s.from.meanText()+" + "+pauseText+")"
+	if s.from.onlyLoad {
+		traffic.Mean = today.Mean // The calls of a pause cannot be counted.
+		size = traffic.Minimum(rejections)
+	}
 	if bursts := s.Burstiness.Or(1); bursts > 1 {
 		bursty := littlelaw.Traffic{Rate: traffic.Rate, Mean: today.Mean, Burstiness: grownBursts(bursts, headroom)}
 		if need := bursty.Minimum(rejections); need > size {
@@ -147,7 +159,7 @@ func (s *Sizes) addRoom(headroom, rejections float64) {
 		}
 	}
 	s.WithRoom = slots(size).Max(s.Minimum)
-	s.explain("with_room", s.WithRoom, "%s", erlangText(rejections, traffic, slotTime))
+	s.explain("with_room", s.WithRoom, "%s", s.from.erlangText(rejections, traffic, slotTime))
 }
 
 // grownBursts is the burstiness of more traffic. That may come as more bursts
@@ -174,15 +186,19 @@ func (s *Sizes) addSuggested(headroom, rejections float64) {
 
 var pauseText = "a pause of " + show.Seconds(pauseSeconds)
 
-func (w *workload) meanText() string {
-	text := "mean " + show.Seconds(w.mean.Or(0))
-	if w.margin > 0 {
-		text += " × " + show.Number(1+w.margin) + " for sampling error"
+func (w *workload) meanText() string { return "mean " + show.Seconds(w.mean.Or(0)) + w.marginText() }
+
+func (w *workload) marginText() string {
+	if w.margin == 0 {
+		return ""
 	}
-	return text
+	return " × " + show.Number(1+w.margin) + " for sampling error"
 }
 
-func erlangText(rejections float64, t littlelaw.Traffic, slotTime string) string {
+func (w *workload) erlangText(rejections float64, t littlelaw.Traffic, slotTime string) string {
+	if w.onlyLoad {
+		return fmt.Sprintf("Erlang B at %s (%s in use%s = %s busy)", show.Percent(rejections), show.Number(t.Rate), w.marginText(), show.Number(t.Load()))
+	}
 	var bursts string
 	if t.Burstiness > 1 {
 		bursts = ", burstiness " + show.Number(t.Burstiness)
