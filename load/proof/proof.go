@@ -34,7 +34,7 @@ type Proof struct {
 	// Measure is how long the sizing is measured for, and Step how long each size is.
 	Measure, Step time.Duration
 	// Sizes are those to try. The default is little_p99, minimum, suggested, the size in
-	// force, and one that should reject 1%.
+	// force, one that 1% of the calls should find full, and the least that a queue allows.
 	Sizes    []int
 	Progress func(line string)
 }
@@ -179,7 +179,7 @@ func (s *session) predictions(row diagnose.Dependency) []sizing.Prediction {
 	sizes := slices.Clone(s.Sizes)
 	if len(sizes) == 0 {
 		short := row.Plan(sizing.Goal{Rejections: 0.01}).Minimum
-		sizes = []int{pool.Size, int(short.Or(0)), int(figures.LittleP99.Or(0)), int(figures.Minimum.Or(0)), int(figures.Suggested.Or(0))}
+		sizes = []int{pool.Size, int(short.Or(0)), int(figures.LittleP99.Or(0)), int(figures.Minimum.Or(0)), int(figures.Suggested.Or(0)), figures.WithQueue(pool)}
 	}
 	predictions := figures.PredictSizes(pool, sizes)
 	slices.Reverse(predictions)

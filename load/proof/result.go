@@ -6,7 +6,6 @@ import (
 	"io"
 	"math"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/charmbracelet/x/ansi"
 
@@ -80,7 +79,11 @@ func (t Trial) judge(burstiness float64) (Verdict, string) {
 	case rejected > limit || limit < 2:
 		return Unproven, said + ", which is too few to tell. Use a longer --step."
 	}
-	return Held, fmt.Sprintf("%s, within %s.", said, show.Percent(allowed))
+	said = fmt.Sprintf("%s, within %s.", said, show.Percent(allowed))
+	if waits, queues := t.Waits.Get(); queues {
+		said += fmt.Sprintf(" %s waited in the queue.", show.Percent(waits))
+	}
+	return Held, said
 }
 
 // WriteText writes the result for a person to read.
@@ -95,20 +98,13 @@ func (r *Result) WriteText(w io.Writer) error {
 		remarks = append(remarks, fmt.Sprintf("The predictions allow for the guard's queue of %d.", r.Queue))
 	}
 
-	out.WriteString("\n")
-	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', tabwriter.AlignRight)
-	fmt.Fprintln(table, "\trejected:\t\t\tslot\tclient\t\t\t")
-	fmt.Fprintln(table, "size\tpredicted\tmeasured\tcalls\tmean\tP50\tP99\tfailed\t")
 	for _, t := range r.Trials {
-		fmt.Fprintf(table, "%d\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n", t.Size,
-			show.Percent(max(t.Predicted.Or(0), math.SmallestNonzeroFloat64)), t.Rejections.Show(show.Percent), show.Number(float64(t.Calls)),
-			t.MeanSeconds.Show(show.Seconds), t.LatencyP50.Show(show.Seconds), t.LatencyP99.Show(show.Seconds),
-			show.Number(float64(t.Failed)), strings.TrimRight("  "+strings.Join(t.Labels, ", "), " "))
 		if t.Spoiled != "" {
 			remarks = append(remarks, fmt.Sprintf("While the size was %d, %s.", t.Size, t.Spoiled))
 		}
 	}
-	_ = table.Flush() // A bytes.Buffer does not fail.
+	out.WriteString("\n")
+	r.writeTable(&out)
 
 	out.WriteString("\n")
 	for _, remark := range append(remarks, strings.ToUpper(string(r.Verdict))+": "+r.Message) {

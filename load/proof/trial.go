@@ -13,6 +13,7 @@ import (
 	"github.com/resiltop/resiltop/internal/show"
 	"github.com/resiltop/resiltop/resil/resiladmin"
 	"github.com/resiltop/resiltop/scrape"
+	"github.com/resiltop/resiltop/tuning/connections"
 	"github.com/resiltop/resiltop/tuning/sizing"
 )
 
@@ -36,6 +37,11 @@ type Trial struct {
 	P99Seconds  scrape.Value `json:"p99_seconds"`
 	// PredictedWait is the mean time in the queue.
 	PredictedWait scrape.Value `json:"predicted_wait_seconds"`
+	// PredictedWaits and Waits are the shares that queued. They are unknown without a queue.
+	PredictedWaits scrape.Value `json:"predicted_waits"`
+	Waits          scrape.Value `json:"waits"`
+	// Connections is the most that the database counted, from all its clients, if its exporter is read.
+	Connections scrape.Value `json:"connections"`
 
 	// Requests, Failed and the latencies are as the load's client saw them.
 	Requests   int64        `json:"requests"`
@@ -94,9 +100,11 @@ func (s *session) settleTime() time.Duration {
 
 func (s *session) measure(ctx context.Context, prediction sizing.Prediction) (*Trial, error) {
 	trial := &Trial{Size: prediction.Size, Labels: prediction.Labels, Predicted: prediction.Rejections, PredictedWait: prediction.WaitSeconds}
+	trial.PredictedWaits = prediction.Waits
 	counts := map[string]scrape.Counts{}
 	s.takeRequests()
 	err := s.watch(ctx, s.Step, func() {
+		trial.Connections = trial.Connections.Max(s.openConnections())
 		for _, in := range s.instances() {
 			counts[in.Source] = counts[in.Source].Then(in.Step)
 			if why := spoiled(in, trial.Size); why != "" {
@@ -138,6 +146,20 @@ func (t *Trial) keepWorst(c *scrape.Counts) {
 		t.Calls, t.Rejected, t.Rejections = int64(calls), int64(rejected), scrape.Known(rejected/calls)
 		t.MeanSeconds, t.P99Seconds = c.SlotTime.Mean(), c.SlotTime.Quantile(0.99)
 	}
+	if t.PredictedWaits.IsKnown() {
+		t.Waits = t.Waits.Max(c.Waits.Over(scrape.Known(calls)).AtMost(1))
+	}
+}
+
+// openConnections is unknown unless the pool leads to a database whose exporter is read.
+func (s *session) openConnections() scrape.Value {
+	totals, _ := connections.Add(connections.In(s.snapshot), s.snapshot, nil)
+	for _, total := range totals {
+		if total.Includes(s.edge.Caller, s.edge.Dependency) {
+			return total.Open
+		}
+	}
+	return scrape.Value{}
 }
 
 func spoiled(in scrape.Instance, size int) string {
