@@ -3,11 +3,14 @@ package scrape
 import (
 	"cmp"
 	"context"
+	"errors"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/resiltop/resiltop/scrape/internal/dialect"
+	"github.com/resiltop/resiltop/scrape/internal/promapi"
 )
 
 const (
@@ -42,11 +45,13 @@ func seriesIn(all []surveyed) (n int) {
 func takeSurvey(ctx context.Context, q *querier, from, to time.Time) (s survey, err error) {
 	began := time.Now()
 	names, err := q.names(ctx, "", from, to)
-	if err != nil {
+	if isBarred(err) {
+		names = dialect.AllNames()
+	} else if err != nil {
 		return s, err
 	}
 	s.families = dialect.Known(names)
-	if names, err = q.names(ctx, "{"+dialect.SentinelJavaMatchers+"}", from, to); err != nil {
+	if names, err = q.names(ctx, "{"+dialect.SentinelJavaMatchers+"}", from, to); err != nil && !isBarred(err) {
 		return s, err
 	}
 	for _, name := range names {
@@ -76,6 +81,12 @@ func takeSurvey(ctx context.Context, q *querier, from, to time.Time) (s survey, 
 	}
 	s.due = to.Add(min(surveyShare*time.Since(began), longestSurveyGap))
 	return s, nil
+}
+
+// isBarred is true of a gateway that lets queries through, and not the listing of names.
+func isBarred(err error) bool {
+	refusal, ok := errors.AsType[*promapi.StatusError](err)
+	return ok && (refusal.Code/100 == 4 && refusal.Code != http.StatusTooManyRequests || refusal.Code == http.StatusNotImplemented)
 }
 
 // patterns select the metrics that pass a test.

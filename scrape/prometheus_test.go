@@ -314,3 +314,17 @@ func TestAnInstanceThatLeavesACollectorsPageGoes(t *testing.T) {
 		wantRows(t, once(t, Config{Prometheus: "prom:1", Transport: network{"prom": s.serve}}), "a>b rate=2")
 	})
 }
+
+func TestAGatewayThatOnlyTakesQueriesByGETWillDo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := hikariStore()
+		snap := once(t, Config{Prometheus: "prom:1", Transport: network{"prom": func(w http.ResponseWriter, r *http.Request) {
+			if r.Method != http.MethodGet || r.URL.Path != "/api/v1/query" {
+				w.WriteHeader(http.StatusForbidden)
+				return
+			}
+			s.serve(w, r)
+		}}})
+		wantValue(t, "the rate", rate(only(t, snap)), 52)
+	})
+}

@@ -97,6 +97,9 @@ func TestCountersThatRiseInStairsGiveTheTrueRateOrNone(t *testing.T) {
 			page := func(second int) string {
 				second = (second + 6) / period * period
 				line := fmt.Sprintf(`traces_service_graph_request_total{client="a",server="b"} %d`, 1000+30*second)
+				if period == 7 {
+					line = "target_info{job=\"a\"} 1\n" + fmt.Sprintf(`hikaricp_connections_usage_seconds_count{job="a",pool="b"} %d`, 1000+30*second)
+				}
 				if stamped {
 					line += fmt.Sprint(" ", time.Date(2000, 1, 1, 0, 0, second-6, 0, time.UTC).UnixMilli())
 				}

@@ -118,6 +118,11 @@ func (f *sourceFlags) observe(ctx context.Context, args []string, each func(*scr
 		return err
 	}
 	defer func() { err = errors.Join(err, feed.Close()) }()
+	defer time.AfterFunc(f.config.Window+10*time.Second, func() {
+		if f.config.Prometheus == "" {
+			fmt.Fprintln(os.Stderr, "resiltop: waiting for a first rate; a collector's or a federated page may change only once a minute")
+		}
+	}).Stop()
 	last := new(scrape.Snapshot)
 	for {
 		snap, err := feed.Next(ctx)

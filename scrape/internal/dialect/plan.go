@@ -2,9 +2,13 @@ package dialect
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 )
+
+// AllNames lists the metrics that we read, with underscores.
+func AllNames() []string { return slices.Collect(maps.Keys(families)) }
 
 // Known returns the families of those of a server's metric names that we read.
 func Known(names []string) map[string]*Family {

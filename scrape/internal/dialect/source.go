@@ -23,7 +23,8 @@ type Source struct {
 	Relayed bool
 
 	memories map[text.Labels]*memory
-	several  bool // a page has held several instances
+	notes    []string // of the last page that was all new
+	several  bool     // a page has held several instances
 	// downJobs had an instance down on the last page. They stay ours while all of theirs are.
 	downJobs map[string]bool
 	sentinel sentinelResources
@@ -32,8 +33,9 @@ type Source struct {
 // memory is what is kept of one instance's last page.
 type memory struct {
 	differ
-	states map[measure.EdgeKey]measure.State
-	pace   pace
+	states  map[measure.EdgeKey]measure.State
+	pace    pace
+	stepped bool // ever
 }
 
 // ReadText reads a page in a text format. Its errors continue a sentence that
@@ -73,6 +75,14 @@ func (s *Source) Read(p *Page, at time.Time) (*measure.Reading, bool) {
 	if len(r.Processes) == 0 && p.sentinel == nil {
 		return nil, false
 	}
+	// The dialects have not run on what is unchanged, and their notes still hold.
+	if slices.ContainsFunc(r.Processes, func(p *measure.Process) bool { return p.Unchanged }) {
+		for _, note := range s.notes {
+			r.Note(note)
+		}
+	} else {
+		s.notes = r.Notes
+	}
 	r.Down = s.ofOurJobs(down, identities)
 	s.memories, s.several = memories, s.several || len(r.Processes) > 1
 	if s.several {
@@ -109,15 +119,20 @@ func (s *Source) readInstance(in *instance, m *memory, r *measure.Reading) *meas
 	slices.SortStableFunc(in.groups, compareGroups)
 	process := &measure.Process{At: in.at, Address: own(withoutSecrets(in.identity.Get("instance")))}
 	at := cmp.Or(in.at, r.At)
+	pushed := in.at.IsZero() && s.isPushed(in)
+	moved := pushed && m.pace.gaugesMoved(in)
 	if !m.at.IsZero() {
 		change := m.subtract(in)
 		stepped := true
 		switch {
 		case !in.at.IsZero() && in.at.Equal(m.at):
 			return &measure.Process{Unchanged: true}
-		case in.at.IsZero() && s.isPushed(in):
+		case pushed:
 			var wait bool
-			if wait, stepped = m.pace.observe(m.at, at, !change.none()); wait {
+			if wait, stepped = m.pace.observe(m.at, at, moved || !change.none()); wait {
+				if !m.stepped && at.Sub(m.at) > 3*time.Second {
+					r.Note(waitingNote)
+				}
 				return &measure.Process{Unchanged: true}
 			}
 		}
@@ -125,6 +140,7 @@ func (s *Source) readInstance(in *instance, m *memory, r *measure.Reading) *meas
 		if stepped && !process.Fell && at.After(m.at) {
 			process.Seconds = at.Sub(m.at).Seconds()
 			m.complete(in, at)
+			m.stepped = true
 		}
 	}
 	if !in.read(s, process, m.states, r) {
@@ -163,17 +179,4 @@ func (in *instance) read(s *Source, process *measure.Process, before map[measure
 		g.dialect.read(g, &out)
 	}
 	return out.recognised || len(process.Edges)+len(process.Servers) > 0
-}
-
-// isPushed reports whether an instance's counters may move only when it sends
-// them to a collector. A guard's state is always wanted at once.
-func (s *Source) isPushed(in *instance) bool {
-	pushed := s.Relayed || in.identity.Get("job") != ""
-	for _, g := range in.groups {
-		if g.dialect.system == nil && g.dialect != &processDialect {
-			return false
-		}
-		pushed = pushed || g.dialect.name == serviceGraph
-	}
-	return pushed
 }
