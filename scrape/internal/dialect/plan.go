@@ -141,9 +141,9 @@ func (f *Family) Sums() (sums []Sum) {
 	}
 	if f.isBucket() {
 		base.By = append(base.By, "le")
-		// A quarter of Istio's buckets are for a minute and more, which +Inf stands for well enough.
+		// A third of Istio's buckets are under 1 ms or from 30 s up, and their neighbours stand for them well enough.
 		if f.unit == milliseconds {
-			base.Matchers = append(base.Matchers, Matcher{"le", fmt.Sprintf("!~%q", `([6-9]\d{4}|\d{6,})(\.0)?|.*e\+0[5-9]`)})
+			base.Matchers = append(base.Matchers, Matcher{"le", fmt.Sprintf("!~%q", `0\.5|([3-9]\d{4}|\d{6,})(\.0)?|.*e\+0[5-9]`)})
 		}
 	}
 	left := s.ignore
