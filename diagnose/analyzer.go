@@ -48,7 +48,7 @@ func (a *Analyzer) Observe(s *scrape.Snapshot) *Report {
 		Alerts: standing.Alerts, Chain: fleet.Hops, Events: a.timeline.all(),
 		Dependencies: dependencyRows(graph, standing.Marks, &a.sizers),
 		Services:     serviceRows(fleet, graph, standing.Marks),
-		Users:        usersOf(fleet, graph, standing.Marks),
+		Users:        usersOf(graph, standing.Marks),
 	}
 	r.Causes = causeRows(standing.Groups, graph, r.Users)
 	for _, e := range fleet.Edges {

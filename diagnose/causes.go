@@ -73,7 +73,7 @@ func effects(g *alert.Group, users *Users) (parts []string) {
 	case g.FallbackIn == "":
 	case users != nil && users.unhurt():
 		parts = append(parts, "a fallback in "+g.FallbackIn+" hides it")
-	default:
+	case !strings.Contains(g.Evidence, "fallback"):
 		parts = append(parts, "a fallback in "+g.FallbackIn+" answers for it")
 	}
 	return parts
@@ -84,6 +84,9 @@ func evidenceOf(s *cause.Service, g *alert.Group) *Evidence {
 	ev := &Evidence{
 		Service: s.Name, OwnErrorShare: split.OwnErrors,
 		OwnSeconds: split.Own, UsualOwnSeconds: split.UsualOwn, BelowSeconds: split.Below, UsualBelowSeconds: split.UsualBelow,
+	}
+	if g.OwnSettings() {
+		ev.OwnErrorShare = scrape.Value{} // They are the guard's doing.
 	}
 	view := func(name string, v *health.Verdict) View {
 		c, a := v.After(g.From), usualAnswers(v)

@@ -44,7 +44,7 @@ func TestPoolInWhichNoCallHasEverEndedIsNotCalledTooSmall(t *testing.T) {
 func TestOneInstanceOfTwelveIsNotAveragedAway(t *testing.T) {
 	t.Parallel()
 	for evidence, c := range map[string]struct{ timeout, lag time.Duration }{
-		"timeout 1ms on 1 of 12 instances":              {millisecond, 0},
+		"timeout: 1ms on 1 of 12 instances":             {millisecond, 0},
 		"of shop: http://shop-3.test:80/metrics (mean ": {time.Minute, 300 * millisecond},
 		"is slow on 1 of 12 instances":                  {time.Minute, time.Hour},
 	} {

@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/resiltop/resiltop/diagnose/cause"
@@ -20,7 +21,9 @@ type judge struct {
 	services map[string]*serviceDetectors
 	// disturbed holds the services with trouble in or below them, as of the last snapshot.
 	disturbed map[string]bool
-	scratch   []health.Source
+	// thinned holds those whose traffic is thinned by trouble above them.
+	thinned map[string]bool
+	scratch []health.Source
 }
 
 type edgeDetectors struct {
@@ -31,6 +34,7 @@ type edgeDetectors struct {
 
 type serviceDetectors struct {
 	own, callers health.Group
+	lastDown     map[string]time.Time
 	seen         time.Time
 }
 
@@ -42,7 +46,7 @@ func (j *judge) observe(f *measure.Fleet, window time.Duration) *cause.Graph {
 	cutOff := f.ServicesBelow(func(e *measure.Calls) bool { return e.Breaker.Open > 0 })
 	shortcuts := f.ServicesAbove((*measure.Calls).TookShortcuts)
 	lookAt := func(service string) health.Look {
-		return health.Look{At: f.Now, Window: window, Disturbed: j.disturbed[service], Shortcuts: shortcuts[service], CutOff: cutOff[service]}
+		return health.Look{At: f.Now, Window: window, Disturbed: j.disturbed[service] || j.thinned[service], Shortcuts: shortcuts[service], CutOff: cutOff[service]}
 	}
 
 	g := cause.NewGraph(f)
@@ -63,13 +67,17 @@ func (j *judge) observe(f *measure.Fleet, window time.Duration) *cause.Graph {
 	maps.DeleteFunc(j.edges, func(_ Edge, d *edgeDetectors) bool { return f.Now.Sub(d.seen) > measure.ForgetAfter })
 	maps.DeleteFunc(j.services, func(_ string, d *serviceDetectors) bool { return f.Now.Sub(d.seen) > measure.ForgetAfter })
 
-	disturbing := map[*measure.Calls]bool{}
+	disturbing, thinning := map[*measure.Calls]bool{}, map[*measure.Calls]bool{}
 	for _, e := range g.Edges {
 		if disturbs(e) {
 			disturbing[e.Calls] = true
 		}
+		if failsMuch(&e.Health) || failsMuch(&e.From.Own) || e.Any((*measure.Instance).Refuses) || !e.OnFallback.IsZero() {
+			thinning[e.Calls] = true
+		}
 	}
 	j.disturbed = f.ServicesAbove(func(e *measure.Calls) bool { return disturbing[e] })
+	j.thinned = f.ServicesBelow(func(e *measure.Calls) bool { return thinning[e] })
 	for _, s := range g.Services {
 		if s.Own.Slow || s.Seen.Slow {
 			j.disturbed[s.Name] = true
@@ -104,10 +112,17 @@ func (j *judge) judgeEdge(e *cause.Edge, look health.Look) {
 func (j *judge) judgeService(s *cause.Service, in []*measure.Calls, look health.Look) {
 	d := j.services[s.Name]
 	if d == nil {
-		d = &serviceDetectors{}
+		d = &serviceDetectors{lastDown: map[string]time.Time{}}
 		j.services[s.Name] = d
 	}
 	d.seen = look.At
+	for _, name := range s.Down {
+		d.lastDown[name] = look.At
+	}
+	maps.DeleteFunc(d.lastDown, func(_ string, at time.Time) bool { return look.At.Sub(at) > 30*time.Second })
+	if len(d.lastDown) > 0 {
+		s.WasDown = slices.Sorted(maps.Keys(d.lastDown))
+	}
 	// Calls that are too few on any one edge may be enough together.
 	if look.Tolerated = toleratedOnEdges; len(in) > 1 {
 		s.Seen = d.callers.Observe(measure.SourceOf(in...), nil, look)
@@ -163,6 +178,9 @@ func corroborate(edges []*cause.Edge) {
 
 // disturbs reports an edge that makes its caller slower, or falsely faster, than it would be.
 func disturbs(e *cause.Edge) bool {
-	v := &e.Health
-	return v.Slow || v.Failing && v.After(v.Lately(v.Since)).FailedShare() >= sizing.FailingShare || e.Any((*measure.Instance).Refuses)
+	return e.Health.Slow || failsMuch(&e.Health) || !e.OnFallback.IsZero() || e.Any((*measure.Instance).Refuses)
+}
+
+func failsMuch(v *health.Verdict) bool {
+	return v.Failing && v.After(v.Lately(v.Since)).FailedShare() >= sizing.FailingShare
 }

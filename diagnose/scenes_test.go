@@ -511,8 +511,8 @@ func TestTwoFaultsOnOnePathGiveTwoCauses(t *testing.T) {
 		f.change("orders", failing(0.4))
 		r := f.after(5)
 		wantAlerts(f.t, r, "dependency_failing gateway -> orders", "silent_open_breaker risk -> credit")
-		if len(r.Causes) != 2 || r.Causes[0].Subject != "credit" || r.Causes[1].Subject != "orders" {
-			f.t.Errorf("want the causes credit and orders:\n%s", describeReport(r))
+		if len(r.Causes) != 2 || r.Causes[0].Subject != "orders" || r.Causes[1].Subject != "credit" {
+			f.t.Errorf("want orders, which users feel, and then credit:\n%s", describeReport(r))
 		}
 	})
 }

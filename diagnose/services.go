@@ -15,7 +15,7 @@ func serviceRows(f *measure.Fleet, g *cause.Graph, marks map[Edge]alert.Mark) []
 	rows := make([]Service, len(f.Services))
 	for i, server := range f.Services {
 		s, mark := g.Service(server.Name), marks[Edge{Caller: server.Name}]
-		rows[i] = Service{Name: s.Name, Instances: len(server.Live), Entry: f.Entry(s.Name), Answers: answersOf(s), Severity: mark.Severity, Cause: mark.Cause}
+		rows[i] = Service{Name: s.Name, Instances: len(server.Live), Entry: s.Entry, Answers: answersOf(s), Severity: mark.Severity, Cause: mark.Cause}
 		if len(server.All) < 2 {
 			continue
 		}
@@ -71,12 +71,12 @@ func usualAnswers(v *health.Verdict) Answers {
 }
 
 // usersOf adds up the entry services: by their own count, or else by that of whoever calls from outside.
-func usersOf(f *measure.Fleet, g *cause.Graph, marks map[Edge]alert.Mark) *Users {
+func usersOf(g *cause.Graph, marks map[Edge]alert.Mark) *Users {
 	var u Users
 	var entries []Answers
 	for _, s := range g.Services {
 		switch i := slices.IndexFunc(s.In, func(e *cause.Edge) bool { return e.Outside && len(e.Live) > 0 }); {
-		case s.Server != nil && len(s.Server.Live) > 0 && f.Entry(s.Name):
+		case s.Server != nil && len(s.Server.Live) > 0 && s.Entry:
 			entries = append(entries, answersOf(s))
 		case i >= 0:
 			a, figures := usualAnswers(&s.In[i].Health), s.In[i].Figures

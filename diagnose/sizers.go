@@ -39,6 +39,8 @@ func (s *sizers) observe(f *measure.Fleet, g *cause.Graph, standing alert.Standi
 			state.Trouble, state.Since = e.Target+" is overloaded", target.Since
 		case e.Health.Slow:
 			state.Trouble, state.Since, state.FromStart = slowCalls(e), e.Health.Since, e.Health.FromStart
+		case !e.OnFallback.IsZero() && e.Pool.Full == 0:
+			state.Trouble, state.Since = "Most calls get their fallback", e.OnFallback
 		case disturbed[e.Target] && (own == nil || own.Kind != cause.Undersized):
 			state.Trouble = "There is trouble in " + e.Target + " or behind it"
 		}

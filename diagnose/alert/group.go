@@ -74,13 +74,31 @@ func (b *Board) group(all []*held, g *cause.Graph) []Group {
 		return g.Harm
 	}
 	slices.SortStableFunc(groups, func(x, y *Group) int { return cmp.Or(cmp.Compare(y.weight, x.weight), cmp.Compare(harm(y), harm(x))) })
+	// One that may be only an effect of another gives up its place to it.
+	for range min(len(groups), 3) {
+		for i, g := range groups {
+			if g.Behind == "" {
+				continue
+			}
+			if j := slices.Index(groups, bySubject[g.Behind]); j > i && !groups[j].Easing {
+				groups[i], groups[j] = groups[j], g
+			}
+		}
+	}
 	sorted := make([]Group, len(groups))
+	shownOn := make(map[string]measure.Edge, len(groups))
 	for i, group := range groups {
+		// Of several edges that show one fault, the same one stands for it, so that rows stay still.
+		was := b.shownOn[group.Subject]
+		if was.Dependency != "" && slices.ContainsFunc(group.alerts, func(h *held) bool { return h.Edge == was && h.target == group.Subject && !h.Easing }) {
+			group.Edge = was
+		}
+		shownOn[group.Subject] = group.Edge
 		group.foldSymptoms()
 		group.sumUp(edges)
 		sorted[i] = *group
 	}
-	if b.leader = ""; len(sorted) > 0 {
+	if b.leader, b.shownOn = "", shownOn; len(sorted) > 0 {
 		b.leader = sorted[0].Subject
 	}
 	return sorted
@@ -132,7 +150,7 @@ func (g *Group) sumUp(edges map[measure.Edge]*cause.Edge) {
 		if e := edges[h.Edge]; e != nil && h.Kind == RetryAmplification && h.foldedInto == "" {
 			g.Retried = max(g.Retried, e.Path.Retried)
 		}
-		if h.Kind == SilentOpenBreaker || h.Kind == OnFallback {
+		if (h.Kind == SilentOpenBreaker || h.Kind == OnFallback) && h.Caller != g.Service {
 			g.FallbackIn = cmp.Or(g.FallbackIn, h.Caller)
 		}
 		if h.Edge.String() == g.Subject || h.Caller == g.Subject || edges[h.Edge] != nil && edges[h.Edge].Outside {

@@ -27,6 +27,7 @@ type account struct {
 	worst *Edge
 	// requests is how many the service was sent, and usual the seconds that one usually takes.
 	requests, usual float64
+	seconds         float64
 	rough           bool
 }
 
@@ -91,7 +92,12 @@ func (s *Service) settle(through *Edge, from time.Time, delays bool) account {
 		}
 	}
 	if a.worst != nil {
+		a.seconds = a.worst.Health.After(from).Seconds
 		a.rough = a.rough || a.worst.rough(a.worst.Health.After(from)) || delays && s.backsUp(from, map[*Service]bool{})
+	}
+	// Errors are counted as they happen, so that many of them add up in spite of a breaker.
+	if !delays && a.given >= 30 && a.worst != nil && a.worst.Health.After(from).Lost > 0 && !slices.ContainsFunc(s.In, func(e *Edge) bool { return timingOut(e.Health.After(from)) }) {
+		a.rough = false
 	}
 	return a
 }
@@ -122,14 +128,21 @@ func (e *Edge) delayPassedUp(c health.Counts, given float64) (seconds float64) {
 
 // errorsPassedUp counts the errors that no retry or fallback kept from the caller.
 func (e *Edge) errorsPassedUp(c health.Counts, given float64) float64 {
-	// A refusal, such as a 401, is an error only when it is out of the ordinary.
-	usual := e.Health.Usual.Declined * c.Offered
-	errors := c.Lost + max(0, c.Declined-usual-3*math.Sqrt(usual))
+	errors := c.Lost + e.unusualRefusals(c)
 	recalled := e.RecentShare(scrape.Failure)+e.RecentShare(scrape.Timeout)+e.RecentShare(scrape.RejectedFull) >= 0.25
 	if silenced := c.Offered < 3 && (e.Health.Failing || recalled || e.Breaker.Open > 0); silenced && !e.HasFallback() && !(e.Breaker.Open > 0 && e.Breaker.Silent) {
 		return max(errors, explainedShare*given, 1e-6)
 	}
 	return errors
+}
+
+// unusualRefusals counts answers such as a 401 beyond their usual share. Only those are errors.
+func (e *Edge) unusualRefusals(c health.Counts) float64 {
+	usual := min(e.Health.Usual.Declined, 1)
+	if extra := c.Declined - usual*c.Offered; extra > 2*math.Sqrt(c.Offered*usual*(1-usual)) {
+		return extra
+	}
+	return 0
 }
 
 // troubled reports trouble that stands by itself, whatever is asked of the edge from above.
@@ -142,17 +155,26 @@ func (a account) passesOn(delays bool) bool {
 	switch {
 	case a.worst == nil:
 		return false
+	case delays && a.worst.Health.Slow && a.worst.Health.FromStart && a.own() < 3*a.usual*a.requests:
+		return a.share() >= ownShare // Baselines from the counters are too rough to show a modest second fault.
 	case !a.rough:
 		return a.share() >= explainedShare && !a.alsoOwn(delays)
-	case !a.worst.troubled():
-		return a.share() >= explainedShare
+	case delays && a.mayQueue():
+		return true
+	case a.worst.troubled():
+		return a.share() >= roughShare
 	}
-	return a.share() >= roughShare || delays && a.mayQueue()
+	return a.share() >= explainedShare
 }
 
 // mayQueue reports dependencies that hold the service's workers so much longer
 // that its own time may be only the wait for one.
-func (a account) mayQueue() bool { return a.got >= 0.5*a.usual*a.requests }
+func (a account) mayQueue() bool {
+	return a.holdsWorkers() && a.got >= 0.5*a.usual*a.requests
+}
+
+// holdsWorkers reports delays below that keep a few workers busy, on average.
+func (a account) holdsWorkers() bool { return a.worst != nil && a.got >= 3*a.seconds }
 
 // alsoOwn reports a second fault, in the service itself.
 func (a account) alsoOwn(delays bool) bool {
@@ -173,7 +195,7 @@ type Split struct {
 }
 
 // Split covers the requests after a time. Calls made in parallel can add up to
-// more than their request, whose own time then reads as 0.
+// more than their request, whose own time is then unknown.
 func (s *Service) Split(from time.Time) Split {
 	in, usual := s.Own.After(from), s.Own.Usual.Mean
 	if in.Spent == 0 {
@@ -196,9 +218,14 @@ func (s *Service) Split(from time.Time) Split {
 	if in.Spent == 0 || in.Ended == 0 {
 		return split
 	}
-	split.Own, split.Below = scrape.Known(max(0, in.Spent-below)/in.Ended), scrape.Known(below/in.Ended)
-	if usual > 0 {
-		split.UsualOwn, split.UsualBelow = scrape.Known(max(0, usual-usualBelow/in.Ended)), scrape.Known(usualBelow/in.Ended)
+	part := func(whole, below float64) (own, rest scrape.Value) {
+		if below > whole {
+			return scrape.Value{}, scrape.Known(whole)
+		}
+		return scrape.Known(whole - below), scrape.Known(below)
+	}
+	if split.Own, split.Below = part(in.Mean(), below/in.Ended); usual > 0 {
+		split.UsualOwn, split.UsualBelow = part(usual, usualBelow/in.Ended)
 	}
 	return split
 }

@@ -20,6 +20,8 @@ type Blame struct {
 	byEdge    map[*Edge]*Fault
 	// trail is the way down so far, with how much of each edge's trouble the next explains.
 	trail []trailStep
+	// doubting holds the services that are being looked into, so that a cycle ends.
+	doubting map[*Service]bool
 }
 
 type trailStep struct {
@@ -30,7 +32,7 @@ type trailStep struct {
 
 // Find reads the graph, and changes nothing in it.
 func Find(g *Graph) *Blame {
-	return &Blame{now: g.Now, bySubject: map[string]*Fault{}, byEdge: map[*Edge]*Fault{}}
+	return &Blame{now: g.Now, bySubject: map[string]*Fault{}, byEdge: map[*Edge]*Fault{}, doubting: map[*Service]bool{}}
 }
 
 // OfCalls is for an edge whose calls are slow or fail, or whose breaker has opened.
@@ -63,8 +65,10 @@ func (b *Blame) trace(e *Edge, s symptom) *Fault {
 	a, s := e.To.explain(e, s)
 	if a.passesOn(s.delayed) {
 		b.trail = append(b.trail, trailStep{e, s, a})
-		defer func() { b.trail = b.trail[:len(b.trail)-1] }()
-		return b.follow(a.worst, s.from)
+		f := b.follow(a.worst, s.from)
+		if b.trail = b.trail[:len(b.trail)-1]; f != nil || a.worst.undecided() {
+			return f
+		}
 	}
 	return b.locate(e, s, a)
 }
@@ -109,6 +113,14 @@ func (b *Blame) ofGuard(e *Edge, onset time.Time) *Fault {
 	if holdsSlotsLonger(e) {
 		return b.ofCalls(e, onset)
 	}
+	// Its own baseline may be too thin, or too new, to show what others see.
+	if v := e.To.Verdict(); v.Slow && !v.Easing && !b.doubting[e.To] && len(e.To.In) > 1 {
+		b.doubting[e.To] = true
+		defer delete(b.doubting, e.To)
+		if f := b.OfService(e.To); f != nil && f.Kind != Link && !f.OwnSettings() {
+			return f
+		}
+	}
 	// A stall fills a pool before any call is late enough to show it. The next reads tell.
 	if e.Young() || turningSlow(e) || e.Pool.Sudden && e.Latest.Seconds < health.Patience {
 		return nil
@@ -132,6 +144,9 @@ func holdsSlotsLonger(e *Edge) bool {
 	}
 	return v.Usual.Known && c.Ended >= 50 && c.Mean() >= 2*v.Usual.Mean
 }
+
+// undecided reports an edge on which a fault may be found at the next read.
+func (e *Edge) undecided() bool { return e.Young() || e.Pool.Full > 0 }
 
 func turningSlow(e *Edge) bool {
 	v := &e.Health
@@ -166,7 +181,9 @@ func (b *Blame) OfService(s *Service) *Fault {
 	}
 	a, sy := s.explain(nil, sy)
 	if a.passesOn(sy.delayed) {
-		return b.follow(a.worst, sy.from)
+		if f := b.follow(a.worst, sy.from); f != nil || a.worst.undecided() {
+			return f
+		}
 	}
 	// Its callers' view has the time that requests wait to be accepted, too.
 	for _, e := range s.In {
@@ -176,7 +193,23 @@ func (b *Blame) OfService(s *Service) *Fault {
 			}
 		}
 	}
-	return b.keep(inService(s, nil, sy, a))
+	return b.keep(b.doubt(inService(s, nil, sy, a), s, nil, sy))
+}
+
+// doubt notes that a service may be slow, or shed requests, only because they
+// queue for workers that wait for a slow dependency.
+func (b *Blame) doubt(f *Fault, s *Service, through *Edge, sy symptom) *Fault {
+	a := s.settle(through, sy.from, true)
+	if !a.holdsWorkers() || b.doubting[s] {
+		return f
+	}
+	b.doubting[s] = true
+	defer delete(b.doubting, s)
+	if below := b.follow(a.worst, sy.from); below != nil && below.Subject != f.Subject && (below.judged || a.mayQueue()) {
+		f.Behind, f.Candidates = below.Subject, []string{below.Subject}
+		f.Doubt = "or its requests only queue because of " + below.Subject
+	}
+	return f
 }
 
 // sameInstanceBelow finds an outgoing edge that explains the trouble of one odd
@@ -220,6 +253,8 @@ func (b *Blame) keep(f *Fault) *Fault {
 	if cmp.Or(cmp.Compare(f.insight, kept.insight), cmp.Compare(f.Harm, kept.Harm)) > 0 {
 		*kept, *f = *f, *kept
 	}
-	kept.Harm = max(kept.Harm, f.Harm)
+	if kept.Harm = max(kept.Harm, f.Harm); f.judged && f.Since.Before(kept.Since) {
+		kept.Since, kept.FromStart = f.Since, f.FromStart
+	}
 	return kept
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/resiltop/resiltop/diagnose/measure"
 	"github.com/resiltop/resiltop/internal/show"
+	"github.com/resiltop/resiltop/scrape"
 )
 
 // The kinds of fault.
@@ -49,8 +50,13 @@ type Fault struct {
 	// Harm ranks faults: the seconds of waiting that it adds in a second, with an error as one.
 	Harm float64
 
+	// Behind is the subject of a fault further down, of which this one may be only an effect.
+	Behind string
+
 	// insight ranks two findings with one subject.
 	insight int
+	// judged means that it rests on a verdict of its own.
+	judged bool
 }
 
 // OwnSettings reports a fault that lies in the guard of its edge.
@@ -71,7 +77,7 @@ func shownBy(subject string, service *Service, e *Edge, s symptom) *Fault {
 		f.Harm += s.verdict.Delay(s.Counts) / max(s.Seconds, 1)
 	}
 	if s.verdict.Ill() {
-		f.Since = s.verdict.Since
+		f.Since, f.judged = s.verdict.Since, true
 	}
 	if e == nil {
 		f.insight = 0
@@ -84,7 +90,7 @@ func shownBy(subject string, service *Service, e *Edge, s symptom) *Fault {
 		}
 	}
 	f.FromStart = f.FromStart || f.Since.Sub(e.First).Abs() < time.Second/2
-	if s.Tried+s.Spent == 0 {
+	if s.Idle() {
 		f.insight = 0
 	}
 	return f
@@ -102,23 +108,28 @@ func inService(service *Service, e *Edge, s symptom, a account) *Fault {
 	f := shownBy(service.Name, service, e, s)
 	f.is(f.Kind)
 	f.Action = fmt.Sprintf("Look at the logs and the latest deploy of %s.", service.Name)
-	if s.delayed {
-		f.Action = fmt.Sprintf("Look at %s. A tighter timeout and a breaker keep its callers from waiting on it; a bigger pool makes it worse.", service.Name)
-		if len(service.In) == 0 {
-			f.Action = fmt.Sprintf("Look at the CPU, the locks and the latest deploy of %s, and at anything that it calls which is not among the sources.", service.Name)
-		}
+	switch seen := service.Server != nil || len(service.Out) > 0; {
+	case e != nil && e.declined(s):
+		f.Is, f.Was = "refuses the calls of "+e.Caller, "refused the calls of "+e.Caller
+		f.Action = declinedAction(e)
+	case s.delayed && seen:
+		f.Action = fmt.Sprintf("Look at the CPU, the locks and the latest deploy of %s, and at what it calls that is not among the sources.", service.Name)
+	case s.delayed:
+		f.Action = fmt.Sprintf("Look at %s, or ask whoever runs it.", service.Name)
+	}
+	if s.delayed && len(service.In) > 0 {
+		f.Action += " A tighter timeout and a breaker keep its callers from waiting; a bigger pool makes it worse."
 	}
 	if a.worst != nil && a.share() >= roughShare && a.worst.troubled() {
 		f.Harm *= 1 - a.share()
 		f.Evidence += fmt.Sprintf("; %s of that is its own, and the rest comes from %s", show.Percent(math.Round(20*(1-a.share()))/20), a.worst.Target)
 	}
-	if s.delayed && a.worst != nil && a.worst.troubled() && a.mayQueue() {
-		f.Harm = min(f.Harm, 0.4*a.got/max(s.Seconds, 1))
-		f.Candidates, f.Doubt = []string{a.worst.Target}, "or its requests only queue for workers that wait for "+a.worst.Target
-	}
 	if odd, of := service.oddInstances(e, s); len(odd) > 0 {
 		f.onInstances(odd, of, service)
 		f.Action = fmt.Sprintf("Take %s out of the load balancer, or restart it. The other instances of %s are well.", list(odd), service.Name)
+		if e != nil && slices.ContainsFunc(e.Members, func(m scrape.Member) bool { return m.Out }) {
+			f.Action = fmt.Sprintf("Mend or restart %s, which %s has taken out. The other instances of %s carry the load.", list(odd), e.Caller, service.Name)
+		}
 		f.Effect = breakerEffect(service)
 	} else if rise, found := service.trafficRise(s.from); found {
 		f.Kind, f.insight = Overloaded, f.insight+2
@@ -128,6 +139,15 @@ func inService(service *Service, e *Edge, s symptom, a account) *Fault {
 		f.Candidates, f.Doubt = idle, "or it is "+list(idle)+" behind it, which gets no calls to judge by"
 	}
 	return f
+}
+
+// declined reports calls that are of no use although they do not fail.
+func (e *Edge) declined(s symptom) bool {
+	return s.refusals || !e.OnFallback.IsZero() && !e.Health.Ill() && e.Breaker.Open == 0 && e.Window.Calls[scrape.Ignored].Or(0) >= e.Window.Ended(scrape.Failure, scrape.Timeout).Or(0)
+}
+
+func declinedAction(e *Edge) string {
+	return fmt.Sprintf("Look at the credentials, the quota and the requests that %s uses with %s: a refusal such as a 401 or a 429 opens no breaker.", e.Caller, e.Target)
 }
 
 func (f *Fault) onInstances(names []string, of int, service *Service) {
@@ -211,6 +231,13 @@ func onLink(e *Edge, s symptom, w witnesses, odd []string) *Fault {
 	}
 	f.is(fmt.Sprintf("%s, while %s answers %s well", state, e.Target, list(w.wellCallers)))
 	f.Action = fmt.Sprintf("Look at the way from %s to %s: the network, a proxy, the address and the credentials. Then look at what only %[1]s asks of it.", e.Caller, e.Target)
+	switch others := fmt.Sprintf(", while %s answers %s well", e.Target, list(w.wellCallers)); {
+	case e.declined(s):
+		f.is("refused" + others)
+		f.Action = declinedAction(e)
+	case s.delayed && (s.Ended == 0 || s.FailedShare() >= 0.95):
+		f.Is, f.Was = "gets no answers"+others, "got no answers"+others
+	}
 	if !w.servesWell {
 		f.Candidates = []string{e.Target}
 	}

@@ -41,6 +41,8 @@ type Edge struct {
 type Service struct {
 	Name    string
 	In, Out []*Edge
+	// Entry means that no other service is seen to call it.
+	Entry bool
 	// Server is nil for a service that does not show its incoming side.
 	Server *measure.Service
 	// Own is the verdict on that side, whose parts are its instances. Seen is on
@@ -48,6 +50,8 @@ type Service struct {
 	Own, Seen health.Verdict
 	// Live and Down name the instances that can be read, and those that no longer can.
 	Live, Down []string
+	// WasDown adds those that have come back in the last moments.
+	WasDown []string
 }
 
 // Verdict is the service's own, unless only its callers find it ill.
@@ -81,6 +85,8 @@ type symptom struct {
 	from    time.Time
 	health.Counts
 	delayed, erring bool
+	// refusals means that the errors are answers such as a 401.
+	refusals bool
 }
 
 // symptomOf tells calls that wait from calls that get errors. Errors that are
@@ -111,6 +117,9 @@ func (e *Edge) symptom(onset time.Time) symptom {
 		onset = measure.SecondsBefore(e.Breaker.Since, max(e.Latest.Seconds, 1))
 	}
 	s := symptomOf(&e.Health, onset, e.Window.Retries.Or(0) > 0)
+	if !s.verdict.Ill() && e.unusualRefusals(s.Counts) > max(s.Failed, 0.05*s.Offered) {
+		s.delayed, s.erring, s.refusals = false, true, true
+	}
 	if !s.delayed && !s.erring && e.cutOff(s.Counts) {
 		s.delayed = e.RecentShare(scrape.Timeout) > e.RecentShare(scrape.Failure)
 		s.erring = !s.delayed
@@ -122,7 +131,7 @@ func (e *Edge) symptom(onset time.Time) symptom {
 func (e *Edge) cutOff(c health.Counts) bool {
 	out, _ := e.ClusterOut()
 	recalled := c.Ended < measure.EnoughCalls && e.RecentShare(scrape.Failure)+e.RecentShare(scrape.Timeout) >= 0.25
-	return recalled || out > 0 || e.Breaker.Open > 0 || e.Now.Sub(e.Breaker.UnseenTrip) <= measure.TripShown || !e.OnFallback.IsZero()
+	return recalled || out > 0 || c.Refused > 0 && e.Breaker.TrippedLately() || e.Breaker.Open > 0 || e.Now.Sub(e.Breaker.UnseenTrip) <= measure.TripShown || !e.OnFallback.IsZero()
 }
 
 // rough reports an edge whose sums cannot be trusted to add up: its calls are
@@ -133,7 +142,7 @@ func (e *Edge) rough(c health.Counts) bool {
 
 func unfinished(v *health.Verdict, c health.Counts) bool {
 	backlog := c.Offered - c.Refused - c.Ended
-	return v.Worst().Stalled || c.TimedOut > 0.02*c.Ended || c.Ended > 0 && math.Abs(backlog) > 0.1*c.Ended+2
+	return v.Worst().Stalled || c.TimedOut > 0.1*c.Ended || c.Ended > 0 && math.Abs(backlog) > 0.1*c.Ended+2
 }
 
 // NewGraph links a fleet's edges and services. Their verdicts are for the caller to fill in.
@@ -141,7 +150,7 @@ func NewGraph(f *measure.Fleet) *Graph {
 	g := &Graph{Now: f.Now, Edges: make([]*Edge, len(f.Edges)), byName: map[string]*Service{}}
 	service := func(name string) *Service {
 		if g.byName[name] == nil {
-			s := &Service{Name: name, Server: f.Service(name)}
+			s := &Service{Name: name, Server: f.Service(name), Entry: f.Entry(name)}
 			s.Live, s.Down = f.Instances(name)
 			g.byName[name], g.Services = s, append(g.Services, s)
 		}

@@ -1,6 +1,7 @@
 package cause
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -103,12 +104,12 @@ func findChange(e *Edge, from, to time.Time, matches func(setting string) bool) 
 // that a change has made trip on a healthy dependency.
 func badSetting(e *Edge, s symptom) *Fault {
 	f := shownBy(e.String(), e.To, e, s)
-	if !s.verdict.Ill() && e.Breaker.Open == 0 && !timingOut(s.Counts) {
+	if !s.verdict.Ill() && !e.cutOff(s.Counts) && !timingOut(s.Counts) {
 		return nil
 	}
 	limit, setting := e.timeLimit()
 	// A server that is given a deadline answers with an error just before it.
-	cutShort := s.delayed && (timingOut(s.Counts) || s.Tried == 0) || s.erring && limit > 0 && s.Mean() >= 0.7*limit
+	cutShort := s.delayed && (timingOut(s.Counts) || !s.verdict.Slow) || s.erring && limit > 0 && s.Mean() >= 0.7*limit
 	var change measure.Change
 	var found bool
 	switch from, to := f.Since.Add(-settingLead), f.Since.Add(settingLead); {
@@ -126,7 +127,7 @@ func badSetting(e *Edge, s symptom) *Fault {
 		}
 		f.has("too short a " + setting)
 		if p50 := e.Health.Usual.P50; p50 > 0 {
-			f.Evidence = fmt.Sprintf("%s; calls usually take %s, and up to %s", describeErrors(e, s), show.Seconds(p50), show.Seconds(e.Health.Usual.P99))
+			f.Evidence = fmt.Sprintf("%s; calls usually take %s, and up to %s", cmp.Or(describeErrors(e, s), "calls time out"), show.Seconds(p50), show.Seconds(e.Health.Usual.P99))
 		}
 	case e.Breaker.Open > 0 && !s.verdict.Ill() && s.FailedShare() < 0.5:
 		change, found = findChange(e, from, to, func(name string) bool { return strings.HasPrefix(name, "breaker.") })
@@ -137,10 +138,13 @@ func badSetting(e *Edge, s symptom) *Fault {
 		return nil
 	}
 	f.Kind, f.insight, f.Change = Setting, 6, false
-	text := change.String()
+	text := change.Was + " -> " + change.Is
+	if !cutShort {
+		text = change.String()
+	}
 	f.Action = fmt.Sprintf("Put %s back to %s. %s is as well as it was.", change.Setting, change.Was, e.Target)
 	if change.Was == "" {
-		text, f.Action = change.Setting+" "+change.Is, fmt.Sprintf("Raise %s over what the calls to %s usually take.", change.Setting, e.Target)
+		text, f.Action = change.Is, fmt.Sprintf("Raise %s over what the calls to %s usually take.", change.Setting, e.Target)
 	}
 	if f.Instances = e.Health.Odd(); len(f.Instances) > 0 {
 		text += measure.OnSome(len(f.Instances), len(e.Live)) + " (" + list(f.Instances) + ")"

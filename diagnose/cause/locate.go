@@ -6,13 +6,15 @@ import (
 	"slices"
 
 	"github.com/resiltop/resiltop/diagnose/health"
+	"github.com/resiltop/resiltop/diagnose/measure"
 )
 
 // locate places trouble that the dependencies of an edge's target do not
 // explain, by who else sees it.
 func (b *Blame) locate(e *Edge, s symptom, a account) *Fault {
-	if odd, _ := e.To.oddInstances(e, s); len(odd) > 0 || len(e.To.Down) > 0 || e.CalleeOnly || e.Outside {
-		return b.keep(inService(e.To, e, s, a))
+	odd, _ := e.To.oddInstances(e, s)
+	if _, rose := e.To.trafficRise(s.from); len(odd) > 0 || len(e.To.Down) > 0 || e.CalleeOnly || e.Outside || rose && len(e.To.In) > 1 {
+		return b.keep(b.doubt(inService(e.To, e, s, a), e.To, e, s))
 	}
 	w := witnessesOf(e, s)
 	if !w.suffer {
@@ -28,7 +30,7 @@ func (b *Blame) locate(e *Edge, s symptom, a account) *Fault {
 		f.Candidates, f.Doubt = []string{e.String()}, "its own handlers see none of it, so it may be the way there"
 		f.Action = fmt.Sprintf("%s's own handlers see none of this. Look at the network between it and %s, at any proxy, and at requests that wait to be accepted.", e.To.Name, e.Caller)
 	}
-	return b.keep(f)
+	return b.keep(b.doubt(f, e.To, e, s))
 }
 
 // witnesses is what others see of the service that an edge has trouble with.
@@ -42,13 +44,16 @@ type witnesses struct {
 func (w witnesses) vouch() bool { return !w.suffer && (w.servesWell || len(w.wellCallers) > 0) }
 
 func witnessesOf(e *Edge, s symptom) (w witnesses) {
+	if timingOut(s.Counts) {
+		s.from = measure.SecondsBefore(s.from, min(s.Mean(), 5)) // when those calls were sent
+	}
 	for _, other := range e.To.In {
 		if other.Caller == e.Caller || len(other.Live) == 0 {
 			continue
 		}
 		c := other.Health.After(s.from)
 		switch {
-		case s.sharedBy(other, c):
+		case other.Health.Failing || s.sharedBy(other, c) && (s.erring || other.troubled() || other.Health.Doubtful() || delayEach(&other.Health, c) >= 0.4*delayEach(s.verdict, s.Counts)):
 			w.suffer = true
 		case c.Tried*s.badShare() >= 3:
 			w.wellCallers = append(w.wellCallers, other.Caller)
@@ -84,7 +89,7 @@ func (s symptom) sharedBy(e *Edge, c health.Counts) bool {
 		return true
 	}
 	if s.erring {
-		return e.Health.Worst().Failing || c.Failed >= 2 && c.FailedShare() >= 0.25*s.badShare()
+		return e.Health.Worst().Failing || s.refusals && e.unusualRefusals(c) > 0 || c.Failed >= 2 && c.FailedShare() >= 0.25*s.badShare()
 	}
 	return slowish(&e.Health, c) && (e.Health.Stalled || delayEach(&e.Health, c) >= 0.1*delayEach(s.verdict, s.Counts))
 }
@@ -96,7 +101,7 @@ func starved(e *Edge, s symptom, w witnesses) *Fault {
 	suffering, well, vouched := []string{e.Target}, 0, w.vouch()
 	for _, other := range caller.Out {
 		c := other.Health.After(s.from)
-		if other.To == e.To || len(other.Live) == 0 || c.Tried+c.Spent == 0 && other.Breaker.Open == 0 {
+		if other.To == e.To || len(other.Live) == 0 || c.Idle() && other.Breaker.Open == 0 {
 			continue
 		}
 		if !s.sharedBy(other, c) && !oddTogether(e, other) {
@@ -106,20 +111,20 @@ func starved(e *Edge, s symptom, w witnesses) *Fault {
 			}
 			continue
 		}
-		its := symptom{other.Health.Worst(), s.from, other.Health.Worst().After(s.from), s.delayed, s.erring}
+		its := symptom{other.Health.Worst(), s.from, other.Health.Worst().After(s.from), s.delayed, s.erring, s.refusals}
 		if w := witnessesOf(other, its); !w.suffer && len(other.To.Down) == 0 && !other.To.settle(other, s.from, s.delayed).passesOn(s.delayed) {
 			suffering, vouched = append(suffering, other.Target), vouched || w.vouch()
 		}
 	}
 	// One edge is enough if the caller's own work has slowed as much.
 	var ownToo bool
-	if s.delayed && w.vouch() && well == 0 {
+	if s.delayed && well == 0 {
 		var through *Edge
 		if len(caller.In) > 0 {
 			through = caller.In[0]
 		}
 		a := caller.settle(through, s.from, true)
-		ownToo = !a.rough && a.own() >= 0.15*a.given && a.own() >= 0.25*each*a.requests && a.given > 0
+		ownToo = !a.rough && a.own() >= 0.15*a.given && a.own() >= 0.25*each*a.requests && a.given > 0 && (w.vouch() || !a.mayQueue())
 	}
 	// Errors need a witness: two dependencies may fail for one reason that we cannot see.
 	if !ownToo && (len(suffering) < 2 || len(suffering) <= well || s.erring && !vouched) {
@@ -153,9 +158,17 @@ func (s *Service) oddInstances(through *Edge, sy symptom) (names []string, of in
 			return names, len(e.Members)
 		}
 	}
+	// A breaker lets too few calls through to compare, so the counters from before must do.
+	if names = s.Own.OddBefore(); len(names) > 0 && sy.erring && through != nil && (through.Breaker.Open > 0 || through.Breaker.TrippedLately()) {
+		return names, len(s.Live) + len(s.Down)
+	}
 	// The instances that can still be read must be well.
-	if own := s.Own.After(sy.from); len(s.Down) > 0 && len(s.Live) > 0 && !s.Own.Slow && own.FailedShare() <= sy.badShare()/2 {
-		return s.Down, len(s.Live) + len(s.Down)
+	gone, all := s.Down, len(s.Live)+len(s.Down)
+	if len(gone) == 0 && sy.erring && through != nil {
+		gone = s.WasDown
+	}
+	if own := s.Own.After(sy.from); len(gone) > 0 && len(gone) < all && !s.Own.Slow && own.FailedShare() <= sy.badShare()/2 {
+		return gone, all
 	}
 	return nil, 0
 }

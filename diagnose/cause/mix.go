@@ -1,6 +1,11 @@
 package cause
 
-import "time"
+import (
+	"slices"
+	"time"
+
+	"github.com/resiltop/resiltop/diagnose/measure"
+)
 
 // OnlyMix reports calls that are slower only because, somewhere below, more of
 // them are of a slow kind than before. The edge is nil for the service's own view.
@@ -13,11 +18,11 @@ func (s *Service) OnlyMix(through *Edge) bool {
 		return false
 	}
 	from := v.Lately(v.Since)
-	for seen := map[*Service]bool{}; !seen[s]; through, s = s.below(through, from) {
+	for seen := map[*Service]bool{}; !seen[s]; through, s = s.below(through, from, v.FromStart) {
 		if seen[s] = true; s == nil {
 			return false
 		}
-		if through != nil && through.mixed(from) {
+		if through != nil && through.mixed(from) || s.callsMore(v.Since) {
 			return true
 		}
 	}
@@ -25,8 +30,9 @@ func (s *Service) OnlyMix(through *Edge) bool {
 }
 
 // below is the dependency that plainly explains a service's delay, if one does.
-func (s *Service) below(through *Edge, from time.Time) (*Edge, *Service) {
-	if a := s.settle(through, from, true); !a.rough && a.passesOn(true) {
+func (s *Service) below(through *Edge, from time.Time, fromStart bool) (*Edge, *Service) {
+	// A baseline from the counters has some of the new mix in it, and shows less of the delay.
+	if a := s.settle(through, from, true); !a.rough && (a.share() >= 1-ownShare || fromStart && a.share() >= ownShare) {
 		return a.worst, a.worst.To
 	}
 	return nil, nil
@@ -37,4 +43,25 @@ func (e *Edge) mixed(from time.Time) bool {
 	v := &e.Health
 	c, slowKind := v.After(from), v.UsualQuantile(0.96)
 	return !v.Worst().Ill() && !v.Doubtful() && c.Ended >= 50 && slowKind >= 4*v.UsualQuantile(0.25) && c.Mean() <= slowKind
+}
+
+// callsMore reports a service whose requests take longer than over its life
+// because more of them are of a kind that calls slow dependencies, and no longer
+// than that kind always took.
+func (s *Service) callsMore(from time.Time) bool {
+	in := s.Own.After(from)
+	if s.Server == nil || in.Ended < 100 || slices.ContainsFunc(s.Out, (*Edge).troubled) {
+		return false
+	}
+	life := s.Server.Total()
+	lifeMean, known := life.Duration.Mean().Get()
+	if !known || in.Mean() <= lifeMean || in.Mean() > life.Duration.Quantile(0.96).Or(0) {
+		return false
+	}
+	var more float64 // seconds in a request
+	for _, e := range s.Out {
+		total := measure.SourceOf(e.Calls).Total()
+		more += (e.Health.After(from).Ended/in.Ended - total.Ended/life.Duration.Count.Or(1)) * total.Mean()
+	}
+	return more >= 0.6*(in.Mean()-lifeMean)
 }

@@ -23,13 +23,12 @@ type rise struct {
 func riseOf(v *health.Verdict, from time.Time) (r rise, clear bool) {
 	c := v.After(from)
 	r = rise{was: v.Usual.Rate, is: c.Rate(), watched: v.Usual.RateWatched}
-	// A mean over a process's life has its quiet hours in it.
-	factor := 2.0
-	if r.watched {
-		factor = 1.5
+	factor := 1.5
+	if v.Usual.RateRough {
+		factor = 2.5
 	}
 	expected := r.was * c.Seconds
-	return r, r.was > 0 && v.Usual.Tried >= 50 && r.is >= factor*r.was && c.Offered-expected >= 4*math.Sqrt(expected)+5
+	return r, r.was > 0 && v.Usual.Tried >= 50 && c.Seconds >= health.Patience && r.is >= factor*r.was && c.Offered-expected >= 4*math.Sqrt(expected)+5
 }
 
 // trafficRise finds whether a service gets far more requests than when it was
@@ -59,8 +58,18 @@ func (s *Service) trafficRise(from time.Time) (rise, bool) {
 	default:
 		whole = &s.Seen
 	}
-	if _, clear := riseOf(whole, from); !clear || is < 1.4*was {
+	// A caller that floods squeezes the others out, so that the total may rise less than its part.
+	_, floods := riseOf(&topEdge.Health, from)
+	floods = floods && top.is >= 2.5*top.was && top.is-top.was >= was/2
+	if _, clear := riseOf(whole, from); !floods && (!clear || is < 1.3*was) {
 		return rise{}, false
+	}
+	callers := []string{topEdge.Caller}
+	extra := top.is - top.was
+	for _, e := range s.In {
+		if r, clear := riseOf(&e.Health, from); clear && e != topEdge && !e.Outside && r.is-r.was >= extra/2 {
+			callers, top.was, top.is = append(callers, e.Caller), top.was+r.was, top.is+r.is
+		}
 	}
 	if !topEdge.Outside {
 		origin := surgeOrigin(topEdge.From, from)
@@ -68,7 +77,7 @@ func (s *Service) trafficRise(from time.Time) (rise, bool) {
 		if !top.watched && slices.ContainsFunc(cmp.Or(origin, topEdge.From).In, (*Edge).TookShortcuts) {
 			return rise{}, false
 		}
-		if top.caller = topEdge.Caller; origin != nil {
+		if top.caller = list(callers); origin != nil {
 			top.origin = origin.Name
 		}
 	}
@@ -114,5 +123,5 @@ func (r rise) action(service string) string {
 	case r.origin != "":
 		return fmt.Sprintf("Give %s more capacity, or shed load at %s. A bigger pool would only add to its load.", service, r.origin)
 	}
-	return fmt.Sprintf("Find why %s sends more, and hold it back with rate_limit.rate or a smaller bulkhead.size. A bigger pool would only add to the load on %s.", r.caller, service)
+	return fmt.Sprintf("Find why more comes from %s, and hold it back with rate_limit.rate or a smaller bulkhead.size. A bigger pool would only add to the load on %s.", r.caller, service)
 }

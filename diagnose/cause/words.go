@@ -36,6 +36,10 @@ func (s *Service) Trouble() Trouble {
 	if odd := s.Own.Odd(); len(odd) > 0 && !s.Own.Ill() {
 		t.Evidence, t.Severe = t.Evidence+measure.OnSome(len(odd), len(s.Live)), false
 	}
+	// The errors of an entry service are those that users get.
+	if v := &s.Own; s.Entry && v.Failing && v.After(v.Lately(v.Since)).FailedShare() >= 0.05 {
+		t.Severe = true
+	}
 	return t
 }
 
@@ -54,7 +58,7 @@ func describe(e *Edge, s symptom) string {
 	if s.delayed || s.verdict.Slow && (e == nil || e.Window.Retries.Or(0) == 0) {
 		parts = append(parts, describeDelay(e, s))
 	}
-	if !s.delayed || timingOut(s.Counts) || s.Tried+s.Spent == 0 {
+	if !s.delayed || timingOut(s.Counts) || parts[0] == "" {
 		parts = append(parts, describeErrors(e, s))
 	}
 	if text := strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ", "); text != "" {
@@ -103,6 +107,8 @@ func describeErrors(e *Edge, s symptom) string {
 	switch {
 	case e == nil:
 		noun = "request"
+	case s.refusals && e.OnFallback.IsZero():
+		return roughly(s.Declined/max(s.Offered, s.Declined)) + " get a 4xx or the like"
 	case n == 0 || !s.verdict.Failing && !e.OnFallback.IsZero() && e.Breaker.Open == 0:
 		return describeSigns(e)
 	case e.Breaker.Open == len(e.Live):
@@ -128,14 +134,14 @@ func describeSigns(e *Edge) string {
 	failed, timedOut := e.RecentShare(scrape.Failure), e.RecentShare(scrape.Timeout)
 	switch {
 	case !e.OnFallback.IsZero() && e.Breaker.Open == 0:
-		return "it refuses calls, and " + FallbackEvidence(e)
+		return FallbackEvidence(e)
 	case timedOut >= 0.25 && timedOut > failed:
 		return roughly(timedOut) + " of its last calls timed out"
 	case failed+timedOut >= 0.25:
 		return roughly(failed+timedOut) + " of its last calls failed"
 	case out > 0:
 		return e.MembersEvidence()
-	case e.Breaker.Open > 0 || !e.Breaker.UnseenTrip.IsZero():
+	case e.Breaker.Open > 0 || e.Breaker.TrippedLately():
 		return "its breaker opened"
 	}
 	return ""

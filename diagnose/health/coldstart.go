@@ -17,7 +17,9 @@ type start struct {
 }
 
 func (s *start) over() bool {
-	return s.seen.Seconds >= startSeconds && s.seen.Ended >= startCalls && s.straggling == 0 || s.seen.Seconds >= LongestStart
+	suspect := s.straggling > 0 || s.past.FailedShare() >= leastErrors && s.seen.Tried < 10*startCalls
+	enough := s.seen.Seconds >= startSeconds && s.seen.Ended >= startCalls || s.seen.Seconds >= 3*startSeconds && s.seen.Ended >= startCalls/3
+	return enough && !suspect || s.seen.Seconds >= LongestStart
 }
 
 // healthyPast takes a step, and returns the part of the past from before a
@@ -38,7 +40,6 @@ func (s *start) healthyPast(step *Sample, t times, look Look) (healthy stretch, 
 	if oldest := step.Oldest.Or(0); oldest > 1 && step.Waiting > max(1, s.seen.Ended) {
 		now.counts[now.bucketOf(oldest/2)] += step.Waiting
 	}
-	rate := s.seen.Rate()
 	if vanished := s.vanishedCalls(now, look.Shortcuts); vanished.counts != nil {
 		quick, all = vanished, true
 	}
@@ -53,13 +54,6 @@ func (s *start) healthyPast(step *Sample, t times, look Look) (healthy stretch, 
 		healthy.Spent += n / quick.total() * healthy.Ended * math.Sqrt(lower*upper)
 	}
 	healthy.Failed, healthy.TimedOut = 0, 0
-	if all {
-		// The slow calls came at today's rate, and the healthy ones in the time
-		// that is left. Any doubt is on the side of traffic not having risen.
-		least := rate * max(0.1, 1-3/math.Sqrt(s.seen.Offered))
-		healthy.Offered = healthy.Ended
-		healthy.Seconds = max(ratio(healthy.Offered, rate), s.past.Seconds-ratio(s.past.Offered-healthy.Offered, least))
-	}
 	return healthy, all, true
 }
 
@@ -85,19 +79,50 @@ func (s *start) vanishedCalls(now times, shortcuts bool) (none times) {
 	for i, before := 0, 0.0; i < middle && before < enough; i++ {
 		quick.counts[i], before = left[i]-before, left[i]
 	}
+	was := quick.quantile(0.5)
+	if now.shares()(was) > 0.02+2*quick.shares()(was*was/median) {
+		return none // Calls of the quick kind still come: only the mix has changed.
+	}
+	if was > median/5 && evidence > 4 {
+		quick, most = overlapped(past, now)
+	}
 	share, was := most/past.total(), quick.quantile(0.5)
 	// Calls that fail are quick for reasons of their own.
 	quickFailures := (s.past.Failed - min(s.past.Failed, s.past.TimedOut) + s.past.Declined) / max(s.past.Tried, s.past.Ended)
 	switch gap := median - was; {
-	case evidence < min(threshold(s.seen.Rate())+1, 10), share-quickFailures < 0.05, gap < max(0.7*was, noticeSeconds):
+	case evidence < min(threshold(s.seen.Rate())+1, 10), share-quickFailures < 0.05, gap < max(0.75*was, noticeSeconds):
 		return none
-	case now.shares()(was) > 0.02+2*quick.shares()(was*was/median):
-		return none // Calls of the quick kind still come: only the mix has changed.
 	case median > 8*was && (share < 0.5 && gap < 0.05 || shortcuts && gap < 0.25):
 		return none // Far quicker calls may have been of another kind, or fallbacks further down.
 	}
 	quick.scale(most / quick.total())
 	return quick
+}
+
+// overlapped is for a slowdown so modest that the slow calls overlap the healthy
+// ones, and taking them away leaves only the quickest. It finds the factor by
+// which today's calls, made quicker, best make up the past together with today's.
+func overlapped(past, now times) (quick times, calls float64) {
+	inPast, inNow := past.shares(), now.shares()
+	least, factor, share := math.Inf(1), 1.0, 0.0
+	for f := 1.2; f < 6; f *= 1.07 {
+		var xx, xy, yy float64
+		for i, bound := range past.bounds[:len(past.bounds)-1] {
+			if past.counts[i] > 0 {
+				x, y := inNow(f*bound)-inNow(bound), inPast(bound)-inNow(bound)
+				xx, xy, yy = xx+x*x, xy+x*y, yy+y*y
+			}
+		}
+		if w := min(max(ratio(xy, xx), 0), 1); yy-2*w*xy+w*w*xx < least {
+			least, factor, share = yy-2*w*xy+w*w*xx, f, w
+		}
+	}
+	quick = times{past.bounds, make([]float64, len(past.counts))}
+	for i := range quick.counts {
+		lower, upper := quick.span(i)
+		quick.counts[i] = inNow(factor*upper) - inNow(factor*lower)
+	}
+	return quick, share * past.total()
 }
 
 // withoutStragglers returns the past less its longest calls, if those keep
@@ -123,4 +148,19 @@ func (s *start) withoutStragglers(now, step times, ceiling float64) (none times)
 	quick := times{past.bounds, slices.Clone(past.counts)}
 	clear(quick.counts[min(first, len(quick.counts)):])
 	return quick
+}
+
+// rateBefore is that of the past's healthy calls, if its other calls came at
+// today's rate. Any doubt is on the side of traffic not having risen.
+func rateBefore(past Counts, healthy float64, since Counts) float64 {
+	least := since.Rate() * max(0.1, 1-2/math.Sqrt(since.Offered))
+	seconds := past.Seconds - ratio(past.Offered-healthy, least)
+	return healthy / max(seconds, ratio(healthy, since.Rate()), 1e-9)
+}
+
+// errorsRose reports failures that are common now, and were less so over the
+// past: then the past's own are likely of the same incident.
+func (s *start) errorsRose() bool {
+	was, is := s.past.FailedShare(), s.seen.FailedShare()
+	return was >= leastErrors/2 && is >= max(0.75*alarmingErrors, 1.4*was) && (odds{usual: was, basis: s.past.Tried}).apart(s.seen.Failed, s.seen.Tried) >= 4
 }

@@ -54,7 +54,7 @@ func (c *cusum) add(nats float64, p pace, patience float64) {
 	if gain > 0.5 {
 		gain = max(0.5, gain/3) // One step by itself must be overwhelming.
 	}
-	c.rising = gain >= p.seconds/patience
+	c.rising = gain > 0 && gain >= p.seconds/patience
 	c.level = min(c.level+min(max(gain, -fall), p.seconds/patience), 1)
 	c.lasted += p.seconds
 	if c.level <= 0 || math.IsNaN(c.level) {

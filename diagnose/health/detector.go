@@ -125,27 +125,39 @@ func (d *Detector) Observe(s Sample, look Look) {
 		d.testErrors(&s, look, p)
 		overdue := d.testLateness(&s, t, p)
 		d.testShift(&s, t, look, p)
-		withOverdue := s.Counts
-		withOverdue.Spent += overdue * s.Seconds
-		d.keep(withOverdue, look.At)
+		if d.stalled || d.late[0].level < 1 {
+			// Once they are seen to end, their time counts then.
+			s.Overdue = overdue * min(s.Seconds, s.Oldest.Or(s.Seconds))
+		}
+		d.keep(s.Counts, look.At)
 	}
 	d.expire(&s, look)
 	d.followOnset()
 	d.learn(s.Counts, t, look)
 }
 
-// lookBack finds a slowdown that began before the first step.
+// lookBack finds trouble that began before the first step.
 func (d *Detector) lookBack(s *Sample, t times, look Look) {
+	if d.since.Sub(d.first).Seconds() > Patience {
+		d.start = nil // Trouble was seen to begin.
+		return
+	}
 	healthy, all, found := d.start.healthyPast(s, t, look)
 	if missed := d.start.past.Ended - healthy.Ended; found && !(&baseline{stretch: healthy}).slight(missed) {
 		d.restart(&healthy)
 		d.fromPast, d.missed = &d.start.past, missed
+		d.held.add(d.start.seen.Counts, d.start.seen.times)
 		verdict := cusum{level: 1, raised: true, since: d.first, lasted: d.start.seen.Seconds}
 		if all {
 			d.slower = verdict
 		} else {
 			d.late[1] = shareTest{cusum: verdict}
 		}
+	}
+	if seen := d.start.seen; !d.failing.raised && seen.Seconds >= look.Patience() && d.start.errorsRose() {
+		d.usual.Failed = 0
+		d.failing = shareTest{cusum{level: 1, raised: true, since: d.first, lasted: seen.Seconds}, seen.Failed, seen.Tried}
+		found = true
 	}
 	if found || d.start.over() {
 		d.start = nil
@@ -176,12 +188,14 @@ func (d *Detector) testLateness(s *Sample, t times, p pace) (overdue float64) {
 		patience := line.patience * p.patience / min(1, 1.5*ratio(late, all))
 		if limit.usual <= max(line.least, line.alarming/2) {
 			d.late[i].add(late, all, odds{limit.usual, line.alarming, limit.basis}, p, patience)
+		} else {
+			d.late[i] = shareTest{} // The line tells nothing on this baseline.
 		}
 		if i == 0 {
 			overdue = stuck
 		}
 	}
-	d.stalled = overdue > ended || d.stalled && overdue > 0
+	d.stalled = overdue > ended || d.stalled && overdue > 0.75*ended
 	if overdue == 0 && d.late[0].level == 0 || s.Waiting < d.calm {
 		d.calm, d.piling = s.Waiting, 0
 	}
@@ -200,7 +214,11 @@ func (d *Detector) overdue(s *Sample, limit float64) (calls, news float64) {
 		return 0, 0
 	}
 	// This many may be in flight because they are young, or usually long.
-	explained := max(0, s.Offered-s.Refused) / s.Seconds * min(limit+d.usual.Mean(), oldest)
+	young := limit + d.usual.Mean()
+	if aged && oldest > max(1, 5*limit) && d.usual.known() {
+		young = min(young, 2*d.usual.Mean())
+	}
+	explained := max(0, s.Offered-s.Refused) / s.Seconds * min(young, oldest)
 	calls = max(0, waiting-explained-2*math.Sqrt(explained))
 	if s.Ended == 0 && aged {
 		calls = max(calls, waiting*(1-limit/oldest))
@@ -238,7 +256,7 @@ func (d *Detector) testShift(s *Sample, t times, look Look, p pace) {
 }
 
 func (d *Detector) keep(c Counts, at time.Time) {
-	if c.Offered+c.Ended+c.Tried+c.Spent == 0 {
+	if c.Offered == 0 && c.Idle() {
 		return
 	}
 	if len(d.steps) == keptSteps {
@@ -280,9 +298,9 @@ func (d *Detector) followOnset() {
 // learn adds calls to the baseline once no evidence is left against them.
 func (d *Detector) learn(c Counts, t times, look Look) {
 	d.held.add(c, t)
-	var doubt, firm bool
+	var doubt, firm, rising bool
 	for _, t := range d.tests() {
-		doubt, firm = doubt || t.level >= holdLevel || t.rising, firm || t.level == 1
+		doubt, firm, rising = doubt || t.level >= holdLevel || t.rising, firm || t.level == 1, rising || t.rising
 	}
 	slow := d.slower.raised || slices.ContainsFunc(d.late[:], func(t shareTest) bool { return t.raised })
 	if d.fromPast != nil && !slow {
@@ -299,6 +317,10 @@ func (d *Detector) learn(c Counts, t times, look Look) {
 		}
 	case d.failing.raised || look.Disturbed || d.wasSlow || look.Crowded && d.usual.known() && d.held.Mean() > 2*d.usual.typical:
 		d.held.empty()
+	case doubt && !rising && d.held.Seconds >= 2*Patience && d.held.Ended > max(20, 3*d.usual.Ended):
+		// The baseline is too small ever to decide.
+		d.forgetSlowness()
+		fallthrough
 	case !doubt:
 		d.usual.learn(&d.held)
 		d.held.empty()

@@ -128,6 +128,19 @@ func (v *Verdict) Odd() (names []string) {
 	return names
 }
 
+// OddBefore names the instances whose baselines hold far more failures than those of the rest.
+func (v *Verdict) OddBefore() (names []string) {
+	for i := range v.Parts {
+		own := v.Parts[i].Usual
+		failed := own.Failed * own.Tried
+		others := (v.Usual.Failed*v.Usual.Tried - failed + 1) / (v.Usual.Tried - own.Tried + 2)
+		if others > 0 && own.Failed >= 4*others && surprise(failed, own.Tried, others) >= 12 {
+			names = append(names, v.Parts[i].Name)
+		}
+	}
+	return names
+}
+
 // Worst is the verdict on the whole if that is ill, or else on an odd instance that is.
 func (v *Verdict) Worst() *Verdict {
 	for i := range v.Parts {
@@ -156,7 +169,7 @@ func (v *Verdict) markOdd() {
 	from := ill.Lately(ill.Since)
 	var peers []peer
 	for i := range v.Parts {
-		if c := v.Parts[i].After(from); c.Ended+c.Tried+c.Spent > 0 {
+		if c := v.Parts[i].After(from); !c.Idle() {
 			peers = append(peers, peer{&v.Parts[i], c})
 		}
 	}
@@ -171,11 +184,11 @@ func (v *Verdict) markOdd() {
 		return sum, delay, ill
 	}
 
-	quick, delay, slow := betterHalf(Counts.Mean)
+	quick, delay, slow := betterHalf(Counts.Wait)
 	for _, p := range peers {
 		own := p.Delay(p.Counts) / max(p.Ended, 1)
-		apart := p.Mean() >= max(1.5*quick.Mean(), quick.Mean()+noticeSeconds)
-		shown := p.Slow && own > 4*delay/max(quick.Ended, 1) || v.Slow && delay < quick.Spent/4 && p.Ended >= 2*fewCalls && p.Mean() >= 2.5*quick.Mean()
+		apart := p.Wait() >= max(1.5*quick.Wait(), quick.Wait()+noticeSeconds)
+		shown := p.Slow && own > 4*delay/max(quick.Ended, 1) || v.Slow && delay < quick.Spent/4 && p.Ended >= 2*fewCalls && p.Wait() >= 2.5*quick.Wait()
 		p.Odd = !slow && quick.Ended >= fewCalls && apart && shown
 	}
 	sound, _, _ := betterHalf(Counts.FailedShare)

@@ -16,6 +16,8 @@ type Counts struct {
 	Offered, Refused float64
 	// Ended calls took Spent seconds together.
 	Ended, Spent float64
+	// Overdue is the seconds of calls in flight past their usual, which a detector adds.
+	Overdue float64
 	// Tried counts the attempts that ended, and Failed those that count against
 	// the dependency. TimedOut ran out of time, whoever had set it.
 	Tried, Failed, TimedOut float64
@@ -28,20 +30,26 @@ type Counts struct {
 // Plus adds the counts of another stretch.
 func (c Counts) Plus(d Counts) Counts {
 	return Counts{
-		c.Seconds + d.Seconds, c.Offered + d.Offered, c.Refused + d.Refused, c.Ended + d.Ended, c.Spent + d.Spent,
+		c.Seconds + d.Seconds, c.Offered + d.Offered, c.Refused + d.Refused, c.Ended + d.Ended, c.Spent + d.Spent, c.Overdue + d.Overdue,
 		c.Tried + d.Tried, c.Failed + d.Failed, c.TimedOut + d.TimedOut, c.Declined + d.Declined, c.Lost + d.Lost,
 	}
 }
 
 func (c Counts) scaled(f float64) Counts {
 	return Counts{
-		c.Seconds * f, c.Offered * f, c.Refused * f, c.Ended * f, c.Spent * f,
+		c.Seconds * f, c.Offered * f, c.Refused * f, c.Ended * f, c.Spent * f, c.Overdue * f,
 		c.Tried * f, c.Failed * f, c.TimedOut * f, c.Declined * f, c.Lost * f,
 	}
 }
 
 // Mean is the seconds that a call took.
 func (c Counts) Mean() float64 { return ratio(c.Spent, max(c.Ended, 1)) }
+
+// Wait is the mean, with the time of overdue calls spread over those that ended.
+func (c Counts) Wait() float64 { return (c.Spent + c.Overdue) / max(c.Ended, 1) }
+
+// Idle reports a stretch in which no call was seen to go well or badly.
+func (c Counts) Idle() bool { return c.Tried+c.Ended+c.Overdue == 0 }
 
 // Rate is the calls offered in a second.
 func (c Counts) Rate() float64 { return ratio(c.Offered, c.Seconds) }

@@ -38,6 +38,8 @@ type Usual struct {
 	// the mean since the process started, or 0.
 	Rate        float64
 	RateWatched bool
+	// RateRough means that this mean is over long enough to have quiet hours in it.
+	RateRough bool
 	// Failed is a share of the attempts, and Declined of the calls.
 	Failed, Declined float64
 	// Tried is the number of attempts behind them.
@@ -65,6 +67,10 @@ func (d *Detector) Verdict(at time.Time) Verdict {
 	v.FromStart = v.Since.Sub(d.first) < time.Second/2 // A source's clock and ours differ a little.
 	v.Usual = Usual{Known: b.known(), Failed: b.FailedShare(), Declined: ratio(b.Declined, b.Offered), Tried: b.Tried}
 	v.Usual.Rate, v.Usual.RateWatched = b.rate()
+	if d.fromPast != nil && d.slower.raised {
+		v.Usual.Rate = rateBefore(d.fromPast.Counts, b.Ended, d.held.Counts)
+	}
+	v.Usual.RateRough = !v.Usual.RateWatched && b.Seconds > memorySeconds
 	if b.known() {
 		v.Usual.Mean, v.Usual.P50, v.Usual.P99 = b.typical, b.p50, b.p99
 	}
@@ -124,12 +130,12 @@ func (v *Verdict) Lately(onset time.Time) time.Time {
 func (v *Verdict) Delay(c Counts) float64 {
 	var delay float64
 	if v.Usual.Known || v.Stalled {
-		delay = c.Spent - c.Ended*v.Usual.Mean
+		delay = c.Spent + c.Overdue - c.Ended*v.Usual.Mean
 	}
 	// The baseline may hold trouble too, but timeouts are never usual.
 	delay = max(delay, min(c.TimedOut, c.Ended)*c.Mean())
 	if v.Slow && !v.Easing {
-		delay = max(delay, c.Spent/4)
+		delay = max(delay, (c.Spent+c.Overdue)/4)
 	}
 	return max(delay, 0)
 }

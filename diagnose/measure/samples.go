@@ -88,13 +88,7 @@ func (s *Service) Sources(reuse []health.Source) (whole health.Source, instances
 			instances = append(instances, servedSource(in.Source, &in.Step, &in.Total, in.InFlight))
 		}
 	}
-	whole = health.Source{Step: servedSample(&step, s.InFlight), Total: func() health.Sample {
-		var total scrape.Served
-		for _, in := range s.Live {
-			total = beside(total, in.Total)
-		}
-		return servedSample(&total, s.InFlight)
-	}}
+	whole = health.Source{Step: servedSample(&step, s.InFlight), Total: func() health.Sample { return servedSample(new(s.Total()), s.InFlight) }}
 	return whole, instances
 }
 

@@ -42,3 +42,11 @@ func beside(a, b scrape.Served) scrape.Served {
 func ShareOfRequests(s *scrape.Served, count scrape.Value) scrape.Value {
 	return atMostAll(count.Over(s.Requests))
 }
+
+// Total covers the time since the live instances started.
+func (s *Service) Total() (total scrape.Served) {
+	for _, in := range s.Live {
+		total = beside(total, in.Total)
+	}
+	return total
+}
