@@ -42,6 +42,7 @@ type attempt struct {
 	leases    int32 // open ones, those of joined calls included
 	running   bool  // on a goroutine of its own
 	joined    bool  // a call has joined it
+	pooled    bool  // an exclusive one has, so all that the dependency did is known
 	finished  bool  // the caller has its result, or has stopped waiting
 	chosen    bool  // its success is what the caller got
 	settled   bool
@@ -87,6 +88,8 @@ func (a *attempt) finish(v *verdict, now time.Duration) {
 	}
 	if a.verdict.outcome != success {
 		*v = v.correctedBy(a.verdict)
+	} else if a.pooled && a.leases == 0 {
+		*v = v.ownDoing()
 	}
 	if v.outcome != success {
 		a.verdict = *v

@@ -165,6 +165,7 @@ func (s *scope) begin(a *attempt, kind attemptKind, in *slot, now time.Duration)
 		a.async, a.repeatable = a.async || outer.async, a.repeatable || outer.repeatable
 		// The first joined attempt is the one that was counted around it.
 		counted, outer.joined = !outer.joined, true
+		outer.pooled = outer.pooled || s.options.has(declaredExclusive)
 		if kind != hedgeAttempt {
 			a.ticket = outer.ticket
 		}

@@ -184,6 +184,18 @@ func (v verdict) correctedBy(inner verdict) verdict {
 	return inner
 }
 
+// ownDoing corrects the verdict on a function whose every request was answered.
+// Its error is then its own, such as an ORM's "not found", unless it is marked.
+func (v verdict) ownDoing() verdict {
+	if !v.retry || v.remote || !v.blamed {
+		return v
+	}
+	if v.blamed = false; v.outcome == failure {
+		v.outcome, v.retry = ignored, false
+	}
+	return v
+}
+
 // withCause returns an error that is both cause and err.
 func withCause(cause, err error) error {
 	switch {

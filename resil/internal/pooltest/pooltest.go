@@ -222,7 +222,11 @@ func (c *check) answers() {
 			}
 		}
 	}
-	c.Expect(guardtest.Series{"attempt_failures_total": 0})
+	_, _ = resil.Do(c.Context(), c.Guard, func(ctx context.Context) (int, error) {
+		c.must(c.pool.One(ctx, "SELECT 1"))
+		return 0, errors.New("record not found") // as an ORM says it
+	})
+	c.Expect(guardtest.Series{"attempt_failures_total": 0, "calls_total{failure}": 0})
 }
 
 func (c *check) timeout() {
