@@ -34,7 +34,9 @@ func (s *sizers) observe(f *measure.Fleet, g *cause.Graph, standing alert.Standi
 	for _, e := range g.Edges {
 		state := sizing.State{HeldBack: heldBack[e.Edge], Doubtful: e.Health.Lateness > 0.02, Settled: e.Health.Settled}
 		own, target := faults[e.String()], faults[e.Target]
-		switch {
+		switch pool := e.StarvedBy(); {
+		case pool != nil:
+			state.Trouble, state.Since = "Its calls wait for the pool of "+pool.String(), e.Health.Since
 		case target != nil && target.Kind == cause.Overloaded:
 			state.Trouble, state.Since = e.Target+" is overloaded", target.Since
 		case e.Health.Slow:
@@ -43,6 +45,9 @@ func (s *sizers) observe(f *measure.Fleet, g *cause.Graph, standing alert.Standi
 			state.Trouble, state.Since = "Most calls get their fallback", e.OnFallback
 		case disturbed[e.Target] && (own == nil || own.Kind != cause.Undersized):
 			state.Trouble = "There is trouble in " + e.Target + " or behind it"
+		}
+		if state.Trouble == "" && e.HeldUpByDatabase() {
+			state.Trouble = "The database holds its connections longer than usual"
 		}
 		for _, in := range e.All {
 			one := s.all[in]

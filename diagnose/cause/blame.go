@@ -59,6 +59,9 @@ func (b *Blame) trace(e *Edge, s symptom) *Fault {
 	if f := cmp.Or(switchedOff(e), badSetting(e, s), cutShortAbove(e.From, s)); f != nil {
 		return b.keep(f)
 	}
+	if f, decided := b.beneath(e); decided {
+		return f
+	}
 	if !s.delayed && !s.erring || e.Young() {
 		return nil
 	}
@@ -109,6 +112,9 @@ func (b *Blame) ofGuard(e *Edge, onset time.Time) *Fault {
 	recalled := !onset.IsZero() && e.Window.Ended().Or(0) < 3 && e.RecentShare(scrape.RejectedFull) > 4*(e.RecentShare(scrape.Failure)+e.RecentShare(scrape.Timeout))
 	if e.Pool.Full == 0 && e.Latest.Shed.Or(0) == 0 && !recalled {
 		return b.keep(overLimit(e))
+	}
+	if f, decided := b.beneath(e); decided {
+		return f
 	}
 	if holdsSlotsLonger(e) {
 		return b.ofCalls(e, onset)

@@ -55,10 +55,6 @@ func smallPool(e *Edge, recalled bool) *Fault {
 		f.Evidence = "rejected " + show.Percent(e.RecentShare(scrape.RejectedFull)) + " of its last calls"
 	}
 	f.has("too small a pool")
-	setting := "bulkhead.size"
-	if e.Any(func(in *measure.Instance) bool { return in.Bulkhead != nil && in.Bulkhead.MaxSize.IsKnown() }) {
-		setting = "coreThreadPoolSize"
-	}
 	switch usual := e.Health.Usual; {
 	case !usual.Known || usual.Mean > health.Patience:
 		f.has("too small a pool, or " + e.Target + " is slow")
@@ -67,7 +63,7 @@ func smallPool(e *Edge, recalled bool) *Fault {
 	case e.Pool.Nearly < len(e.Live)/2:
 		f.Action = "Only some instances are full: check how the load is balanced, and their settings."
 	default:
-		f.Action = fmt.Sprintf("Raise %s, if %s can take the load: it answers as fast as ever.", setting, e.Target)
+		f.Action = fmt.Sprintf("Raise %s, if %s can take the load: it answers as fast as ever.", e.sizeSetting(), e.Target)
 	}
 	return f
 }
