@@ -125,8 +125,11 @@ func measure(b *testing.B, sources int, refresh func() *diagnose.Report) {
 	var lag time.Duration
 	for b.Loop() {
 		r := refresh()
-		if len(r.Dependencies) != sources*guardsPerService || len(r.Alerts) > 0 {
-			b.Fatalf("%d dependencies, and the alerts %+v", len(r.Dependencies), r.Alerts)
+		if len(r.Dependencies) != sources*guardsPerService {
+			b.Fatalf("%d dependencies, want %d", len(r.Dependencies), sources*guardsPerService)
+		}
+		if len(r.Alerts) > 0 {
+			b.Fatalf("%d alerts, such as: %s", len(r.Alerts), r.Alerts[0].Message)
 		}
 		lag = max(lag, time.Since(r.At))
 	}
