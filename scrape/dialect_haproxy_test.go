@@ -55,6 +55,7 @@ haproxy_backend_connection_errors_total{@} +10/s
 `
 	for name, page := range map[string]string{
 		"without its servers' lines": `haproxy_backend_active_servers{@} 0` + "\n" + `haproxy_backend_status{@,state="DOWN"} 1`,
+		"with no server at all":      `haproxy_backend_active_servers{@} 0` + "\n" + `haproxy_backend_status{@,state="UP"} 1`,
 		"without its status":         `haproxy_backend_active_servers{@} 0`,
 		"in maintenance": `
 haproxy_server_status{@,server="a",state="MAINT"} 1

@@ -32,9 +32,9 @@ func readHAProxy(g *group, o *output) {
 	if !e.InFlight.IsKnown() && !g.has("server_status", "server_up") {
 		// One that only serves a page of its own has no servers, and is up.
 		serverless := g.sum("backend_active_servers", "backend_current_server").Plus(g.sum("backend_backup_servers")) == known(0)
-		if failed := (series{samples: g.get("backend_http_responses_total").samples}).sumOf("code", "5xx"); serverless && !g.has("backend_status", "backend_up") {
-			backendDown = failed.Plus(g.ever("backend_connection_errors_total")).Or(0) > 0
-		}
+		// So is one whose last server was removed, but its requests fail.
+		failed := cmp.Or(g.sum("backend_connection_errors_total"), g.get("backend_http_responses_total").sumOf("code", "5xx"))
+		backendDown = backendDown || serverless && failed.Or(0) > 0
 		if serverless && !backendDown {
 			return
 		}
