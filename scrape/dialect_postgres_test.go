@@ -55,6 +55,12 @@ func TestAnAcquireThatIsCancelledInAPoolWithRoomIsNoRejection(t *testing.T) {
 	wantRates(t, in, map[Outcome]float64{RejectedFull: 0, Canceled: 5})
 }
 
+func TestOtelpgxCountsAQueryOnce(t *testing.T) {
+	wantValue(t, "the rate", rate(only(t, watched(t, growing(`
+db_client_operation_duration_seconds_count{db_system_name="postgresql",pgx_operation_type="acquire"} +100/s
+db_client_operation_duration_seconds_count{db_system_name="postgresql",pgx_operation_type="query"} +100/s`)))), 100)
+}
+
 const pgbouncerPage = `
 pgbouncer_config_max_client_connections 200
 pgbouncer_databases_pool_size{database="pgbouncer",host="",name="pgbouncer",port="6432"} 2

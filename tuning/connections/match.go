@@ -46,10 +46,12 @@ type servers struct {
 	services map[string]bool
 	// addresses are those that pools connect to.
 	addresses map[string]bool
+	// names are those that connection pools have for their databases.
+	names map[string]bool
 }
 
 func serversOf(snapshot *scrape.Snapshot, pools Pools) *servers {
-	s := &servers{services: map[string]bool{}, addresses: map[string]bool{}}
+	s := &servers{services: map[string]bool{}, addresses: map[string]bool{}, names: map[string]bool{}}
 	for i := range snapshot.Databases {
 		switch d := &snapshot.Databases[i]; {
 		case d.Stale:
@@ -64,8 +66,12 @@ func serversOf(snapshot *scrape.Snapshot, pools Pools) *servers {
 	}
 	for _, p := range pools {
 		s.addresses[p.Server] = true
-		if p.Kind != scrape.PgBouncer {
-			s.services[p.Caller] = true
+		if p.Kind == scrape.PgBouncer {
+			continue
+		}
+		s.services[p.Caller] = true
+		if name := databaseName(p.Target); name != "" && p.IsOfADatabase() {
+			s.names[name] = true
 		}
 	}
 	return s
@@ -100,8 +106,9 @@ func (s *servers) byName(p *Pool, among []*scrape.Database) []*scrape.Database {
 	holding := where(among, func(d *scrape.Database) bool {
 		return slices.ContainsFunc(d.Holds, func(name string) bool { return databaseName(name) == wanted })
 	})
-	// PgBouncer has names of its own for its databases.
-	if wanted == "" || holding == nil && p.Kind == scrape.PgBouncer {
+	// A pool's name is its user's choice, and PgBouncer has its own for its databases.
+	onlyName := len(s.names) == 1 && !strings.Contains(wanted, "mysql") && !strings.Contains(wanted, "mariadb")
+	if wanted == "" || holding == nil && (onlyName || p.Kind == scrape.PgBouncer) {
 		return among
 	}
 	return holding

@@ -205,5 +205,5 @@ func (all Pools) Note() string {
 		names = append(names, fmt.Sprintf("and %d more", more))
 	}
 	return "no one database fits the name of " + strings.Join(names, ", ") +
-		", so it is in no total; give its exporter that name with --alias, or its limit with --max-connections NAME=N"
+		", so no total counts it; --alias can give a database's exporter that name"
 }

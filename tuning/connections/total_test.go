@@ -45,6 +45,8 @@ func TestPoolsAreAddedByTheDatabaseThatTheyLeadTo(t *testing.T) {
 		"the limit itself is allowed":        {pools: Pools{pool("web", "postgres", "", 97)}, databases: one, want: "97 of 97"},
 		"a service with a database's name":   {pools: Pools{pool("gateway", "orders", "", 500), pool("orders", "orders-db", "", 20)}, databases: one, want: "20 of 97"},
 		"a database that the server lacks":   {pools: Pools{pool("web", "users", scrape.Pgxpool, 500), pool("web", "mysql", "", 500)}, databases: one, want: "2 unmatched"},
+		"the only name, and the only server": {pools: Pools{pool("web", "postgres", "", 200), pool("web", "shop", scrape.DatabaseSQL, 4)}, databases: one, want: "4 of 97"},
+		"MySQL is not PostgreSQL":            {pools: Pools{pool("web", "mysql", "", 200)}, databases: one, want: "1 unmatched"},
 		"a guard and the pool beneath it":    {pools: Pools{pool("web", "postgres", "", 200), pool("web", "orders", scrape.DatabaseSQL, 4)}, databases: one, want: "4 of 97"},
 		"a guard that is the pool":           {pools: Pools{pool("web", "postgres", "", 20), pool("web", "orders", scrape.DatabaseSQL, math.Inf(1))}, databases: one, want: "20 of 97"},
 		"two guards of one caller":           {pools: Pools{pool("web", "db", "", 90), pool("web", "orders_db", "", 10)}, databases: one, want: "100 of 97 over"},

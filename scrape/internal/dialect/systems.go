@@ -54,7 +54,8 @@ var systems = []system{
 
 	{name: "OpenTelemetry database", protocol: "database", timer: "db_client_operation_duration", unit: seconds,
 		callee:  append(otelHosts[:len(otelHosts):len(otelHosts)], "db_namespace", "db_name", "db_system_name", "db_system"),
-		results: []string{"error_type"}, outcome: databaseOutcome},
+		results: []string{"error_type"}, outcome: databaseOutcome,
+		ignore: []matcher{match("pgx_operation_type", "acquire|connect|prepare")}},
 
 	{name: "Micrometer", protocol: web, timer: "http_client_requests", unit: seconds,
 		callee: []string{"client_name", "clientName"}, results: micrometerResults, outcome: micrometerOutcome},
