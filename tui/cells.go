@@ -164,7 +164,9 @@ func suggestedCell(s *sizing.Sizes, short bool) line {
 		return dash
 	}
 	cell := number(s.Suggested)
-	if !s.Suggested.IsKnown() {
+	if s.Kind().Untimed() {
+		cell = join(plain.text("~"), number(s.WithRoom))
+	} else if !s.Suggested.IsKnown() {
 		cell = join(plain.text("≥"), number(s.Minimum))
 	} else if s.Rough {
 		cell = join(plain.text("~"), cell)
