@@ -130,3 +130,19 @@ func TestAStarvedPoolBeneathAGuardIsTheCauseUnlessItsDatabaseIsSlow(t *testing.T
 		}
 	}
 }
+
+func TestAPoolThatCountsNoCallsIsNotStalledByTrafficThatBegins(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		page := `go_sql_max_open_connections{db_name="db"} 30
+			go_sql_wait_count_total{db_name="db"} 0
+			go_sql_in_use_connections{db_name="db"} ` + strings.Repeat("0,", 60) + strings.Repeat("3,2,4,3,1,2,", 20) + "3"
+		r := checkOnce(t, scrape.Config{
+			Sources: []string{"http://app.test/metrics"}, Window: 150 * time.Second, Interval: 5 * time.Second,
+			Transport: livePages{time.Now(), map[string]string{"app.test": page}},
+		})
+		// The best size for a load of 2.5 is 9.
+		if minimum := r.Dependencies[0].Sizing.Minimum.Or(0); len(r.Events) > 0 || minimum < 9 || minimum > 11 {
+			t.Errorf("minimum is %v\n%s", minimum, describeReport(r))
+		}
+	})
+}

@@ -51,7 +51,10 @@ func totalOf(instances []*Instance) health.Sample {
 func sampleOf(c *scrape.Counts, instances []*Instance) health.Sample {
 	s := health.Sample{Times: c.SlotTime}
 	for _, in := range instances {
-		s.Waiting += in.InFlight.Or(0) - in.streams
+		// Where no call is seen to begin or end, any in flight would look stuck.
+		if offered(c).IsKnown() || c.SlotTime.Count.IsKnown() {
+			s.Waiting += in.InFlight.Or(0) - in.streams
+		}
 		s.Oldest = s.Oldest.Max(in.OldestCall)
 	}
 	failed, attempts := failedAttempts(c)

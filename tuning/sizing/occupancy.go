@@ -20,8 +20,6 @@ const (
 	// for at most fullGrowth times what it holds, since calls that wait for
 	// seconds would otherwise ask for thousands of connections.
 	fullShare, fullGrowth = 0.9, 2
-	// recentReads are compared with the earlier ones, to find a rise.
-	recentReads = 5
 )
 
 // occupancy sizes a connection pool that does not time its calls. By Little's
@@ -71,13 +69,25 @@ func (o *occupancy) take(in *scrape.Instance) {
 		at: in.At, inUse: pool.InUse.Or(0), full: pool.InUse.Over(pool.Size).Or(0) >= 1,
 		seconds: c.Seconds, waited: c.WaitSeconds.Or(0), refused: c.Calls[scrape.RejectedFull].Or(0), offered: c.Arrivals,
 	})
-	// An average over a rise would be too small. The count in use varies as a Poisson count does.
-	if split := len(o.reads) - recentReads; split >= recentReads {
-		was, is := useOf(o.reads[:split]).inUse, useOf(o.reads[split:]).inUse
-		if is > rateRatio*was && is-was > sure*math.Sqrt(max(was, 1)*(1.0/recentReads+1/float64(split))) {
-			o.reads = slices.Delete(o.reads, 0, len(o.reads)-minReads)
+	// An average over a rise would be too small.
+	o.reads = slices.Delete(o.reads, 0, lastRise(o.reads))
+}
+
+// lastRise is the read from which clearly more connections were in use, or 0.
+func lastRise(reads []poolRead) (from int) {
+	var before float64
+	n, best := float64(len(reads)), float64(sure)
+	mean := useOf(reads).inUse
+	for i := 1; i <= len(reads)-minReads; i++ {
+		before += reads[i-1].inUse
+		earlier, later := float64(i), n-float64(i)
+		was, is := before/earlier, (mean*n-before)/later
+		// The number in use varies as a Poisson count does, and a few small ones can be far over their mean.
+		if errors := (is - was) / math.Sqrt(max(mean, 0.5)*(1/earlier+1/later)); errors > best && is > rateRatio*was {
+			from, best = i, errors
 		}
 	}
+	return from
 }
 
 // poolUse holds the means over some reads.
