@@ -194,6 +194,7 @@ func (s *scope) conclude(a *attempt) (again bool) {
 	if s.verdict.retry && s.options.mayRetry() && s.policy.Retry.Attempts >= 2 && s.boundByOuter() && !s.outer.async {
 		s.ctx, s.inherited = detach(s.ctx, s.outer)
 	}
+	returned := s.verdict.outcome == success
 	now := g.lock()
 	a.finish(&s.verdict, now)
 	if a.route != nil {
@@ -201,7 +202,7 @@ func (s *scope) conclude(a *attempt) (again bool) {
 	}
 	again = s.verdict.retry && s.planRetry(now)
 	// A result that holds a lease stays usable until another takes its place.
-	usable := a.lease != nil || a.leases > 0 && s.verdict.err == nil
+	usable := a.lease != nil || a.leases > 0 && returned
 	a.chosen = s.verdict.outcome == success
 	held := a.drop(now)
 	if again {

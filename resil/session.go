@@ -28,6 +28,7 @@ type Session struct {
 	waited  time.Duration
 	stalled *Error
 	verdict verdict // of the gravest step
+	hurried bool    // that step ended with its caller's context
 	ended   bool
 }
 
@@ -117,7 +118,7 @@ func (s *Session) check() {
 		if forgotten {
 			s.stalled.Phase = PhaseIdle
 		}
-		s.note(verdict{outcome: timedOut, err: s.stalled, blamed: !forgotten, retry: true})
+		s.note(verdict{outcome: timedOut, err: s.stalled, blamed: !forgotten, retry: true}, false)
 	}
 	// A probe cannot wait for the end of a long session, so one that is doing well has passed.
 	doingWell := s.verdict.outcome == success && (s.waits == 0 || now-s.moved < a.call.policy.Timeout/2)
@@ -144,9 +145,9 @@ func (s *Session) check() {
 }
 
 // note keeps the first failure, or else the latest answer. s.mu must be held.
-func (s *Session) note(v verdict) {
+func (s *Session) note(v verdict, hurried bool) {
 	if v.outcome != success && (s.verdict.outcome == success || s.verdict.outcome == ignored) {
-		s.verdict = v
+		s.verdict, s.hurried = v, hurried
 	}
 }
 
@@ -164,7 +165,7 @@ func (s *Session) End() {
 	s.steps = nil
 	now := g.lock()
 	// Every wait has the whole of Timeout, so time between them excuses only a caller's deadline.
-	if v.outcome == success || v.late {
+	if v.outcome == success || s.hurried {
 		a.ticket.callerTime += now - s.began - s.waited
 	}
 	held := a.dropLease(v, now)

@@ -69,14 +69,24 @@ func (st *Step) cut(cause *Error) {
 // End closes the step. The error counts as it would from a guarded function.
 // If a time limit was its cause, End returns the guard's [*Error] for that.
 func (st *Step) End(err error) (timeout error) {
-	s, v := st.session, st.ctx.judge(err)
+	s, judge := st.session, &st.ctx
+	s.mu.Lock()
+	s.steps = slices.DeleteFunc(s.steps, func(open *Step) bool { return open == st })
+	for _, open := range s.steps {
+		if err != nil && open.ctx.parent.Err() != nil {
+			judge = &open.ctx // A statement dies with the context of its transaction.
+		}
+	}
+	s.mu.Unlock()
+	v := judge.judge(err)
 	if stalled := st.ctx.stalled.Load(); err != nil && stalled != nil {
 		v = verdict{outcome: timedOut, err: stalled}
 	}
-	s.mu.Lock()
-	s.steps = slices.DeleteFunc(s.steps, func(open *Step) bool { return open == st })
-	s.note(v)
-	s.mu.Unlock()
+	if err != nil {
+		s.mu.Lock()
+		s.note(v, v.late || judge.parent.Err() != nil)
+		s.mu.Unlock()
+	}
 	st.ctx.cancel()
 	if v.outcome != timedOut {
 		return nil

@@ -42,6 +42,7 @@ type connection struct {
 
 	mu          sync.Mutex
 	session     *resil.Session // while it is acquired
+	giveBack    func()         // its turn
 	statements  int            // that are running, as one may prepare another
 	transaction *resil.Step    // while one is open
 }
@@ -53,10 +54,10 @@ func stateOf(conn *pgx.Conn) *connection {
 	return c
 }
 
-func (c *connection) acquire(session *resil.Session) {
+func (c *connection) acquire(session *resil.Session, giveBack func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.session = session
+	c.session, c.giveBack = session, giveBack
 }
 
 // start returns nil outside a session, as for what AfterConnect runs.
@@ -92,12 +93,13 @@ func (c *connection) finish(inTransaction bool) {
 
 func (c *connection) release() {
 	c.mu.Lock()
-	session := c.session
+	session, giveBack := c.session, c.giveBack
 	c.session, c.statements, c.transaction = nil, 0, nil
 	c.socket.busy.Store(nil)
 	c.mu.Unlock()
 	if session != nil {
 		session.End()
+		giveBack()
 	}
 }
 

@@ -22,14 +22,33 @@ const (
 
 // limit keeps the open connections within the bulkhead's size, as MaxConns cannot be changed.
 type limit struct {
-	guard     *resil.Guard
-	unguarded int // the size while the guard has no bulkhead
-	pool      *pgxpool.Pool
-	open      atomic.Int32 // from the start of a dial until the server has let go
-	evicting  atomic.Bool
+	guard    *resil.Guard
+	turns    chan struct{} // of MaxConns, which holds while the guard has no bulkhead
+	pool     *pgxpool.Pool
+	open     atomic.Int32 // from the start of a dial until the server has let go
+	evicting atomic.Bool
 }
 
-func (l *limit) size() int32 { return int32(cmp.Or(l.guard.Policy().Bulkhead.Size, l.unguarded)) }
+func (l *limit) size() int32 { return int32(cmp.Or(l.guard.Policy().Bulkhead.Size, cap(l.turns))) }
+
+// takeTurn stands in for the bulkhead that a guard lacks, so that to wait for our
+// own pool is not taken for waiting for the server.
+func (l *limit) takeTurn(ctx context.Context) (giveBack func(), _ error) {
+	p := l.guard.Policy()
+	if p.Bulkhead.Size > 0 {
+		return func() {}, nil
+	}
+	patience := time.NewTimer(p.Timeout)
+	defer patience.Stop()
+	select {
+	case l.turns <- struct{}{}:
+		return func() { <-l.turns }, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	case <-patience.C:
+		return nil, &resil.Error{Dependency: l.guard.Name(), Reason: resil.ErrFull, Phase: resil.PhaseAcquire}
+	}
+}
 
 // awaitConnection returns when there is an idle connection or room for a new one.
 // A slot is freed a moment before its connection is back.

@@ -36,7 +36,7 @@ func New(ctx context.Context, g *resil.Guard, connString string) (*pgxpool.Pool,
 func NewWithConfig(ctx context.Context, g *resil.Guard, config *pgxpool.Config) (*pgxpool.Pool, error) {
 	g.Classify(sqlerror.Classify)
 	config = config.Copy()
-	limit := &limit{guard: g, unguarded: int(config.MaxConns)}
+	limit := &limit{guard: g, turns: make(chan struct{}, max(config.MaxConns, 1))}
 	config.MaxConns, config.MinConns, config.MinIdleConns = math.MaxInt32, 0, 0
 
 	dial := config.ConnConfig.DialFunc

@@ -132,3 +132,19 @@ func TestItIsAnOrdinaryPool(t *testing.T) {
 	}
 	rig.Expect(guardtest.Series{"calls_total{timeout}": 1, "attempt_failures_total": 1})
 }
+
+func TestWithoutABulkheadAFullPoolIsNotTheServersFault(t *testing.T) {
+	t.Parallel()
+	rig := guardtest.New(t, resil.Policy{Timeout: time.Second})
+	p, err := resilpgx.New(t.Context(), rig.Guard, testdb.Postgres(t).URL("guarded")+"&pool_max_conns=1")
+	must(t, err)
+	defer p.Close()
+	held, err := p.Acquire(t.Context())
+	must(t, err)
+	if err := p.Ping(t.Context()); !errors.Is(err, resil.ErrFull) {
+		t.Errorf("got %v", err)
+	}
+	held.Release()
+	must(t, p.Ping(t.Context()))
+	rig.Expect(guardtest.Series{"attempt_failures_total": 0})
+}

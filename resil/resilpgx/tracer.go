@@ -65,9 +65,10 @@ func (t *tracer) TraceConnectEnd(ctx context.Context, data pgx.TraceConnectEndDa
 }
 
 type acquiring struct {
-	session *resil.Session
-	step    *resil.Step
-	got     atomic.Pointer[connection]
+	session  *resil.Session
+	step     *resil.Step
+	giveBack func() // its turn; nil if it got none
+	got      atomic.Pointer[connection]
 }
 
 func (a *acquiring) abandon() {
@@ -83,6 +84,9 @@ func (t *tracer) TraceAcquireStart(ctx context.Context, _ *pgxpool.Pool, _ pgxpo
 		return refuse(context.WithValue(ctx, acquiringKey{}, a), err)
 	}
 	a.step = a.session.Step(ctx)
+	if a.giveBack, err = t.limit.takeTurn(ctx); err != nil {
+		return refuse(context.WithValue(ctx, acquiringKey{}, a), err)
+	}
 	a.session.StartWait()
 	t.limit.awaitConnection(a.step.Context())
 	return context.WithValue(a.step.Context(), acquiringKey{}, a)
@@ -93,6 +97,11 @@ func (t *tracer) TraceAcquireEnd(ctx context.Context, _ *pgxpool.Pool, data pgxp
 	if a.session == nil {
 		return
 	}
+	if a.giveBack == nil {
+		_ = a.step.End(resil.Blameless(data.Err))
+		a.session.End()
+		return
+	}
 	a.session.EndWait()
 	err := data.Err
 	if known, failure := sqlerror.Recognise(err); known && !failure {
@@ -100,11 +109,12 @@ func (t *tracer) TraceAcquireEnd(ctx context.Context, _ *pgxpool.Pool, data pgxp
 	}
 	if _ = a.step.End(err); err != nil {
 		a.session.End()
+		a.giveBack()
 		return
 	}
 	c := stateOf(data.Conn)
 	a.got.Store(c)
-	c.acquire(a.session)
+	c.acquire(a.session, a.giveBack)
 }
 
 func (t *tracer) TraceRelease(_ *pgxpool.Pool, data pgxpool.TraceReleaseData) {

@@ -29,6 +29,9 @@ func NewClient(g *resil.Guard, options *redis.Options) (*redis.Client, error) {
 	if options.ReadTimeout == -2 || options.WriteTimeout == -2 {
 		return nil, fmt.Errorf("guarding the Redis client of %s: a ReadTimeout or WriteTimeout of -2 makes it ignore every deadline; leave them unset", g.Name())
 	}
+	if options.PoolSize > 0 && g.Policy().Bulkhead.Size == 0 {
+		return nil, fmt.Errorf("guarding the Redis client of %s: the guard's bulkhead takes the place of PoolSize, and it has none; set Bulkhead.Size", g.Name())
+	}
 	o := *options
 	o.ContextTimeoutEnabled, o.MaxRetries, o.DialerRetries = true, -1, 1
 	o.PoolSize, o.PipelinePoolSize, o.PoolFIFO = mostConnections, -1, false
@@ -137,14 +140,16 @@ func (h *hook) blocking(ctx context.Context, block time.Duration, attempt func(c
 	return session.Step(ctx).End(err)
 }
 
-// shrinker closes the connections that a smaller bulkhead has left over.
+// shrinker closes the connections that a smaller bulkhead, or Watch, has left over.
 type shrinker struct {
 	client *redis.Client
-	size   atomic.Int32 // that the pool has been brought within; 0 for none
+	size   atomic.Int32 // that the pool was last brought within
+	at     atomic.Int64 // when, in Unix seconds
 }
 
 func (s *shrinker) shrinkTo(ctx context.Context, size int) {
-	if was := int(s.size.Load()); size == was {
+	now := time.Now().Unix()
+	if size == int(s.size.Load()) && now == s.at.Load() {
 		return
 	}
 	stats := s.client.PoolStats()
@@ -154,4 +159,5 @@ func (s *shrinker) shrinkTo(ctx context.Context, size int) {
 		}
 	}
 	s.size.Store(int32(size))
+	s.at.Store(now)
 }

@@ -158,8 +158,31 @@ func TestNoWriteIsMadeTwiceThroughARestart(t *testing.T) {
 	rig.Expect(guardtest.Series{"in_flight": 0, "attempts_total{retry}": 0})
 }
 
-func TestAClientThatIgnoresDeadlinesIsRefused(t *testing.T) {
-	if _, err := resilredis.NewClient(guardtest.New(t, resil.Policy{}).Guard, &redis.Options{ReadTimeout: -2}); err == nil {
-		t.Error("it was taken")
+func TestOptionsThatWouldNotHoldAreRefused(t *testing.T) {
+	for _, options := range []*redis.Options{{ReadTimeout: -2}, {PoolSize: 3}} {
+		if _, err := resilredis.NewClient(guardtest.New(t, resil.Policy{}).Guard, options); err == nil {
+			t.Errorf("a ReadTimeout of %v and a PoolSize of %d were taken", options.ReadTimeout, options.PoolSize)
+		}
+	}
+}
+
+func TestConnectionsThatWatchTookAreClosedAfterwards(t *testing.T) {
+	t.Parallel()
+	admin, _ := startRedis(t)
+	client, _ := guarded(t, admin.Options().Addr, resil.Policy{Timeout: time.Minute, Bulkhead: resil.Bulkhead{Size: 1}})
+	var nested func(depth int) error
+	nested = func(depth int) error {
+		if depth == 0 {
+			return nil
+		}
+		return client.Watch(t.Context(), func(*redis.Tx) error { return nested(depth - 1) }, "key")
+	}
+	if err := nested(5); err != nil {
+		t.Fatal(err)
+	}
+	time.Sleep(time.Second)
+	client.Ping(t.Context())
+	if open := client.PoolStats().TotalConns; open != 1 {
+		t.Errorf("%d connections are open", open)
 	}
 }

@@ -111,6 +111,26 @@ func TestOnMariaDB(t *testing.T) {
 		Pause: "SELECT SLEEP(0.02)", Endless: "SELECT BENCHMARK(2000000000, MD5('a'))", ManyRows: "SELECT seq FROM seq_1_to_100000",
 	})
 
+	t.Run("commits and closes that hang", func(t *testing.T) {
+		rig := guardtest.New(t, resil.Policy{Timeout: time.Second})
+		db := open(t, rig.Guard, "mysql", source)
+		const stalling = "SELECT IF(seq < 100, REPEAT('x', 20000), SLEEP(20)) FROM seq_1_to_100"
+		if err := db.QueryRow(stalling).Scan(new(string)); !errors.Is(err, resil.ErrTimeout) {
+			t.Errorf("rows that stall gave %v", err)
+		}
+		tx, err := db.Begin()
+		must(t, err)
+		_, err = tx.Exec("INSERT INTO writes (n) VALUES (1)")
+		must(t, err)
+		_, err = admin.Exec("FLUSH TABLES WITH READ LOCK")
+		must(t, err)
+		unlock := func() { _, _ = admin.Exec("UNLOCK TABLES") }
+		defer unlock()
+		defer time.AfterFunc(20*time.Second, unlock).Stop()
+		if err := tx.Commit(); !errors.Is(err, resil.ErrTimeout) {
+			t.Errorf("a commit that hangs gave %v", err)
+		}
+	})
 	t.Run("arguments and errors", func(t *testing.T) {
 		rig := guardtest.New(t, resil.Policy{Timeout: time.Minute, Bulkhead: resil.Bulkhead{Size: 1}})
 		db := open(t, rig.Guard, "mysql", source)
@@ -238,6 +258,34 @@ func TestItIsAnOrdinaryDatabase(t *testing.T) {
 			t.Errorf("it ran %d times, want once undeclared and twice declared", runs)
 		}
 		rig.Expect(guardtest.Series{"attempt_failures_total": 3})
+	})
+	with("transactions that Do leaves open", "pgx", func(t *testing.T, rig *guardtest.Rig, db *sql.DB) {
+		func() {
+			defer func() { _ = recover() }()
+			_, _ = resil.Do(t.Context(), rig.Guard, func(ctx context.Context) (int, error) {
+				_, err := db.BeginTx(ctx, nil)
+				panic(fmt.Sprint("a bug after ", err))
+			})
+		}()
+		rig.Await(guardtest.Series{"in_flight": 0})
+		must(t, rig.SetPolicy(resil.Policy{Timeout: time.Second}))
+		_, err := resil.Do(t.Context(), rig.Guard, func(ctx context.Context) (*sql.Tx, error) { return db.BeginTx(ctx, nil) })
+		must(t, err)
+		rig.Await(guardtest.Series{"in_flight": 0, "attempt_failures_total": 0})
+	})
+	with("closing with calls queued", "pgx", func(t *testing.T, rig *guardtest.Rig, db *sql.DB) {
+		must(t, rig.SetPolicy(resil.Policy{Timeout: time.Minute, Bulkhead: resil.Bulkhead{Size: 1, Queue: 1}}))
+		tx, err := db.Begin()
+		must(t, err)
+		queued := make(chan error)
+		go func() { _, err := db.Exec("SELECT 1"); queued <- err }()
+		rig.Await(guardtest.Series{"bulkhead_queued": 1})
+		time.AfterFunc(200*time.Millisecond, func() { _ = tx.Rollback() })
+		must(t, db.Close())
+		if err := <-queued; err == nil {
+			t.Error("the queued statement ran")
+		}
+		rig.Expect(guardtest.Series{"attempt_failures_total": 0})
 	})
 	with("too many connections", "postgres", func(t *testing.T, rig *guardtest.Rig, db *sql.DB) {
 		must(t, rig.SetPolicy(resil.Policy{Timeout: time.Minute, Breaker: resil.Breaker{Consecutive: 1}}))

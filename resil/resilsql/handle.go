@@ -235,11 +235,20 @@ type tx struct {
 	real   driver.Tx
 }
 
-func (t *tx) Commit() error   { return t.end(t.real.Commit) }
-func (t *tx) Rollback() error { return t.end(t.real.Rollback) }
+func (t *tx) Commit() error   { return t.end("COMMIT", t.real.Commit) }
+func (t *tx) Rollback() error { return t.end("ROLLBACK", t.real.Rollback) }
 
-func (t *tx) end(operation func() error) error {
-	err := t.handle.resume(t.step, operation)
+func (t *tx) end(statement string, operation func() error) error {
+	h := t.handle
+	err := h.resume(t.step, func() error {
+		if h.pool.canceller == nil {
+			return operation()
+		}
+		// The MySQL driver sends just this, but with no context.
+		h.running = statement
+		_, err := h.conn.exec(t.step.Context(), statement, nil)
+		return err
+	})
 	if err == nil {
 		_ = t.step.End(nil)
 	}

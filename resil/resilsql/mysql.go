@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql/driver"
 	"fmt"
+	"io"
 	"strconv"
 	"strings"
 	"sync"
@@ -64,6 +65,23 @@ func (m *mysqlCanceller) cancel(thread mysqlThread, query string) {
 			time.Sleep(time.Millisecond)
 		}
 	}
+}
+
+// drain reads what is left of a result. The driver's Close would too, but it
+// stops watching the context first.
+func drain(rows driver.Rows) (err error) {
+	for sets, _ := rows.(driver.RowsNextResultSet); err == nil; {
+		for values := make([]driver.Value, len(rows.Columns())); err == nil; {
+			err = rows.Next(values)
+		}
+		if err == io.EOF && sets != nil && sets.HasNextResultSet() { //nolint:errorlint // Only the bare one is the end.
+			err = sets.NextResultSet()
+		}
+	}
+	if err == io.EOF { //nolint:errorlint // As above.
+		return nil
+	}
+	return err
 }
 
 // askPair returns the two texts of a query's first row, or nothing.

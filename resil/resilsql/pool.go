@@ -66,6 +66,7 @@ func (p *pool) Close() error {
 		p.closeIdle(0)
 	}
 	p.closed = true
+	p.wake()
 	p.mu.Unlock()
 	close(p.stop)
 	p.working.Wait()
@@ -98,6 +99,9 @@ func (p *pool) idleOrRoom(ctx context.Context) (_ *conn, lost time.Time, _ error
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for ctx.Err() == nil {
+		if p.closed {
+			return nil, lost, errClosed
+		}
 		if last := len(p.idle) - 1; last >= 0 {
 			c := p.idle[last]
 			p.idle = slices.Delete(p.idle, last, last+1)
@@ -221,3 +225,6 @@ func (p *pool) wake() {
 // errLost stands in for driver.ErrBadConn, on which database/sql would send the
 // statement again. lib/pq gives it also when the statement may have run.
 var errLost = errors.New("the connection to the database was lost")
+
+// errClosed is what database/sql says, for a call that had queued for a slot.
+var errClosed = errors.New("sql: database is closed")

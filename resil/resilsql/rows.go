@@ -15,6 +15,7 @@ type rows struct {
 	step    *resil.Step
 	real    driver.Rows
 	columns []string // once asked for
+	failed  bool
 }
 
 func openRows(ctx context.Context, h *handle, query string, open func(context.Context) (driver.Rows, error)) (_ driver.Rows, err error) {
@@ -52,13 +53,22 @@ func (r *rows) advance(next func() error) error {
 		}
 		return err
 	}); err != nil {
+		r.failed = true
 		return err
 	}
 	return end
 }
 
 func (r *rows) Close() error {
-	err := r.handle.resume(r.step, r.real.Close)
+	err := r.handle.resume(r.step, func() error {
+		if r.handle.pool.canceller != nil && !r.failed {
+			if err := drain(r.real); err != nil {
+				_ = r.real.Close()
+				return err
+			}
+		}
+		return r.real.Close()
+	})
 	if err == nil {
 		_ = r.step.End(nil)
 	}

@@ -70,6 +70,7 @@ func Run(t *testing.T, db Database) {
 		{"a timeout cancels on the server", (*check).timeout},
 		{"a long read", (*check).longRead},
 		{"forgotten rows and transactions", (*check).forgotten},
+		{"callers that leave", (*check).leaving},
 		{"a restart under load", (*check).restart},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -278,6 +279,18 @@ func (c *check) forgotten() {
 	if tx.Exec(c.Context(), "INSERT INTO writes VALUES (2, 2)") == nil || commit() == nil || c.count("SELECT count(*) FROM writes") != 0 {
 		c.Error("the transaction went on")
 	}
+}
+
+func (c *check) leaving() {
+	ctx, cancel := context.WithCancel(c.Context())
+	defer cancel()
+	tx, commit, err := c.pool.Begin(ctx)
+	c.must(err)
+	time.AfterFunc(5*time.Millisecond, cancel)
+	for i := 0; i < 20 && tx.Exec(c.Context(), c.Pause) == nil; i++ {
+	}
+	_ = commit()
+	c.Await(guardtest.Series{"in_flight": 0, "attempt_failures_total": 0})
 }
 
 func (c *check) restart() {
