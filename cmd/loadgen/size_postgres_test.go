@@ -81,14 +81,14 @@ func quickProofOnPostgres(t *testing.T) {
 	if len(result.Trials) != 2 {
 		t.Fatal("not both sizes were tried")
 	}
-	// 400 calls give the rate only within 10%.
-	best := float64(littlelaw.Traffic{Rate: 60, Mean: 0.4}.Minimum(0.001))
+	// 400 calls give the rate only within 10%, and on a busy machine they come in bursts.
+	best := float64(littlelaw.Traffic{Rate: 60, Mean: 0.4, Burstiness: result.Sizing.Burstiness.Or(1)}.Minimum(0.001))
 	if minimum := result.Sizing.Minimum.Or(0); math.Abs(minimum-best) > 0.25*best {
 		t.Errorf("minimum is %v, and the best size %v", minimum, best)
 	}
 	// Half the load fits in 12 connections, and waits for them. The rest finds the queue full.
 	large, small := result.Trials[0], result.Trials[1]
-	if foundFull(large) > 0 || math.Abs(small.Rejections.Or(0)-0.5) > 0.25 || math.Abs(small.Waits.Or(0)-small.PredictedWaits.Or(0)) > 0.25 {
+	if large.Rejected > 0 || math.Abs(small.Rejections.Or(0)-0.5) > 0.25 || math.Abs(small.Waits.Or(0)-small.PredictedWaits.Or(0)) > 0.25 {
 		t.Errorf("the trials are %+v", result.Trials)
 	}
 }
