@@ -69,7 +69,11 @@ func drawPreview(b *board, a area) []line {
 		inside, title := a.inside(), heading.text("Why "+c.Subject)
 		lines := indented(blank(1), drawEvidence(c, inside.width-1))
 		if roomForCharts := inside.height-len(lines) >= a.borders()+4; !roomForCharts {
-			return a.panel(title, nil, clip(lines, inside.height, inside.width))
+			var note line
+			if len(lines) > inside.height {
+				note = muted.text("w shows the rest")
+			}
+			return a.panel(title, note, lines)
 		}
 		lower = a.snugPanel(title, nil, lines)
 	} else if a.height >= 18 {

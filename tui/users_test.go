@@ -112,6 +112,8 @@ func TestACauseShowsItsEvidence(t *testing.T) {
 	s.keys("w").shows(evidence...).keys("w", "enter").shows(evidence...)
 	newScreen(t, 140, 50, badInstance()).shows(evidence...).keys("down").hides("INSTANCES OF")
 
+	newScreen(t, 80, 24, badInstance()).shows("Why credit", "w shows the rest")
+
 	var out strings.Builder
 	if err := WriteReport(&out, badInstance()); err != nil {
 		t.Fatal(err)
