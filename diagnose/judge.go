@@ -8,7 +8,6 @@ import (
 	"github.com/resiltop/resiltop/diagnose/cause"
 	"github.com/resiltop/resiltop/diagnose/health"
 	"github.com/resiltop/resiltop/diagnose/measure"
-	"github.com/resiltop/resiltop/scrape"
 	"github.com/resiltop/resiltop/tuning/sizing"
 )
 
@@ -130,10 +129,6 @@ func (j *judge) judgeService(s *cause.Service, in []*measure.Calls, look health.
 	if look.Tolerated = toleratedInServices; s.Server != nil && len(s.Server.Live) > 0 {
 		var whole health.Source
 		whole, j.scratch = s.Server.Sources(j.scratch)
-		// A handler whose caller has hung up, as on the loser of a hedge, often answers with an error that nobody gets.
-		for _, e := range in {
-			whole.Step.Failed = max(0, whole.Step.Failed-e.Step.Hedges.Plus(e.Step.Calls[scrape.Canceled]).Or(0))
-		}
 		s.Own = d.own.Observe(whole, j.scratch, look)
 	}
 }

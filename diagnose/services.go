@@ -48,9 +48,6 @@ func servedAnswers(w *scrape.Served, inFlight scrape.Value, v *health.Verdict) A
 	if !w.Errors.IsKnown() {
 		a.UsualErrorShare = scrape.Value{}
 	}
-	if len(w.Duration.Buckets) == 0 {
-		a.UsualP99Seconds = scrape.Value{}
-	}
 	return a
 }
 
@@ -65,7 +62,10 @@ func usualAnswers(v *health.Verdict) Answers {
 		a.UsualErrorShare = scrape.Known(v.Usual.Failed)
 	}
 	if v.Usual.Known {
-		a.UsualMeanSeconds, a.UsualP99Seconds = scrape.Known(v.Usual.Mean), scrape.Known(v.Usual.P99)
+		a.UsualMeanSeconds = scrape.Known(v.Usual.Mean)
+	}
+	if v.Usual.Known && !v.Usual.OfMeans {
+		a.UsualP99Seconds = scrape.Known(v.Usual.P99)
 	}
 	return a
 }

@@ -18,7 +18,10 @@ func checkOpen(e *cause.Edge) *sign {
 	s := &sign{
 		severity: Critical, proven: true, since: b.Since, covers: []string{BreakerTripped, MembersOut, DependencySlow, DependencyFailing, OnFallback},
 		message: "the breaker is open" + measure.OnSome(b.Open, len(e.Live)),
-		action:  fmt.Sprintf("Look at %s. The breaker closes by itself when its probes succeed.", e.Target),
+		action:  fmt.Sprintf("Look at %s.", e.Target),
+	}
+	if e.Probes() {
+		s.action += " The breaker closes by itself when its probes succeed."
 	}
 	if b.Open == len(e.Live) {
 		s.covers = append(s.covers, BulkheadSaturated, RetryAmplification, LoadShed)

@@ -155,7 +155,7 @@ func (a account) passesOn(delays bool) bool {
 	switch {
 	case a.worst == nil:
 		return false
-	case delays && a.worst.Health.Slow && a.worst.Health.FromStart && a.own() < 3*a.usual*a.requests:
+	case delays && a.worst.Health.Slow && a.worst.Health.FromStart && a.own() < 1.5*a.usual*a.requests:
 		return a.share() >= ownShare // Baselines from the counters are too rough to show a modest second fault.
 	case !a.rough:
 		return a.share() >= explainedShare && !a.alsoOwn(delays)

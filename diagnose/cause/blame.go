@@ -56,7 +56,7 @@ func (b *Blame) ofCalls(e *Edge, onset time.Time) *Fault {
 }
 
 func (b *Blame) trace(e *Edge, s symptom) *Fault {
-	if f := cmp.Or(switchedOff(e), badSetting(e, s), cutShortAbove(e.From, s)); f != nil {
+	if f := cmp.Or(switchedOff(e), badSetting(e, s), cutShortAbove(e, s)); f != nil {
 		return b.keep(f)
 	}
 	if f, decided := b.beneath(e); decided {

@@ -109,6 +109,9 @@ func inService(service *Service, e *Edge, s symptom, a account) *Fault {
 	f.is(f.Kind)
 	f.Action = fmt.Sprintf("Look at the logs and the latest deploy of %s.", service.Name)
 	switch seen := service.Server != nil || len(service.Out) > 0; {
+	case e != nil && e.noMember():
+		f.has("no server up")
+		f.Action = fmt.Sprintf("Look at the servers of %s, and at any that were put in maintenance.", service.Name)
 	case e != nil && e.declined(s):
 		f.Is, f.Was = "refuses the calls of "+e.Caller, "refused the calls of "+e.Caller
 		f.Action = declinedAction(e)
@@ -139,6 +142,11 @@ func inService(service *Service, e *Edge, s symptom, a account) *Fault {
 		f.Candidates, f.Doubt = idle, "or it is "+list(idle)+" behind it, which gets no calls to judge by"
 	}
 	return f
+}
+
+func (e *Edge) noMember() bool {
+	out, of := e.ClusterOut()
+	return of > 0 && out >= of
 }
 
 // declined reports calls that are of no use although they do not fail.

@@ -115,7 +115,7 @@ func badSetting(e *Edge, s symptom) *Fault {
 			return nil
 		}
 		change, found = findChange(e, from, to, func(name string) bool { return name == setting })
-		if was, err := time.ParseDuration(change.Was); found && err == nil && was > 0 && was.Seconds() <= limit {
+		if found && !lowered(change, limit) {
 			return nil
 		}
 		if !found && e.tookLonger(limit) && f.Since.Sub(e.First) < settingLead {
@@ -133,20 +133,14 @@ func badSetting(e *Edge, s symptom) *Fault {
 	if !found {
 		return nil
 	}
-	f.Kind, f.insight, f.Change = Setting, 6, false
-	text := change.Was + " -> " + change.Is
-	if !cutShort {
-		text = change.String()
-	}
-	f.Action = fmt.Sprintf("Put %s back to %s. %s is as well as it was.", change.Setting, change.Was, e.Target)
-	if change.Was == "" {
-		text, f.Action = change.Is, fmt.Sprintf("Raise %s over what the calls to %s usually take.", change.Setting, e.Target)
+	text := change.String()
+	if cutShort {
+		text = strings.TrimPrefix(change.Was+" -> "+change.Is, " -> ")
 	}
 	if f.Instances = e.Health.Odd(); len(f.Instances) > 0 {
 		text += measure.OnSome(len(f.Instances), len(e.Live)) + " (" + list(f.Instances) + ")"
 	}
-	f.Is, f.Was = f.Is+": "+text, f.Was+": "+text
-	return f
+	return f.bySetting(change, text, e.Target)
 }
 
 // timeLimit is the tightest on any instance, in seconds, with its name.
@@ -178,15 +172,46 @@ func (e *Edge) tookLonger(limit float64) bool {
 	return longer >= max(5, 0.02*all)
 }
 
-// cutShortAbove finds a caller's bad time limit, which ends the calls below it too.
-func cutShortAbove(s *Service, sy symptom) *Fault {
-	if !timingOut(sy.Counts) || sy.verdict.Slow {
+// cutShortAbove finds a time limit further up that has been lowered, and now
+// ends these calls sooner than they usually do.
+func cutShortAbove(e *Edge, s symptom) *Fault {
+	if !s.delayed || s.verdict.Slow || !timingOut(s.Counts) && !e.cutOff(s.Counts) || s.Mean() > 1.2*s.verdict.Usual.Mean {
 		return nil
 	}
-	for _, e := range s.In {
-		if f := badSetting(e, e.symptom(sy.from)); f != nil {
-			return f
+	f := shownBy("", e.To, e, s)
+	for queue, seen := slices.Clone(e.From.In), map[*Edge]bool{e: true}; len(queue) > 0; queue = queue[1:] {
+		above := queue[0]
+		if seen[above] {
+			continue
+		}
+		seen[above], queue = true, append(queue, above.From.In...)
+		if own := badSetting(above, above.symptom(s.from)); own != nil {
+			return own
+		}
+		limit, setting := above.timeLimit()
+		change, found := findChange(above, f.Since.Add(-settingLead), f.Since.Add(settingLead), func(name string) bool { return name == setting })
+		if found && lowered(change, limit) && limit < 2*max(above.Health.Usual.P99, s.verdict.Usual.P99) {
+			f.Subject, f.Edge, f.Service = above.String(), above.Edge, above.Target
+			f.has("too short a " + setting)
+			f.Evidence = fmt.Sprintf("it is passed on, and ends the calls of %s, which usually take %s", e.Edge, show.Seconds(s.verdict.Usual.P50))
+			return f.bySetting(change, change.Was+" -> "+change.Is, e.Target)
 		}
 	}
 	return nil
+}
+
+func lowered(change measure.Change, limit float64) bool {
+	was, err := time.ParseDuration(change.Was)
+	return err != nil || was == 0 || was.Seconds() > limit
+}
+
+// bySetting completes a fault whose cause is a change.
+func (f *Fault) bySetting(change measure.Change, text, dependency string) *Fault {
+	f.Kind, f.insight, f.Change = Setting, 6, false
+	f.Action = fmt.Sprintf("Put %s back to %s. %s is as well as it was.", change.Setting, change.Was, dependency)
+	if change.Was == "" {
+		f.Action = fmt.Sprintf("Raise %s over what the calls to %s usually take.", change.Setting, dependency)
+	}
+	f.Is, f.Was = f.Is+": "+text, f.Was+": "+text
+	return f
 }

@@ -28,7 +28,7 @@ func riseOf(v *health.Verdict, from time.Time) (r rise, clear bool) {
 		factor = 2.5
 	}
 	expected := r.was * c.Seconds
-	return r, r.was > 0 && v.Usual.Tried >= 50 && c.Seconds >= health.Patience && r.is >= factor*r.was && c.Offered-expected >= 4*math.Sqrt(expected)+5
+	return r, r.was > 0 && v.Usual.Tried >= 50 && c.Seconds >= health.Patience && r.is >= max(factor*r.was, 1.25*v.Usual.Borne) && c.Offered-expected >= 4*math.Sqrt(expected)+5
 }
 
 // trafficRise finds whether a service gets far more requests than when it was
@@ -60,7 +60,7 @@ func (s *Service) trafficRise(from time.Time) (rise, bool) {
 	}
 	// A caller that floods squeezes the others out, so that the total may rise less than its part.
 	_, floods := riseOf(&topEdge.Health, from)
-	floods = floods && top.is >= 2.5*top.was && top.is-top.was >= was/2
+	floods = floods && top.is-top.was >= was/3
 	if _, clear := riseOf(whole, from); !floods && (!clear || is < 1.3*was) {
 		return rise{}, false
 	}

@@ -107,11 +107,13 @@ func describeErrors(e *Edge, s symptom) string {
 	switch {
 	case e == nil:
 		noun = "request"
+	case e.noMember():
+		return e.MembersEvidence()
 	case s.refusals && e.OnFallback.IsZero():
 		return roughly(s.Declined/max(s.Offered, s.Declined)) + " get a 4xx or the like"
 	case n == 0 || !s.verdict.Failing && !e.OnFallback.IsZero() && e.Breaker.Open == 0:
 		return describeSigns(e)
-	case e.Breaker.Open == len(e.Live):
+	case e.Breaker.Open == len(e.Live) && e.Probes():
 		// The step in which it opened has healthy calls too, so its share means nothing.
 		probes := e.Health.After(e.Breaker.Since.Add(e.Now.Sub(e.StepBegan())))
 		if probes.Failed == 0 && do == "fail" {

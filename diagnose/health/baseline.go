@@ -48,9 +48,9 @@ func (s *stretch) empty() {
 // baseline is how calls usually go, and the yardsticks that follow from it.
 type baseline struct {
 	stretch
-	// watched is the seconds with calls that were seen as they happened, and lately the latest of those.
-	watched float64
-	lately  Counts
+	// watched is the seconds with calls that were seen as they happened, and lately and last the latest of those.
+	watched      float64
+	lately, last Counts
 	// fitted is the number of calls that the yardsticks were made from.
 	fitted   float64
 	p50, p99 float64
@@ -77,16 +77,20 @@ func (b *baseline) learn(s *stretch) {
 		b.watched += s.Seconds
 	}
 	if b.watched > 0 {
-		keep := min(1, max(ratio(rateSeconds, b.lately.Seconds+s.Seconds), ratio(rateCalls, b.lately.Offered+s.Offered)))
-		b.lately = b.lately.scaled(keep).Plus(s.Counts)
+		b.lately, b.last = slide(b.lately, s.Counts, rateSeconds), slide(b.last, s.Counts, rateSeconds/6)
 	}
 	if b.Ended > max(memoryCalls, memorySeconds*b.lately.Rate()) && b.watched > rateSeconds {
 		b.Counts, b.fitted = b.scaled(0.5), 0
 		b.times.scale(0.5)
 	}
-	if b.Ended > 1.1*b.fitted {
+	if b.Ended > 1.25*b.fitted {
 		b.fit()
 	}
+}
+
+// slide adds a stretch to a sum that keeps about that many seconds, or rateCalls.
+func slide(sum, next Counts, seconds float64) Counts {
+	return sum.scaled(min(1, max(ratio(seconds, sum.Seconds+next.Seconds), ratio(rateCalls, sum.Offered+next.Offered)))).Plus(next)
 }
 
 func (b *baseline) fit() {
@@ -120,19 +124,25 @@ func (b *baseline) fitWeights(calls float64) {
 	// A call gives at most so many nats, and is worth only so much of an independent one.
 	const most, worth = 1.5, 0.2
 	within := b.times.shares()
-	chance := func(lower, upper float64, factors ...float64) (sum float64) {
+	slowed := func(seconds float64, factors ...float64) (share float64) {
 		for _, f := range factors {
-			sum += within(upper/f) - within(lower/f)
+			share += within(seconds/f) / float64(len(factors))
 		}
-		return sum / float64(len(factors))
+		return share
 	}
 	b.weights = b.weights[:0]
+	var usualBefore, slowerBefore float64
 	for i := range b.times.counts {
 		lower, upper := b.times.span(i)
-		width := math.Log(upper / lower)
-		usual := chance(lower, upper, 0.75, 0.87, 1, 1.17, 1.4) + width*(0.001+0.05/calls)
-		slower := chance(lower, upper, 1.8, 2.1, 2.5, 3, 3.7) + width*0.01*within(lower/2)
+		width, usualWithin, slowerWithin := math.Log(upper/lower), usualBefore, slowerBefore
+		if slowerBefore < 1-1e-9 {
+			usualWithin, slowerWithin = slowed(upper, 0.75, 0.87, 1, 1.17, 1.4), slowed(upper, 1.8, 2.1, 2.5, 3, 3.7)
+		}
+		// Either guess allows for times that the baseline has not met.
+		usual := usualWithin - usualBefore + width*(0.001+0.05/calls)
+		slower := slowerWithin - slowerBefore + width*0.01*slowerBefore
 		b.weights = append(b.weights, worth*calls/(calls+100)*min(max(math.Log(slower/usual), -most), most))
+		usualBefore, slowerBefore = usualWithin, slowerWithin
 	}
 }
 

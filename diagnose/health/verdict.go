@@ -34,12 +34,16 @@ type Verdict struct {
 type Usual struct {
 	Known          bool
 	Mean, P50, P99 float64
+	// OfMeans marks quantiles of the steps' means, from a source without buckets.
+	OfMeans bool
 	// Rate is that of the last healthy half minute if RateWatched, and otherwise
 	// the mean since the process started, or 0.
 	Rate        float64
 	RateWatched bool
 	// RateRough means that this mean is over long enough to have quiet hours in it.
 	RateRough bool
+	// Borne is the rate of the last healthy seconds.
+	Borne float64
 	// Failed is a share of the attempts, and Declined of the calls.
 	Failed, Declined float64
 	// Tried is the number of attempts behind them.
@@ -70,9 +74,13 @@ func (d *Detector) Verdict(at time.Time) Verdict {
 	if d.fromPast != nil && d.slower.raised {
 		v.Usual.Rate = rateBefore(d.fromPast.Counts, b.Ended, d.held.Counts)
 	}
+	if v.Usual.RateWatched {
+		v.Usual.Borne = b.last.Rate()
+	}
 	v.Usual.RateRough = !v.Usual.RateWatched && b.Seconds > memorySeconds
 	if b.known() {
 		v.Usual.Mean, v.Usual.P50, v.Usual.P99 = b.typical, b.p50, b.p99
+		v.Usual.OfMeans = &b.times.bounds[0] == &meanBounds[0]
 	}
 	return v
 }

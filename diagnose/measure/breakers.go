@@ -257,3 +257,10 @@ func (e *Calls) MembersEvidence() string {
 
 // TrippedLately reports a trip in the last two minutes.
 func (b *Breakers) TrippedLately() bool { return len(b.trips) > 0 }
+
+// Probes tells a breaker, which tries calls, from a proxy that only says that its backend is down.
+func (e *Calls) Probes() bool {
+	return e.Any(func(in *Instance) bool {
+		return in.Policy != nil || in.Breaker != nil && in.Breaker.FailureShare.IsKnown()
+	})
+}

@@ -138,12 +138,16 @@ func (e *Calls) HasFallback() bool {
 	return answered > failed/2
 }
 
-// Count is the number of processes behind some instances: a sum may stand for many.
-func Count(instances []*Instance) (n int) {
+// Count is the number of processes behind some instances. A sum stands for many,
+// of which the others may be some, and collectors for an unknown number.
+func Count(instances []*Instance) int {
+	var covered, single int
 	for _, in := range instances {
-		n += max(in.Covers, 1)
+		if covered += in.Covers; !in.Summed {
+			single++
+		}
 	}
-	return n
+	return max(covered, single, min(len(instances), 1))
 }
 
 // OnSome writes " on 2 of 12 instances", or nothing where there is only one.
@@ -155,7 +159,7 @@ func OnSome(n, of int) string {
 }
 
 func (in *Instance) observe(next *scrape.Instance) {
-	in.before, in.Instance = in.Instance, next
+	in.before, in.Instance = in.Instance, withoutQueueTime(next)
 	if in.Restarted {
 		in.latest, in.pool.gauges = scrape.Counts{}, nil
 	}

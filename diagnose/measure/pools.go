@@ -221,3 +221,16 @@ func (e *Calls) PoolEvidence() string {
 	}
 	return strings.Join(parts, ", ")
 }
+
+// withoutQueueTime mends the step of a thread pool, whose times include the wait
+// in its queue. By Little's Law, its busy threads give the time of the calls themselves.
+func withoutQueueTime(in *scrape.Instance) *scrape.Instance {
+	pool := in.Bulkhead
+	if pool == nil || !pool.MaxSize.IsKnown() || pool.Queued.Or(0) == 0 || in.Step.SlotTime.Count.Or(0) == 0 {
+		return in
+	}
+	mended := *in
+	busy := min(pool.InUse.Or(math.Inf(1))*in.Step.Seconds, in.Step.SlotTime.Sum.Or(0))
+	mended.Step.SlotTime, mended.QuotedP99 = scrape.Histogram{Count: in.Step.SlotTime.Count, Sum: scrape.Known(busy)}, scrape.Value{}
+	return &mended
+}
