@@ -205,6 +205,11 @@ func (b *Blame) OfService(s *Service) *Fault {
 // doubt notes that a service may be slow, or shed requests, only because they
 // queue for workers that wait for a slow dependency.
 func (b *Blame) doubt(f *Fault, s *Service, through *Edge, sy symptom) *Fault {
+	if f.Kind == Overloaded {
+		if bottleneck := s.overloadedBelow(sy.from, map[*Service]bool{s: true}); bottleneck != nil {
+			return f.behind(bottleneck.Name)
+		}
+	}
 	a := s.settle(through, sy.from, true)
 	if !a.holdsWorkers() || b.doubting[s] {
 		return f
@@ -212,8 +217,7 @@ func (b *Blame) doubt(f *Fault, s *Service, through *Edge, sy symptom) *Fault {
 	b.doubting[s] = true
 	defer delete(b.doubting, s)
 	if below := b.follow(a.worst, sy.from); below != nil && below.Subject != f.Subject && (below.judged || a.mayQueue()) {
-		f.Behind, f.Candidates = below.Subject, []string{below.Subject}
-		f.Doubt = "or its requests only queue because of " + below.Subject
+		return f.behind(cmp.Or(below.Behind, below.Subject))
 	}
 	return f
 }

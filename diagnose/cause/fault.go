@@ -67,6 +67,13 @@ func (f *Fault) OwnSettings() bool {
 func (f *Fault) is(what string)  { f.Is, f.Was = "is "+what, "was "+what }
 func (f *Fault) has(what string) { f.Is, f.Was = "has "+what, "had "+what }
 
+func (f *Fault) behind(subject string) *Fault {
+	if subject != f.Subject {
+		f.Behind, f.Candidates, f.Doubt = subject, []string{subject}, "or its requests only queue because of "+subject
+	}
+	return f
+}
+
 // shownBy begins a fault with what its symptom says. The edge may be nil.
 func shownBy(subject string, service *Service, e *Edge, s symptom) *Fault {
 	f := &Fault{Subject: subject, Kind: Failing, Edge: measure.Edge{Caller: service.Name}, Service: service.Name, From: s.from, insight: 1}

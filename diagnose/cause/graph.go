@@ -117,6 +117,9 @@ func (e *Edge) symptom(onset time.Time) symptom {
 		onset = measure.SecondsBefore(e.Breaker.Since, max(e.Latest.Seconds, 1))
 	}
 	s := symptomOf(&e.Health, onset, e.Window.Retries.Or(0) > 0)
+	if !s.from.Before(e.Now) {
+		s.from = measure.SecondsBefore(e.Now, e.Window.Seconds) // It has had no calls, and others may have.
+	}
 	if !s.verdict.Ill() && e.unusualRefusals(s.Counts) > max(s.Failed, 0.05*s.Offered) {
 		s.delayed, s.erring, s.refusals = false, true, true
 	}

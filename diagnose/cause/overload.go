@@ -84,6 +84,23 @@ func (s *Service) trafficRise(from time.Time) (rise, bool) {
 	return top, true
 }
 
+// overloadedBelow finds the deepest service that a surge has made slow.
+func (s *Service) overloadedBelow(from time.Time, seen map[*Service]bool) *Service {
+	for _, e := range s.Out {
+		if seen[e.To] {
+			continue
+		}
+		seen[e.To] = true
+		if deeper := e.To.overloadedBelow(from, seen); deeper != nil {
+			return deeper
+		}
+		if _, rose := e.To.trafficRise(from); rose && (e.Health.Slow || e.To.Verdict().Slow) {
+			return e.To
+		}
+	}
+	return nil
+}
+
 // surgeOrigin follows a rise up to the service where it enters, if the caller only passes it on.
 func surgeOrigin(s *Service, from time.Time) (origin *Service) {
 	for seen := map[*Service]bool{}; !seen[s]; {
@@ -120,8 +137,8 @@ func (r rise) action(service string) string {
 	switch {
 	case r.caller == "":
 		return fmt.Sprintf("Give %s more capacity, or shed load in front of it.", service)
-	case r.origin != "":
+	case r.origin != "" && r.origin != r.caller:
 		return fmt.Sprintf("Give %s more capacity, or shed load at %s. A bigger pool would only add to its load.", service, r.origin)
 	}
-	return fmt.Sprintf("Find why more comes from %s, and hold it back with rate_limit.rate or a smaller bulkhead.size. A bigger pool would only add to the load on %s.", r.caller, service)
+	return fmt.Sprintf("Find why more comes from %s, and hold it back with rate_limit.rate or a smaller bulkhead.size, or give %s more capacity. A bigger pool would only add to its load.", r.caller, service)
 }

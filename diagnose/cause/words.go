@@ -73,7 +73,7 @@ func describeDelay(e *Edge, s symptom) string {
 	if e != nil {
 		oldest = e.Figures.OldestCallSeconds.Or(0)
 	}
-	stalled := s.verdict.Stalled && s.TimedOut <= s.Ended/2
+	stalled := (s.verdict.Stalled || s.Overdue > s.Spent) && s.TimedOut <= s.Ended/2
 	switch {
 	case stalled && e == nil:
 		return "requests pile up unanswered"

@@ -14,7 +14,7 @@ const (
 	quietSeconds = 2 * 3600
 	// Evidence keeps calls out of the baseline from holdLevel, and is worth a
 	// second look from doubtLevel. A verdict eases below easingLevel.
-	holdLevel, doubtLevel, easingLevel = 0.1, 0.3, 0.25
+	holdLevel, doubtLevel, easingLevel = 0.04, 0.3, 0.25
 )
 
 // threshold is the evidence, in nats, that makes a verdict at that many calls a second.
@@ -46,9 +46,9 @@ func (c *cusum) add(nats float64, p pace, patience float64) {
 		c.since = p.from
 	}
 	// Trouble that comes in bursts must be able to build up between them.
-	fall := p.seconds / (2 * Patience)
+	fall := p.seconds / max(2*Patience, min(patience, 20))
 	if c.raised {
-		fall = p.seconds / Patience
+		fall = p.seconds / max(Patience, patience/4)
 	}
 	gain := nats / p.threshold
 	if gain > 0.5 {

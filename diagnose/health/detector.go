@@ -125,7 +125,7 @@ func (d *Detector) Observe(s Sample, look Look) {
 		d.testErrors(&s, look, p)
 		overdue := d.testLateness(&s, t, p)
 		d.testShift(&s, t, look, p)
-		if d.stalled || d.late[0].level < 1 {
+		if d.stalled || d.late[0].level < 1 || s.Oldest.Or(0) > 10*s.Mean() {
 			// Once they are seen to end, their time counts then.
 			s.Overdue = overdue * min(s.Seconds, s.Oldest.Or(s.Seconds))
 		}
@@ -185,7 +185,8 @@ func (d *Detector) testLateness(s *Sample, t times, p pace) (overdue float64) {
 		stuck, news := d.overdue(s, limit.seconds)
 		late, all := t.from(limit.bucket)+stuck*news, ended+stuck*news
 		// A pause makes late the calls that it lasts for, so the fewer are late, the longer it must go on.
-		patience := line.patience * p.patience / min(1, 1.5*ratio(late, all))
+		share := max(ratio(late, all), ratio(d.late[i].bad+late, d.late[i].all+all))
+		patience := line.patience * p.patience / min(1, max(1.5*share, 0.08))
 		if limit.usual <= max(line.least, line.alarming/2) {
 			d.late[i].add(late, all, odds{limit.usual, line.alarming, limit.basis}, p, patience)
 		} else {

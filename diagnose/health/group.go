@@ -134,7 +134,7 @@ func (v *Verdict) OddBefore() (names []string) {
 		own := v.Parts[i].Usual
 		failed := own.Failed * own.Tried
 		others := (v.Usual.Failed*v.Usual.Tried - failed + 1) / (v.Usual.Tried - own.Tried + 2)
-		if others > 0 && own.Failed >= 4*others && surprise(failed, own.Tried, others) >= 12 {
+		if others > 0 && own.Failed >= 3*others && surprise(failed, own.Tried, others) >= 7 {
 			names = append(names, v.Parts[i].Name)
 		}
 	}
