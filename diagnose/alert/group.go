@@ -136,12 +136,19 @@ func attachRest(all []*held, bySubject map[string]*Group) {
 	}
 }
 
+// guardKinds are the alerts that show when a fault in a guard began.
+var guardKinds = map[string][]string{
+	cause.Undersized:  {BulkheadSaturated, LoadShed},
+	cause.Limited:     {RateLimited},
+	cause.SwitchedOff: {DegradeOn, BreakerForced},
+}
+
 // sumUp counts how far the fault reaches, and has each alert's advice follow it.
 func (g *Group) sumUp(edges map[measure.Edge]*cause.Edge) {
 	saturated, affected := map[string]bool{}, map[string]bool{}
 	for _, h := range g.alerts {
 		h.advice = g.advise(h)
-		if g.OwnSettings() && g.Since.After(h.Since) && h.Edge == g.Edge {
+		if own := guardKinds[g.Kind]; slices.Contains(own, h.Kind) && h.Edge == g.Edge && g.Since.After(h.Since) {
 			g.Since = h.Since
 		}
 		if h.Easing || h.Dependency == "" {

@@ -38,7 +38,7 @@ func checkShed(e *cause.Edge) *sign {
 
 func checkRateLimit(e *cause.Edge) *sign {
 	return refusedCalls(e, e.Window.Calls[scrape.RejectedRate], "the rate limit refuses calls",
-		fmt.Sprintf("Find what calls more than planned, or raise rate_limit.rate if %s allows it.", e.Target))
+		fmt.Sprintf("Find what calls more than planned, or raise %s if %s allows it.", e.Named("rate_limit.rate", "the limit"), e.Target))
 }
 
 // checkOnFallback sees what no failure shows: a 401 or a 429 is a healthy dependency's answer.

@@ -91,6 +91,10 @@ func shownBy(subject string, service *Service, e *Edge, s symptom) *Fault {
 		return f
 	}
 	f.Edge = e.Edge
+	// The step in which a breaker opened has healthy calls too, and few follow it.
+	if probed := e.probedFrom(); e.Breaker.Open == len(e.Live) && e.Health.After(probed).Tried > 0 {
+		f.From = probed
+	}
 	for _, began := range []time.Time{e.OnFallback, e.breakerSince()} {
 		if !began.IsZero() && (began.Before(f.Since) || !s.verdict.Ill()) {
 			f.Since, f.Change = began, false
@@ -102,6 +106,8 @@ func shownBy(subject string, service *Service, e *Edge, s symptom) *Fault {
 	}
 	return f
 }
+
+func (e *Edge) probedFrom() time.Time { return e.Breaker.Since.Add(e.Now.Sub(e.StepBegan())) }
 
 func (e *Edge) breakerSince() time.Time {
 	if e.Breaker.Open == 0 {

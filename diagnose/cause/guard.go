@@ -45,7 +45,7 @@ func overLimit(e *Edge) *Fault {
 	}
 	f := inGuard(e, Limited, "refuses "+measure.CallRate(&e.Window, e.Window.Calls[scrape.RejectedRate])+lateChange(e, "rate_limit."))
 	f.is("over its rate limit")
-	f.Action = fmt.Sprintf("Find what calls more than planned, or raise rate_limit.rate if %s allows it.", e.Target)
+	f.Action = fmt.Sprintf("Find what calls more than planned, or raise %s if %s allows it.", e.Named("rate_limit.rate", "the limit"), e.Target)
 	return f
 }
 

@@ -111,6 +111,9 @@ func starved(e *Edge, s symptom, w witnesses) *Fault {
 			}
 			continue
 		}
+		if theirs := other.symptom(s.from); s.delayed && !theirs.delayed || s.erring && !theirs.erring {
+			continue
+		}
 		its := symptom{other.Health.Worst(), s.from, other.Health.Worst().After(s.from), s.delayed, s.erring, s.refusals}
 		if w := witnessesOf(other, its); !w.suffer && len(other.To.Down) == 0 && !other.To.settle(other, s.from, s.delayed).passesOn(s.delayed) {
 			suffering, vouched = append(suffering, other.Target), vouched || w.vouch()

@@ -140,5 +140,5 @@ func (r rise) action(service string) string {
 	case r.origin != "" && r.origin != r.caller:
 		return fmt.Sprintf("Give %s more capacity, or shed load at %s. A bigger pool would only add to its load.", service, r.origin)
 	}
-	return fmt.Sprintf("Find why more comes from %s, and hold it back with rate_limit.rate or a smaller bulkhead.size, or give %s more capacity. A bigger pool would only add to its load.", r.caller, service)
+	return fmt.Sprintf("Find why more comes from %s, and hold it back with a rate limit or a smaller pool, or give %s more capacity. A bigger pool would only add to its load.", r.caller, service)
 }

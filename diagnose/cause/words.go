@@ -115,7 +115,7 @@ func describeErrors(e *Edge, s symptom) string {
 		return describeSigns(e)
 	case e.Breaker.Open == len(e.Live) && e.Probes():
 		// The step in which it opened has healthy calls too, so its share means nothing.
-		probes := e.Health.After(e.Breaker.Since.Add(e.Now.Sub(e.StepBegan())))
+		probes := e.Health.After(e.probedFrom())
 		if probes.Failed == 0 && do == "fail" {
 			return "its breaker opened on errors"
 		}

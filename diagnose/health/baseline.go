@@ -57,7 +57,7 @@ type baseline struct {
 	// typical is the mean, unless a few long calls have made that.
 	typical float64
 	limits  [len(lines)]limit
-	// weights holds the evidence that a call in each bucket gives of all calls being slower.
+	// weights are worked out when they are first needed.
 	weights []float64
 }
 
@@ -114,23 +114,26 @@ func (b *baseline) fit() {
 		}
 		b.limits[i] = limit{seconds, bucket, max(line.least, (b.times.from(bucket)+0.5)/(calls+10)), calls}
 	}
-	b.fitWeights(calls)
+	b.weights = b.weights[:0]
 }
 
-// fitWeights compares two guesses at a call's time: that it is as usual, give or
+// shiftWeights is the evidence that a call in each bucket gives of all calls
+// being slower. It compares two guesses at a call's time: that it is as usual, give or
 // take, and that it is twice that or more. Both keep the usual shares of quick
 // and slow kinds of call, so a change in those shares favours neither.
-func (b *baseline) fitWeights(calls float64) {
+func (b *baseline) shiftWeights() []float64 {
+	if len(b.weights) > 0 {
+		return b.weights
+	}
 	// A call gives at most so many nats, and is worth only so much of an independent one.
 	const most, worth = 1.5, 0.2
-	within := b.times.shares()
+	within, calls := b.times.shares(), b.times.total()
 	slowed := func(seconds float64, factors ...float64) (share float64) {
 		for _, f := range factors {
 			share += within(seconds/f) / float64(len(factors))
 		}
 		return share
 	}
-	b.weights = b.weights[:0]
 	var usualBefore, slowerBefore float64
 	for i := range b.times.counts {
 		lower, upper := b.times.span(i)
@@ -144,6 +147,7 @@ func (b *baseline) fitWeights(calls float64) {
 		b.weights = append(b.weights, worth*calls/(calls+100)*min(max(math.Log(slower/usual), -most), most))
 		usualBefore, slowerBefore = usualWithin, slowerWithin
 	}
+	return b.weights
 }
 
 // oftenHolds reports whether it is ordinary to find that many calls of that age

@@ -234,20 +234,20 @@ func (d *Detector) overdue(s *Sample, limit float64) (calls, news float64) {
 
 // testShift asks whether all calls are slower.
 func (d *Detector) testShift(s *Sample, t times, look Look, p pace) {
-	if !d.usual.known() || s.Ended == 0 || len(t.counts) != len(d.usual.weights) {
+	if !d.usual.known() || s.Ended == 0 || len(t.counts) != len(d.usual.times.counts) {
 		return
 	}
-	var nats float64
-	for i, n := range t.counts {
-		nats += n * d.usual.weights[i]
-	}
 	// Wide buckets can make much of a small change, and the mean cannot.
-	enough := max(0.5*d.usual.typical, noticeSeconds)
+	enough, bonus := max(0.5*d.usual.typical, noticeSeconds), 0.0
 	if d.slower.raised {
-		enough, nats = 0.7*enough, nats+0.1*t.total()
+		enough, bonus = 0.7*enough, 0.1 // A lower bar keeps a modest fault from flickering.
 	}
-	if s.Spent > 0 && s.Mean() < d.usual.typical+enough {
-		nats = min(nats, -0.1*t.total())
+	nats := -0.2 * t.total()
+	if s.Spent == 0 || s.Mean() >= d.usual.typical+enough {
+		nats = 0
+		for i, weight := range d.usual.shiftWeights() {
+			nats += t.counts[i] * (weight + bonus)
+		}
 	}
 	patience := float64(shiftPatience)
 	if d.start != nil && look.Window > 0 && d.start.seen.Seconds <= look.Window.Seconds() {

@@ -162,3 +162,11 @@ func (e *Calls) LostOverrides() []Setting {
 	}
 	return all
 }
+
+// Named gives a setting by its name where the caller uses resil, and otherwise in words.
+func (e *Calls) Named(setting, words string) string {
+	if e.Any(func(in *Instance) bool { return in.Policy != nil }) {
+		return setting
+	}
+	return words
+}
