@@ -59,7 +59,7 @@ func usualAnswers(v *health.Verdict) Answers {
 		a.UsualRate = scrape.Known(v.Usual.Rate)
 	}
 	// A share that is itself a verdict is from an incident that began before we looked.
-	if v.Usual.Tried > 0 && v.Usual.Failed < sizing.FailingShare && !(v.Failing && v.FromStart) {
+	if v.Usual.Tried > 0 && v.Usual.Failed < sizing.FailingShare && (!v.Failing || !v.FromStart) {
 		a.UsualErrorShare = scrape.Known(v.Usual.Failed)
 	}
 	if v.Usual.Known {

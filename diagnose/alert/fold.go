@@ -52,7 +52,7 @@ func foldRetries(all []*held, edges map[measure.Edge]*cause.Edge) {
 // something else, as long as an alert nearer to the fault is left to stand for it.
 func (g *Group) foldSymptoms() {
 	distance := func(h *held) int {
-		here := g.Subject == h.target || g.Subject == h.Edge.String() || g.Edge == h.Edge
+		here := g.Subject == h.target || g.Subject == h.String() || g.Edge == h.Edge
 		switch service := h.Kind == ServiceSlow || h.Kind == ServiceFailing; {
 		case service && here:
 			return 1

@@ -160,7 +160,7 @@ func (g *Group) sumUp(edges map[measure.Edge]*cause.Edge) {
 		if (h.Kind == SilentOpenBreaker || h.Kind == OnFallback) && h.Caller != g.Service {
 			g.FallbackIn = cmp.Or(g.FallbackIn, h.Caller)
 		}
-		if h.Edge.String() == g.Subject || h.Caller == g.Subject || edges[h.Edge] != nil && edges[h.Edge].Outside {
+		if h.String() == g.Subject || h.Caller == g.Subject || edges[h.Edge] != nil && edges[h.Edge].Outside {
 			continue
 		}
 		if affected[h.Caller] = true; h.Kind == BulkheadSaturated && h.foldedInto == "" {
@@ -180,7 +180,7 @@ func (g *Group) advise(h *held) string {
 		if h.Dependency == "" || h.fault == nil {
 			return ""
 		}
-		if h.Edge.String() != g.Subject || !g.OwnSettings() {
+		if h.String() != g.Subject || !g.OwnSettings() {
 			return fmt.Sprintf("Look at %s first. A bigger pool here would only feed the cascade.", g.Subject)
 		}
 		return g.Action

@@ -130,7 +130,7 @@ func (e *Edge) delayPassedUp(c health.Counts, given float64) (seconds float64) {
 func (e *Edge) errorsPassedUp(c health.Counts, given float64) float64 {
 	errors := c.Lost + e.unusualRefusals(c)
 	recalled := e.RecentShare(scrape.Failure)+e.RecentShare(scrape.Timeout)+e.RecentShare(scrape.RejectedFull) >= 0.25
-	if silenced := c.Offered < 3 && (e.Health.Failing || recalled || e.Breaker.Open > 0); silenced && !e.HasFallback() && !(e.Breaker.Open > 0 && e.Breaker.Silent) {
+	if silenced := c.Offered < 3 && (e.Health.Failing || recalled || e.Breaker.Open > 0); silenced && !e.HasFallback() && (e.Breaker.Open == 0 || !e.Breaker.Silent) {
 		return max(errors, explainedShare*given, 1e-6)
 	}
 	return errors

@@ -162,5 +162,5 @@ func (e *Edge) sizeSetting() string {
 	case e.Any(func(in *measure.Instance) bool { return in.Bulkhead != nil && in.Bulkhead.MaxSize.IsKnown() }):
 		return "coreThreadPoolSize"
 	}
-	return "bulkhead.size"
+	return e.Named("bulkhead.size", "the pool's limit")
 }

@@ -103,9 +103,9 @@ func symptomOf(v *health.Verdict, onset time.Time, retried bool) symptom {
 		s.delayed = true
 	case worst.Ill():
 		s.erring = worst.Failing || retried && s.FailedShare() >= 0.1
-		s.delayed = worst.Slow && !(s.erring && retried)
+		s.delayed = worst.Slow && (!s.erring || !retried)
 	default:
-		s.delayed = slowish(worst, s.Counts) && !(retried && s.FailedShare() >= 0.1) && s.FailedShare() < 0.25
+		s.delayed = slowish(worst, s.Counts) && (!retried || s.FailedShare() < 0.1) && s.FailedShare() < 0.25
 		s.erring = !s.delayed && s.Failed > 0
 	}
 	return s
