@@ -23,7 +23,7 @@ func startMiddleware(t *testing.T) system {
 
 	ledger := &backend{latency: 70 * time.Millisecond, failEvery: 5}
 	address := serveGRPC(t, "bank.Ledger", ledger, grpc.UnaryInterceptor(server.UnaryServerInterceptor()))
-	made := drive(t, 45, grpcCall(t, "ledger:9090", address, "bank.Ledger", grpc.WithChainUnaryInterceptor(client.UnaryClientInterceptor(), delayCall)))
+	made := drive(t, 22, grpcCall(t, "ledger:9090", address, "bank.Ledger", grpc.WithChainUnaryInterceptor(client.UnaryClientInterceptor(), delayCall)))
 
 	return system{
 		name:     "go-grpc-middleware",

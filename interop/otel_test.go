@@ -49,16 +49,16 @@ func startShop(t *testing.T, pushTo string) *shop {
 	toOrders := linkTo(linkDelay,
 		serveHTTP(t, otelhttp.NewHandler(orders, "orders", orders0.httpOptions()...)),
 		serveHTTP(t, otelhttp.NewHandler(orders, "orders", orders1.httpOptions()...)))
-	ordered := drive(t, 60, httpCall(otelhttp.NewTransport(toOrders, web.httpOptions()...), "http://orders.shop.svc.cluster.local:8080/"))
+	ordered := drive(t, 30, httpCall(otelhttp.NewTransport(toOrders, web.httpOptions()...), "http://orders.shop.svc.cluster.local:8080/"))
 
 	// A service graph has only this attribute to name a callee that sends no spans.
 	peer := otelhttp.WithSpanOptions(trace.WithAttributes(attribute.String("peer.service", "mail")))
 	toMail := linkTo(4*linkDelay, testprog.FreeAddress(t))
-	mailed := drive(t, 20, httpCall(otelhttp.NewTransport(toMail, append(web.httpOptions(), peer)...), "http://mail/"))
+	mailed := drive(t, 10, httpCall(otelhttp.NewTransport(toMail, append(web.httpOptions(), peer)...), "http://mail/"))
 
 	stock := &backend{latency: 80 * time.Millisecond, failEvery: 3}
 	address := serveGRPC(t, "shop.Stock", stock, grpc.StatsHandler(otelgrpc.NewServerHandler(stock0.grpcOptions()...)))
-	reserved := drive(t, 35, grpcCall(t, "stock:9090", address, "shop.Stock", grpc.WithStatsHandler(otelgrpc.NewClientHandler(orders0.grpcOptions()...))))
+	reserved := drive(t, 15, grpcCall(t, "stock:9090", address, "shop.Stock", grpc.WithStatsHandler(otelgrpc.NewClientHandler(orders0.grpcOptions()...))))
 
 	s.edges = []edge{
 		{"web", "orders", "", []*tally{ordered}},

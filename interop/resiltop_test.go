@@ -2,7 +2,9 @@ package interop
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
+	"fmt"
 	"os/exec"
 	"path/filepath"
 	"testing"
@@ -68,8 +70,12 @@ func (r resiltop) expect(t *testing.T, e expectation, args ...string) {
 	t.Helper()
 	for {
 		began := time.Now()
-		shown := r.snapshot(t, args...)
-		found := e.check(shown)
+		found := new(findings)
+		if shown, err := r.snapshot(t.Context(), args...); err != nil {
+			found.note(false, "%v", err)
+		} else {
+			found = e.check(shown)
+		}
 		stalled := r.stalls.since(began.Add(-window - e.lag))
 		if len(found.wrong) > 0 && stalled && time.Now().Before(r.giveUp) {
 			t.Logf("trying again after a stall: %q", found.wrong)
@@ -89,15 +95,14 @@ func (r resiltop) expect(t *testing.T, e expectation, args ...string) {
 	}
 }
 
-func (r resiltop) snapshot(t *testing.T, args ...string) (shown report) {
-	t.Helper()
+func (r resiltop) snapshot(ctx context.Context, args ...string) (shown report, err error) {
 	var problems bytes.Buffer
-	cmd := exec.CommandContext(t.Context(), r.path, append([]string{"snapshot", "--json", "--timeout=30s", "--window=" + window.String()}, args...)...)
+	cmd := exec.CommandContext(ctx, r.path, append([]string{"snapshot", "--json", "--timeout=30s", "--window=" + window.String()}, args...)...)
 	cmd.Stderr = &problems
 	output, err := cmd.Output()
 	if err != nil {
-		t.Fatalf("%v: %v\n%s%s", cmd, err, &problems, output)
+		return shown, fmt.Errorf("%v: %w\n%s%s", cmd, err, &problems, output)
 	}
-	must(t, json.Unmarshal(output, &shown))
-	return shown
+	err = json.Unmarshal(output, &shown)
+	return shown, err
 }

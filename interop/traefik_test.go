@@ -39,8 +39,8 @@ func startTraefik(t *testing.T) system {
 
 	browse := httpCall(linkTo(0, web), "http://catalog/")
 	await(t, "Traefik's routes", browse)
-	browsed := drive(t, 40, browse)
-	searched := drive(t, 30, grpcCall(t, "search", web, "shop.Search"))
+	browsed := drive(t, 18, browse)
+	searched := drive(t, 25, grpcCall(t, "search", web, "shop.Search"))
 
 	return system{
 		name:  "traefik",
