@@ -13,7 +13,8 @@ const overLimitRule = "pools_exceed_database"
 func poolsOf(patients []*patient, snapshot *scrape.Snapshot) connections.Pools {
 	pools := connections.In(snapshot)
 	for _, p := range patients {
-		if p.live {
+		// Without a bulkhead, Spring still has a connection pool, which its file does not show us.
+		if p.live || p.spring != nil && p.poolSize() == 0 {
 			continue
 		}
 		file := connections.Pool{Caller: p.Caller, Dependency: p.Dependency, Target: p.target, Instances: 1, Size: p.poolSize()}
