@@ -316,7 +316,7 @@ func (d *Detector) learn(c Counts, t times, look Look) {
 			d.settle()
 			d.settledAt = look.At
 		}
-	case d.failing.raised || look.Disturbed || d.wasSlow || look.Crowded && d.usual.known() && d.held.Mean() > 2*d.usual.typical:
+	case d.failing.raised || look.Disturbed || d.wasSlow || look.Crowded && d.usual.known() && d.held.times.quantile(0.25) > 2*d.usual.times.quantile(0.25):
 		d.held.empty()
 	case doubt && !rising && d.held.Seconds >= 2*Patience && d.held.Ended > max(20, 3*d.usual.Ended):
 		// The baseline is too small ever to decide.
