@@ -188,7 +188,7 @@ func breakerEffect(service *Service) string {
 			c = e.Health.After(e.Health.Since)
 		}
 		tripped := e.Breaker.Open > 0 || e.Breaker.TrippedLately()
-		if seen := (c.Failed + c.Refused) / max(c.Tried+c.Refused, 1); tripped && len(e.Members) == 0 && c.Tried > 0 && seen >= 1.2*c.FailedShare() {
+		if seen := (c.Failed + c.Refused) / max(c.Tried+c.Refused, 1); tripped && len(e.Members) == 0 && c.Failed > 0 && c.Refused > 0 && seen >= 1.2*c.FailedShare() {
 			return fmt.Sprintf("the breaker of %s opens for all of them, which turns %s of errors into %s", e.Edge, roughly(c.FailedShare()), roughly(seen))
 		}
 	}
