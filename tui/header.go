@@ -166,6 +166,8 @@ func bannerText(r *diagnose.Report) (severity diagnose.Severity, text string) {
 		return diagnose.Warning, "Not everything was read: " + r.Unread[0]
 	case r.Blank():
 		return diagnose.Warning, blankText
+	case r.Unjudged():
+		return diagnose.Info, "Nothing can be judged yet: rates take two reads of a live source"
 	case usersTrouble(r.Users) != "":
 		return diagnose.Info, "No alert has been raised, but " + usersTrouble(r.Users)
 	case sourcesUp(r) < len(r.Sources):

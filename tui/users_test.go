@@ -86,6 +86,7 @@ func TestNoAlertsIsSaidOnlyOfWhatWasSeenAndIsWell(t *testing.T) {
 	for want, change := range map[string]func(*diagnose.Report){
 		"Not everything was read: store eu-1": func(r *diagnose.Report) { r.Unread = []string{"store eu-1"} },
 		"No source shows a dependency":        func(r *diagnose.Report) { r.Dependencies, r.Services = nil, []diagnose.Service{{Name: "a"}} },
+		"Nothing can be judged yet":           func(r *diagnose.Report) { r.Dependencies[0].Figures = diagnose.Figures{} },
 		"but users get errors":                func(r *diagnose.Report) { r.Users = &diagnose.Users{Answers: answers(0.4, 0.072)} },
 		"but users wait longer":               func(r *diagnose.Report) { r.Users = &diagnose.Users{Answers: answers(0, 2)} },
 	} {

@@ -124,6 +124,8 @@ func (c *checked) verdict() error {
 		return errors.New("no source shows a dependency or a service, so nothing is known to be well")
 	case len(c.Alerts)+len(c.Ended) > 0:
 		return cli.ErrFinding
+	case c.Unjudged():
+		return errors.New("no source shows a rate, a breaker or a pool, so nothing is known to be well; rates take two reads of a live source")
 	}
 	return nil
 }

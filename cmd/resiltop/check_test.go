@@ -4,6 +4,8 @@ import (
 	"errors"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -81,6 +83,16 @@ func TestCheckDoesNotPassAServiceThatShowsNothing(t *testing.T) {
 	defer server.Close()
 	status, stdout, stderr := runResiltop(t, "check", "--window=200ms", "--interval=100ms", "--timeout=30s", server.URL)
 	if status != 2 || !strings.Contains(stderr, "no source shows a dependency or a service") {
+		t.Errorf("status %d:\n%s%s", status, stdout, stderr)
+	}
+}
+
+func TestCheckDoesNotPassASavedPageOfCounters(t *testing.T) {
+	page := filepath.Join(t.TempDir(), "saved.prom")
+	if err := os.WriteFile(page, []byte("traces_service_graph_request_total{client=\"web\",server=\"pay\"} 90\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if status, stdout, stderr := runResiltop(t, "check", page); status != 2 || !strings.Contains(stderr, "two reads") {
 		t.Errorf("status %d:\n%s%s", status, stdout, stderr)
 	}
 }
