@@ -151,6 +151,9 @@ func inService(service *Service, e *Edge, s symptom, a account) *Fault {
 		f.Kind, f.insight = Overloaded, f.insight+2
 		f.is("overloaded: " + rise.String())
 		f.Action = rise.action(service.Name)
+	} else if caller, share := service.mainCaller(s.from); f.FromStart && s.delayed && share >= 0.7 {
+		// Its traffic from before the trouble is not known.
+		f.Effect = fmt.Sprintf("%s sends %s of its calls", caller, roughly(share))
 	} else if idle := service.idleBelow(); len(idle) > 0 && s.Tried == 0 {
 		f.Candidates, f.Doubt = idle, "or it is "+list(idle)+" behind it, which gets no calls to judge by"
 	}

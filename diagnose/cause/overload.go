@@ -84,6 +84,21 @@ func (s *Service) trafficRise(from time.Time) (rise, bool) {
 	return top, true
 }
 
+// mainCaller is the one that sends most, where there are several.
+func (s *Service) mainCaller(from time.Time) (name string, share float64) {
+	var most, all float64
+	for _, e := range s.In {
+		sent := e.Health.After(from).Offered
+		if all += sent; sent > most {
+			name, most = e.Caller, sent
+		}
+	}
+	if most == all {
+		return "", 0
+	}
+	return name, most / all
+}
+
 // overloadedBelow finds the deepest service that a surge has made slow.
 func (s *Service) overloadedBelow(from time.Time, seen map[*Service]bool) *Service {
 	for _, e := range s.Out {
@@ -94,7 +109,7 @@ func (s *Service) overloadedBelow(from time.Time, seen map[*Service]bool) *Servi
 		if deeper := e.To.overloadedBelow(from, seen); deeper != nil {
 			return deeper
 		}
-		if _, rose := e.To.trafficRise(from); rose && (e.Health.Slow || e.To.Verdict().Slow) {
+		if _, rose := e.To.trafficRise(from); rose && !witnessesOf(e, e.symptom(from)).vouch() && (e.Health.Slow || e.To.Verdict().Slow) {
 			return e.To
 		}
 	}

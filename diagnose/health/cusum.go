@@ -36,7 +36,9 @@ type cusum struct {
 	// rising means that only patience held the level back in the latest step.
 	rising bool
 	since  time.Time // when the level left 0
-	lasted float64   // seconds since then
+	// Of the steps until the verdict, so many added evidence.
+	steps, adding float64
+	lasted        float64 // seconds since then
 }
 
 // add takes a step's evidence, in nats. Calls that are close in time go wrong
@@ -45,10 +47,13 @@ func (c *cusum) add(nats float64, p pace, patience float64) {
 	if c.lasted == 0 {
 		c.since = p.from
 	}
-	// Trouble that comes in bursts must be able to build up between them.
-	fall := p.seconds / max(2*Patience, min(patience, 20))
+	// Trouble that comes in bursts must be able to build up between them, and
+	// its verdict to last from one to the next.
+	fall := p.seconds / (8 * Patience)
 	if c.raised {
-		fall = p.seconds / max(Patience, patience/4)
+		fall = p.seconds / max(Patience*ratio(c.steps, c.adding), Patience, patience/4)
+	} else if c.steps++; nats > 0 {
+		c.adding++
 	}
 	gain := nats / p.threshold
 	if gain > 0.5 {

@@ -132,9 +132,20 @@ func TestWhatIsNoFaultGivesNoVerdict(t *testing.T) {
 func TestAPauseOfASecondIsNoFaultAtAnyRate(t *testing.T) {
 	s := newStream(1).open(calls{2000, 0.02, 0, 0})
 	for range 5 {
-		if ill := append(s.run(calls{2000, 0.02, 0, 0}, 6), s.run(calls{2000, 0.8, 0, 0.5}, 1)...); slices.Contains(ill, true) {
+		if ill := append(s.run(calls{2000, 0.02, 0, 0}, 15), s.run(calls{2000, 0.8, 0, 0.5}, 1)...); slices.Contains(ill, true) {
 			t.Fatal(ill)
 		}
+	}
+}
+
+func TestAPauseThatComesEveryFewSecondsIsAFaultAndStaysOne(t *testing.T) {
+	s := newStream(1).open(usual)
+	var ill []bool
+	for range 12 {
+		ill = slices.Concat(ill, s.run(calls{50, 0.4, 0, 0}, 1), s.run(usual, 5))
+	}
+	if slices.Contains(ill[40:], false) {
+		t.Error(ill)
 	}
 }
 

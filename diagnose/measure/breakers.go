@@ -74,7 +74,11 @@ func (b *Breakers) update(e *Calls) {
 		b.Since, b.Silent, b.Evidence = since, false, ""
 	}
 	if b.Open = len(open); b.Open > 0 {
-		b.judgeSilence(open, e.Caller)
+		who := e.Caller
+		if len(open) < len(e.Live) {
+			who = "such an instance"
+		}
+		b.judgeSilence(open, who)
 	}
 }
 
