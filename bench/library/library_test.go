@@ -7,10 +7,10 @@ package library
 import (
 	"context"
 	"io"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"slices"
 	"testing"
 	"time"
 
@@ -131,32 +131,29 @@ func (c clients) added(tb testing.TB, call func(context.Context) error) float64 
 	return testing.AllocsPerRun(runs, func() { once(tb, call) }) - testing.AllocsPerRun(runs, func() { once(tb, c.plain) })
 }
 
-// compare takes the clients in turn, a batch at a time, so that all three meet
-// the same machine. It reports the median of the batches' ratios.
+// compare takes the clients a batch at a time, in a shuffled order, so that all
+// meet the same machine and none always follows another.
 func (c clients) compare(b *testing.B) {
-	const batch = 50
-	timed := func(call func(context.Context) error) float64 {
-		start := time.Now()
-		for range batch {
-			once(b, call)
-		}
-		return float64(time.Since(start).Nanoseconds()) / batch
-	}
-	var plain, ours, theirs []float64
-	for range max(b.N/batch, 1) {
-		p := timed(c.plain)
-		plain, ours = append(plain, p), append(ours, timed(c.resil)/p)
-		if c.failsafe != nil {
-			theirs = append(theirs, timed(c.failsafe)/p)
-		}
-	}
-	median := func(all []float64) float64 { return slices.Sorted(slices.Values(all))[len(all)/2] }
-	b.ReportMetric(median(plain), "ns/op")
-	b.ReportMetric(median(ours), "resil/plain")
-	b.ReportMetric(c.added(b, c.resil), "resil-allocs")
+	const batch = 100
+	calls := []func(context.Context) error{c.plain, c.resil}
 	if c.failsafe != nil {
-		b.ReportMetric(median(theirs), "failsafe/plain")
-		b.ReportMetric(c.added(b, c.failsafe), "failsafe-allocs")
+		calls = append(calls, c.failsafe)
+	}
+	took, random := make([]float64, len(calls)), rand.New(rand.NewPCG(1, 2))
+	rounds := max(b.N/batch, 1)
+	for range rounds {
+		for _, i := range random.Perm(len(calls)) {
+			start := time.Now()
+			for range batch {
+				once(b, calls[i])
+			}
+			took[i] += float64(time.Since(start))
+		}
+	}
+	b.ReportMetric(took[0]/float64(rounds*batch), "ns/op")
+	for i, name := range []string{"resil", "failsafe"}[:len(calls)-1] {
+		b.ReportMetric(took[i+1]/took[0], name+"/plain")
+		b.ReportMetric(c.added(b, calls[i+1]), name+"-allocs")
 	}
 }
 
