@@ -28,10 +28,11 @@ func fanOut[T any](ctx context.Context, c *Cluster, n int, fn func(context.Conte
 	f := &fan[T]{around: ctx.Value(guardKey{c.g}).(*attempt)}
 	around := f.around
 	model := scope{
-		timing: timing{ctx: ctx, policy: around.call.policy, deadline: around.call.deadline, inherited: around.ctx.inherited},
+		timing: newTiming(ctx, c.g),
 		g:      c.g, outer: around, call: around.call,
 		options: CallOption{declared: declaredOnce | declaredLeg | around.declared&(declaredStream|declaredRepeated)},
 	}
+	model.policy, model.deadline, model.inherited = around.call.policy, around.call.deadline, around.ctx.inherited
 	now := f.begin(c, n, model)
 	f.ended = make(chan *leg[T], len(f.legs))
 	for _, l := range f.legs {

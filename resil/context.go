@@ -49,8 +49,7 @@ func (c *attemptContext) open(a *attempt, t timing, boundByOuter bool, now time.
 		c.opening = time.AfterFunc(own, func() { c.stall(c.phase()) })
 		return
 	}
-	wall := time.Now() // A fresh reading, as the wall clock may have been set since the guard began.
-	c.Context, c.cancel = context.WithDeadline(t.ctx, wall.Add(now+own-wall.Sub(a.call.g.started)))
+	c.Context, c.cancel = context.WithDeadline(t.ctx, t.began.Add(now+own-t.beganAt))
 }
 
 func (c *attemptContext) Value(key any) any {

@@ -15,6 +15,8 @@ const leastTime = 2 * time.Millisecond
 type timing struct {
 	ctx       context.Context
 	policy    *Policy
+	began     time.Time // a recent reading of the wall clock, which may have been set since the guard began
+	beganAt   time.Duration
 	deadline  time.Duration // the policy's
 	inherited time.Duration // the deadline of ctx, or forever
 }
@@ -23,6 +25,7 @@ func newTiming(ctx context.Context, g *Guard) timing {
 	t := timing{ctx: ctx, policy: g.policy.Load(), inherited: forever}
 	wall := time.Now()
 	now := wall.Sub(g.started)
+	t.began, t.beganAt = wall, now
 	t.deadline = later(now, t.policy.Deadline)
 	if deadline, ok := ctx.Deadline(); ok {
 		t.inherited = later(now, deadline.Sub(wall))

@@ -59,8 +59,7 @@ func asksToLast(r *http.Request) bool {
 }
 
 func asksForEvents(r *http.Request) bool {
-	accepted := r.Header["Accept"]
-	return len(accepted) > 0 && strings.Contains(accepted[0], eventStream)
+	return strings.Contains(first(r.Header, "Accept"), eventStream)
 }
 
 func refuse(w http.ResponseWriter, refusal *resil.Refusal) {

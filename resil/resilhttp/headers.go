@@ -25,15 +25,23 @@ const (
 
 var keyHeaders = []string{"Idempotency-Key", "X-Idempotency-Key"}
 
+// first is Header.Get for a name that is already canonical, which costs far less.
+func first(h http.Header, name string) string {
+	if values := h[name]; len(values) > 0 {
+		return values[0]
+	}
+	return ""
+}
+
 func hasKey(h http.Header) bool {
-	return slices.ContainsFunc(keyHeaders, func(name string) bool { return h.Get(name) != "" })
+	return slices.ContainsFunc(keyHeaders, func(name string) bool { return first(h, name) != "" })
 }
 
 // dropEmptyKeys keeps net/http from resending a POST for the mere presence of the header.
 func dropEmptyKeys(h http.Header) {
 	for _, name := range keyHeaders {
-		if h.Get(name) == "" {
-			h.Del(name)
+		if first(h, name) == "" {
+			delete(h, name)
 		}
 	}
 }

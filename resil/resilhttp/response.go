@@ -39,7 +39,7 @@ func (a *answer) receive(ctx context.Context, resp *http.Response) error {
 		source = ahead
 	}
 	a.body = body{source: source, lease: resil.Keep(ctx, func() { _ = source.Close() })}
-	if strings.HasPrefix(resp.Header.Get("Content-Type"), eventStream) {
+	if strings.HasPrefix(first(resp.Header, "Content-Type"), eventStream) {
 		a.body.lease.MayBeQuiet()
 	}
 	resp.Body = &a.body
