@@ -70,24 +70,26 @@ func (st *Step) cut(cause *Error) {
 // If a time limit was its cause, End returns the guard's [*Error] for that.
 func (st *Step) End(err error) (timeout error) {
 	s, judge := st.session, &st.ctx
+	defer st.ctx.cancel()
 	s.mu.Lock()
 	s.steps = slices.DeleteFunc(s.steps, func(open *Step) bool { return open == st })
+	if err == nil {
+		s.mu.Unlock()
+		return nil
+	}
 	for _, open := range s.steps {
-		if err != nil && open.ctx.parent.Err() != nil {
+		if open.ctx.parent.Err() != nil {
 			judge = &open.ctx // A statement dies with the context of its transaction.
 		}
 	}
 	s.mu.Unlock()
 	v := judge.judge(err)
-	if stalled := st.ctx.stalled.Load(); err != nil && stalled != nil {
+	if stalled := st.ctx.stalled.Load(); stalled != nil {
 		v = verdict{outcome: timedOut, err: stalled}
 	}
-	if err != nil {
-		s.mu.Lock()
-		s.note(v, v.late || judge.parent.Err() != nil)
-		s.mu.Unlock()
-	}
-	st.ctx.cancel()
+	s.mu.Lock()
+	s.note(v, v.late || judge.parent.Err() != nil)
+	s.mu.Unlock()
 	if v.outcome != timedOut {
 		return nil
 	}

@@ -83,6 +83,15 @@ func (h *handle) resume(step *resil.Step, operation func() error) error {
 	return nil
 }
 
+// finish is resume for the last operation of a step.
+func (h *handle) finish(step *resil.Step, operation func() error) error {
+	err := h.resume(step, operation)
+	if err == nil {
+		_ = step.End(nil)
+	}
+	return err
+}
+
 func (h *handle) await(operation func() error) error {
 	h.session.StartWait()
 	defer h.session.EndWait()
@@ -240,7 +249,7 @@ func (t *tx) Rollback() error { return t.end("ROLLBACK", t.real.Rollback) }
 
 func (t *tx) end(statement string, operation func() error) error {
 	h := t.handle
-	err := h.resume(t.step, func() error {
+	return h.finish(t.step, func() error {
 		if h.pool.canceller == nil {
 			return operation()
 		}
@@ -249,8 +258,4 @@ func (t *tx) end(statement string, operation func() error) error {
 		_, err := h.conn.exec(t.step.Context(), statement, nil)
 		return err
 	})
-	if err == nil {
-		_ = t.step.End(nil)
-	}
-	return err
 }

@@ -60,7 +60,7 @@ func (r *rows) advance(next func() error) error {
 }
 
 func (r *rows) Close() error {
-	err := r.handle.resume(r.step, func() error {
+	return r.handle.finish(r.step, func() error {
 		if r.handle.pool.canceller != nil && !r.failed {
 			if err := drain(r.real); err != nil {
 				_ = r.real.Close()
@@ -69,10 +69,6 @@ func (r *rows) Close() error {
 		}
 		return r.real.Close()
 	})
-	if err == nil {
-		_ = r.step.End(nil)
-	}
-	return err
 }
 
 // ask puts a question to the driver's rows, if they answer such questions and

@@ -64,7 +64,7 @@ func (b *Breaker) Configure(s Settings, now time.Duration) {
 	switch {
 	case b.everyone.generation == 0:
 		b.history = History{State: s.Forced, Since: now, RefusingSince: now}
-	case !b.Enabled():
+	case !b.everyone.enabled():
 		b.history.Since = now
 	}
 	b.everyone.configure(s, now)
@@ -72,9 +72,6 @@ func (b *Breaker) Configure(s Settings, now time.Duration) {
 	b.rushed.configure(s, now)
 	b.follow(now)
 }
-
-// Enabled reports whether the settings turn the breaker on.
-func (b *Breaker) Enabled() bool { return b.everyone.enabled() }
 
 // History returns the breaker's state as of now, and how it got there.
 func (b *Breaker) History(now time.Duration) *History {
