@@ -31,7 +31,8 @@ This overloads the target on purpose. After a failed step it sends the first rat
 until the target is well again. A scenario's stages are not used.
 
 Without a threshold on latency it uses 'p99<1s', and without one on the errors of
-all requests 'errors<1%'. With --scrape and none on alerts it uses 'alerts=0'.
+all requests 'errors<1%'. With --scrape and none on alerts or fallbacks it uses
+'alerts=0'.
 The exit status is 1 if no rate passed, if the target did not recover, or if
 loadgen gave way before the target did.`,
 		Example: `  loadgen capacity --threshold 'p99<250ms' http://localhost:8080/

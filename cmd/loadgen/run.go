@@ -32,8 +32,10 @@ Latency runs from the moment a request was due, and service time from the moment
 it was written. A URL, a header or a body may hold {{uuid}}, {{seq}},
 {{data.COLUMN}} and {{env.NAME}}.
 
-The run fails, with exit status 1, if it misses a threshold, has not one success,
-does not deliver its load, or scrapes an open breaker that a fallback hid.`,
+The run fails, with exit status 1, if it misses a threshold or does not deliver
+its load. 'errors<1%' applies unless a threshold on errors says otherwise. With
+--scrape it also fails on a critical alert, or when fallbacks hide a dependency,
+unless a threshold on alerts or fallbacks allows some.`,
 		Example: `  loadgen run --rate 500 --duration 30s http://localhost:8080/
   loadgen run -T application/json -d '{"n": {{seq}}}' -H 'Idempotency-Key: {{uuid}}' http://localhost:8080/orders
   loadgen run --scrape localhost:9101 --threshold 'p99<250ms' --out run.jsonl shop.yaml`,

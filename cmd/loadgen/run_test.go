@@ -57,7 +57,7 @@ func TestRunWithoutAnAnswerFails(t *testing.T) {
 func TestRunWithoutASuccessFailsUnlessThatIsMeant(t *testing.T) {
 	t.Parallel()
 	args := []string{"run", "-n", "5", "--timeout", "30s", startCounter(t, http.NotFound).URL}
-	invoke(t, args...).expect(t, 1, "FAILED  no success: every request failed (404: 5)", "'status.404>=99%'")
+	invoke(t, args...).expect(t, 1, "FAILED  errors<1%: measured 100% (404: 5)", "'status.404>=99%'")
 	invoke(t, append(args, "--threshold", "status.404>=99%", "--threshold", "p99<30s")...).expect(t, 0)
 }
 

@@ -149,10 +149,10 @@ func Thresholds(given []report.Threshold, scraped bool) []report.Threshold {
 		}
 	}
 	fallBackOn("p99<1s", report.Threshold.OnLatency)
-	fallBackOn("errors<1%", func(t report.Threshold) bool { return t.BoundsFailures("") })
+	fallBackOn(report.DefaultErrors.String(), func(t report.Threshold) bool { return t.BoundsFailures("") })
 	if scraped {
 		// A full pool whose rejections a fallback answers shows in no other.
-		fallBackOn("alerts=0", report.Threshold.OnAlerts)
+		fallBackOn("alerts=0", report.Threshold.OnFaults)
 	}
 	return all
 }

@@ -85,6 +85,10 @@ func amplification(d *Dependency) figure {
 	return f
 }
 
+func fallbackShare(d *Dependency) figure {
+	return exact(d.Fallbacks.Over(scrape.Known(d.calls)).AtMost(1))
+}
+
 func saturation(d *Dependency) figure {
 	f := figure{Value: d.PeakSaturation}
 	if d.sizeUnknown {

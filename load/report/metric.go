@@ -37,6 +37,7 @@ var metrics = map[string]metric{
 	"delivered":     {OnDelivery, percent, func(s *Summary, _ *load.Tally) figure { return exact(s.DeliveredShare) }},
 	"rate":          {OnDelivery, perSecond, func(s *Summary, _ *load.Tally) figure { return exact(s.DeliveredRate) }},
 	"alerts":        {OnServer, number, func(s *Summary, _ *load.Tally) figure { return s.Server.alertCount() }},
+	"fallbacks":     {OnServer, percent, func(s *Summary, _ *load.Tally) figure { return s.Server.peak(fallbackShare) }},
 	"amplification": {OnServer, factor, func(s *Summary, _ *load.Tally) figure { return s.Server.peak(amplification) }},
 	"saturation":    {OnServer, percent, func(s *Summary, _ *load.Tally) figure { return s.Server.peak(saturation) }},
 }

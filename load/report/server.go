@@ -21,7 +21,7 @@ const maxCauses = 10
 // events and charts include the warm-up.
 type Server struct {
 	Dependencies []*Dependency `json:"dependencies"`
-	// Alerts holds each alert once, as it first appeared.
+	// Alerts holds each alert once, as it first appeared at its highest severity.
 	Alerts []Alert `json:"alerts"`
 	// Causes holds each likely cause once, as it was first named.
 	Causes []Cause `json:"causes"`
@@ -93,7 +93,7 @@ func (s *Server) addAlert(alert diagnose.Alert, at time.Duration) {
 	seen := func(a Alert) bool { return a.Kind == alert.Kind && a.Edge == alert.Edge && a.Source == alert.Source }
 	if i := slices.IndexFunc(s.Alerts, seen); i < 0 {
 		s.Alerts = append(s.Alerts, Alert{at.Seconds(), alert})
-	} else if s.Alerts[i].Severity == diagnose.Info {
+	} else if alert.Severity.Rank() > s.Alerts[i].Severity.Rank() {
 		s.Alerts[i].Alert = alert
 	}
 }
@@ -204,6 +204,19 @@ func (s *Server) hiddenFallbacks() (messages []string) {
 			messages = append(messages, fmt.Sprintf("%s: fallbacks answered %s of %s", d.Edge, show.Number(min(fallbacks, calls)), show.Count(int(calls), "call")))
 		case s.alerted(diagnose.OnFallback, d):
 			messages = append(messages, fmt.Sprintf("%s: for part of the run, fallbacks answered most calls", d.Edge))
+		}
+	}
+	return messages
+}
+
+// criticalAlerts leaves out those that hiddenBreakers and hiddenFallbacks tell of.
+func (s *Server) criticalAlerts() (messages []string) {
+	if s == nil {
+		return nil
+	}
+	for _, a := range s.Alerts {
+		if a.Severity == diagnose.Critical && a.Kind != diagnose.SilentOpenBreaker && a.Kind != diagnose.OnFallback {
+			messages = append(messages, subjectOf(a.Edge, a.Source)+": "+a.Message)
 		}
 	}
 	return messages

@@ -152,6 +152,41 @@ func TestARunOnFallbacksFailsWithoutAThreshold(t *testing.T) {
 	}
 }
 
+func TestOnlyAThresholdThatAllowsAFaultReplacesTheBuiltInChecks(t *testing.T) {
+	hidden := []reading{{Samples: []sample{{Edge: risk, Calls: 100, Fallbacks: scrape.Known(40), Hidden: 30}}}}
+	failing := func(severity diagnose.Severity) reading {
+		return reading{Alerts: []diagnose.Alert{{Kind: diagnose.DependencyFailing, Severity: severity, Edge: risk}}}
+	}
+	worsening := []reading{failing(diagnose.Warning), failing(diagnose.Critical), failing(diagnose.Warning)}
+	for _, c := range []struct {
+		readings         []reading
+		thresholds, fail string
+	}{
+		{hidden, "", "hidden open breaker"},
+		{hidden, "alerts=0", "hidden open breaker"},
+		{hidden, "alerts<1", "hidden open breaker"},
+		{hidden, "fallbacks=0", "hidden open breaker fallbacks=0"},
+		{hidden, "fallbacks<=40%", ""},
+		{hidden, "fallbacks<40%", "fallbacks<40%"},
+		{hidden, "fallbacks>0", ""},
+		{hidden, "alerts<=1", ""},
+		{worsening[:1], "", ""},
+		{worsening, "", "critical alert"},
+		{worsening, "alerts=1", ""},
+		{worsening, "alerts>=1", ""},
+	} {
+		run := summarize(t, c.thresholds, answered(9, 1000, 200, time.Millisecond)).run
+		run.Server = newServer(0)
+		for i, r := range c.readings {
+			r.At, r.Up = time.Duration(i+1)*time.Second, true
+			run.Server.add(&r)
+		}
+		if s := Summarize(run); failed(s) != c.fail {
+			t.Errorf("%q: want %q to fail; got %v", c.thresholds, c.fail, s.Checks)
+		}
+	}
+}
+
 func TestSourcesThatShowNothingProveNoAlerts(t *testing.T) {
 	s := newServer(0)
 	r := readingOf(&scrape.Snapshot{Sources: []scrape.SourceStatus{{Up: true}}}, new(diagnose.Report))

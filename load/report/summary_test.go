@@ -141,17 +141,18 @@ func TestErrorsDoNotPassForASuccess(t *testing.T) {
 		notFound         int64 // of 1,000
 		thresholds, fail string
 	}{
-		{1000, "", "no success"},
-		{1000, "p99<1s", "no success p99<1s"},
-		{1000, "status.500=0%", "no success"},
+		{1000, "", "errors<1%"},
+		{1000, "p99<1s", "errors<1% p99<1s"},
+		{1000, "status.500=0%", "errors<1%"},
 		{1000, "p99<1s status.404>=99%", ""},
 		{1000, "p99<1s status.401>=99%", "status.401>=99%"},
 		{1000, "p99<1s errors<=100%", ""},
-		{999, "", ""},
-		{501, "p99<1s browse:max<1s", "p99<1s browse:max<1s"},
 		{501, "p99<1s browse:max<1s errors<60%", "browse:max<1s"},
 		{501, "browse:max<1s browse:errors<60%", ""},
-		{500, "p99<1s", ""},
+		{500, "p99<1s", "errors<1%"},
+		{10, "", "errors<1%"},
+		{10, "errors<2%", ""},
+		{9, "", ""},
 	} {
 		s := summarize(t, c.thresholds, answered(0, 1000-c.notFound, 200, time.Millisecond), answered(9, c.notFound, 404, time.Millisecond))
 		if failed(s) != c.fail {
@@ -160,12 +161,34 @@ func TestErrorsDoNotPassForASuccess(t *testing.T) {
 	}
 }
 
+func TestFailuresThatOneRequestMayHaveExcuseNoOther(t *testing.T) {
+	for status, want := range map[int]string{200: "", 503: "errors<1%"} {
+		run := summarize(t, "missing:status.404>=99%").run
+		run.Result.Setup.Names = []string{"browse", "missing"}
+		run.Result = load.NewResult(run.Result.Setup)
+		in := answered(9, 500, status, time.Millisecond)
+		in.Requests = append(in.Requests, answered(9, 500, 404, time.Millisecond).Requests...)
+		in.ServiceTime.Merge(in.Requests[1].Latency)
+		if run.Result.Add(in); failed(Summarize(run)) != want {
+			t.Errorf("browse got %v: %v", status, Summarize(run).Checks)
+		}
+	}
+}
+
+func TestTextCountsErrorStatusesAsFailed(t *testing.T) {
+	var text strings.Builder
+	_ = summarize(t, "", answered(0, 750, 200, time.Millisecond), answered(9, 250, 503, time.Millisecond)).WriteText(&text)
+	if got := strings.Join(strings.Fields(text.String()), " "); !strings.Contains(got, "Failed 250 (25%)") || strings.Contains(got, "Errors none") {
+		t.Error(&text)
+	}
+}
+
 func TestPercentileAmongTimeoutsIsALowerBound(t *testing.T) {
 	for _, givenUp := range []load.Tally{
 		{Errors: map[load.Failure]int64{load.Timeout: 20}},
 		{NotSent: map[load.Obstacle]int64{load.ConnectionLimit: 20}},
 	} {
-		s := summarize(t, "delivered>90% p90<10s p99<10s max<=1m p99>4s", answered(0, 980, 200, time.Millisecond), unanswered(givenUp))
+		s := summarize(t, "errors<5% delivered>90% p90<10s p99<10s max<=1m p99>4s", answered(0, 980, 200, time.Millisecond), unanswered(givenUp))
 		if failed(s) != "p99<10s max<=1m" || !strings.Contains(failures(s), "measured 5 s or more") {
 			t.Errorf("got %v", s.Checks)
 		}

@@ -36,7 +36,8 @@ func (s *Summary) facts() table {
 		{"Scheduled", count(s.Scheduled)},
 		{"Delivered", delivered},
 		{"Status", cmp.Or(listCounts(s.Status), "none")},
-		{"Errors", cmp.Or(listCounts(s.Errors), "none")},
+		{"Failed", fmt.Sprintf("%s (%s)", count(s.run.Result.Failed()), s.ErrorShare.Show(show.Percent))},
+		{"No answer", cmp.Or(listCounts(s.Errors), "none")},
 	}
 	for _, failure := range slices.Sorted(maps.Keys(s.ErrorDetails)) {
 		facts = append(facts, []string{"", fmt.Sprintf("%s: %s", failure, s.ErrorDetails[failure])})

@@ -21,6 +21,9 @@ type Threshold struct {
 	limit   float64
 }
 
+// DefaultErrors applies to the requests on whose failures no threshold speaks.
+var DefaultErrors, _ = ParseThreshold("errors<1%")
+
 var thresholdForm = regexp.MustCompile(`^(?:(.+):)?\s*([\w.]+)\s*(<=|>=|==|<|>|=)\s*([^<>=]+)$`)
 
 // ParseThreshold reads "[REQUEST:]METRIC OP LIMIT".
@@ -33,7 +36,7 @@ func ParseThreshold(text string) (Threshold, error) {
 	t := Threshold{text: text, request: strings.TrimSpace(parts[1]), name: strings.ToLower(parts[2]), op: parts[3]}
 	var known bool
 	if t.metric, known = findMetric(t.name); !known {
-		return t, fmt.Errorf("threshold %q: use a percentile (p50, p99, p99.9), max, errors, a status (status.404), delivered, rate, alerts, amplification or saturation", text)
+		return t, fmt.Errorf("threshold %q: use a percentile (p50, p99, p99.9), max, errors, a status (status.404), delivered, rate, alerts, fallbacks, amplification or saturation", text)
 	}
 	if t.request != "" && t.metric.subject != OnLatency && t.metric.subject != OnErrors {
 		return t, fmt.Errorf("threshold %q: only latency, errors and statuses can be set for one request", text)
@@ -74,8 +77,18 @@ func (t Threshold) OnLatency() bool { return t.metric.subject == OnLatency }
 // OnRate reports whether the threshold is on the absolute rate.
 func (t Threshold) OnRate() bool { return t.name == "rate" }
 
-// OnAlerts reports whether it is on the server's alerts.
-func (t Threshold) OnAlerts() bool { return t.name == "alerts" }
+// OnFaults reports whether it is on the server's alerts or fallbacks.
+func (t Threshold) OnFaults() bool { return t.name == "alerts" || t.name == "fallbacks" }
+
+// allowsFaults reports whether it says how much may go wrong on the server's
+// side. One that allows nothing, as alerts=0, must not make the gate weaker.
+func (t Threshold) allowsFaults() bool {
+	least := math.SmallestNonzeroFloat64
+	if t.name == "alerts" {
+		least = 1
+	}
+	return t.OnFaults() && (t.holds(least) || t.limit > least || t.holds(math.Inf(1)))
+}
 
 // BoundsFailures reports whether the threshold says how many of these requests
 // may fail. No name stands for the whole run.

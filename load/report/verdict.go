@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/resiltop/resiltop/internal/show"
@@ -51,17 +52,22 @@ func (s *Summary) judge() {
 	if r.Answered() == 0 && (r.Scheduled > 0 || !r.Interrupted && r.Setup.Shard.Count == 1) {
 		fail("no answer", OnErrors, "not one request was answered ("+Outcomes(&r.Tally)+")")
 	}
-	if r.Answered() > 0 && s.ErrorShare == scrape.Known(1) && !s.run.expectsFailures("") {
-		fail("no success", OnErrors, "every request failed ("+Outcomes(&r.Tally)+"); "+ifExpected("", &r.Tally))
-	}
-	if s.Undelivered != "" && !slices.ContainsFunc(s.run.Thresholds, Threshold.boundsShortfall) {
+	if s.Undelivered != "" && !s.run.hasThreshold(Threshold.boundsShortfall) {
 		fail("load not delivered", OnDelivery, s.Undelivered)
 	}
-	for _, hidden := range s.Server.hiddenBreakers() {
-		fail("hidden open breaker", OnServer, hidden)
+	if !s.run.hasThreshold(Threshold.allowsFaults) {
+		for _, hidden := range s.Server.hiddenBreakers() {
+			fail("hidden open breaker", OnServer, hidden)
+		}
+		for _, hidden := range s.Server.hiddenFallbacks() {
+			fail("on fallback", OnServer, hidden)
+		}
+		for _, alert := range s.Server.criticalAlerts() {
+			fail("critical alert", OnServer, alert)
+		}
 	}
-	for _, hidden := range s.Server.hiddenFallbacks() {
-		fail("on fallback", OnServer, hidden)
+	if rest := s.run.unboundedRequests(); r.Answered() > 0 && completed(rest) > 0 {
+		s.Checks = append(s.Checks, checkErrors(rest))
 	}
 	for _, t := range s.run.Thresholds {
 		s.Checks = append(s.Checks, t.check(s))
@@ -69,14 +75,44 @@ func (s *Summary) judge() {
 	s.Passed = len(s.Failures()) == 0
 }
 
+func (r *Run) hasThreshold(such func(Threshold) bool) bool {
+	return slices.ContainsFunc(r.Thresholds, such)
+}
+
 // expectsFailures reports whether the user has said how many of these requests may fail.
 func (r *Run) expectsFailures(request string) bool {
-	return slices.ContainsFunc(r.Thresholds, func(t Threshold) bool { return t.BoundsFailures(request) })
+	return r.hasThreshold(func(t Threshold) bool { return t.BoundsFailures(request) })
+}
+
+// unboundedRequests adds up the requests on whose failures no threshold speaks.
+func (r *Run) unboundedRequests() *load.Tally {
+	rest := &load.Tally{}
+	if r.expectsFailures("") {
+		return rest
+	}
+	for i, name := range r.Result.Setup.Names {
+		if !r.expectsFailures(name) {
+			rest.Merge(&r.Result.Requests[i])
+		}
+	}
+	// Load that did not go out has a check of its own, which the user may have eased.
+	rest.NotSent = nil
+	return rest
+}
+
+// checkErrors applies [DefaultErrors].
+func checkErrors(t *load.Tally) Check {
+	failed := errorShare(t)
+	c := Check{Name: DefaultErrors.text, Subject: OnErrors, Measured: failed, Passed: DefaultErrors.holds(failed.Or(0)), Message: "measured " + failed.Show(show.Percent)}
+	if !c.Passed {
+		c.Message += " (" + Outcomes(t) + "); " + ifExpected("", t)
+	}
+	return c
 }
 
 // ifExpected suggests a threshold, for a test whose requests are meant to fail.
 func ifExpected(request string, t *load.Tally) string {
-	threshold := "errors<=100%"
+	threshold := fmt.Sprintf("errors<=%.0f%%", min(math.Ceil(200*errorShare(t).Or(1)), 100))
 	for status, n := range t.Status {
 		if status >= 400 && n == completed(t) {
 			threshold = fmt.Sprintf("status.%d>=99%%", status)
