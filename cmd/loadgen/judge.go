@@ -21,7 +21,7 @@ type judgeFlags struct {
 func (f *judgeFlags) add(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringArrayVar(&f.thresholds, "threshold", nil, "a `CONDITION` to meet, such as 'p99<250ms', 'errors<1%' or 'alerts=0'; repeatable")
-	flags.StringArrayVar(&f.sources, "scrape", nil, "watch this metrics `SOURCE` (a URL or host:port) during the run; repeatable")
+	flags.StringArrayVar(&f.sources, "scrape", nil, "watch this metrics `SOURCE` (a URL or host:port) during the run; repeat it, or use commas")
 	flags.StringVar(&f.httpConfig, "scrape-config", "", "credentials and TLS settings for --scrape, in a Prometheus HTTP client `FILE`")
 }
 
@@ -38,7 +38,7 @@ func (f *judgeFlags) open(ctx context.Context, s *scenario.Scenario) (options re
 	}
 	settings := scrape.Config{Sources: s.Scrape}
 	if len(f.sources) > 0 {
-		settings.Sources = f.sources
+		settings.Sources = splitSources(f.sources)
 	}
 	if len(settings.Sources) == 0 {
 		return options, func() {}, nil

@@ -24,7 +24,7 @@ type requestFlags struct {
 func (f *requestFlags) add(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVarP(&f.method, "request", "X", "", "the `METHOD`: GET, or POST with a body")
-	flags.StringArrayVarP(&f.headers, "header", "H", nil, "add a header, as `'Name: value'`; repeatable")
+	flags.StringArrayVarP(&f.headers, "header", "H", nil, "add a header, as `'Name: value'`, or those in @FILE; repeatable")
 	flags.StringArrayVarP(&f.data, "data", "d", nil, "the `BODY`, or @FILE without its line breaks")
 	flags.StringArrayVar(&f.binary, "data-binary", nil, "the `BODY` or @FILE, byte for byte and without placeholders")
 	flags.StringVarP(&f.contentType, "content-type", "T", "", "the body's `TYPE`")
@@ -65,15 +65,23 @@ func (f *requestFlags) request(url string) (load.Request, error) {
 	return r, nil
 }
 
+func readHeaderFlag(text string) ([]load.Header, error) {
+	if path, isFile := strings.CutPrefix(text, "@"); isFile {
+		return scenario.ReadHeaders(path)
+	}
+	header, err := scenario.ParseHeader(text)
+	return []load.Header{header}, err
+}
+
 // apply gives every request the headers, in place of any of the same name.
 func (f *requestFlags) apply(_ *cobra.Command, plan *load.Plan) (err error) {
 	var headers []load.Header
-	for i, line := range f.headers {
-		header, err := load.ParseHeader(line)
+	for i, text := range f.headers {
+		more, err := readHeaderFlag(text)
 		if err != nil {
 			return fmt.Errorf("-H number %d: %w", i+1, err)
 		}
-		headers = append(headers, header)
+		headers = append(headers, more...)
 	}
 	if f.contentType != "" {
 		headers = append(headers, load.Header{Name: "Content-Type", Value: f.contentType})

@@ -52,7 +52,7 @@ minimum, or the next size up that was tried, rejected at most 0.2% of its calls.
 	}
 	flags := cmd.Flags()
 	flags.Float64Var(&f.proof.Rate, "rate", 0, "requests a second (required, unless a scenario has one steady rate)")
-	flags.StringArrayVar(&f.sources, "scrape", nil, "the metrics `SOURCE` of an instance that has the guard; repeatable")
+	flags.StringArrayVar(&f.sources, "scrape", nil, "the metrics `SOURCE` of an instance that has the guard; repeat it, or use commas")
 	flags.StringVar(&f.proof.Dependency, "dependency", "", "the dependency to size, as `NAME` or CALLER/NAME")
 	flags.DurationVar(&f.proof.Measure, "measure", time.Minute, "how long to measure before sizing")
 	flags.DurationVar(&f.proof.Step, "step", 30*time.Second, "how long to measure each size")
@@ -76,7 +76,7 @@ func (f *sizeFlags) run(cmd *cobra.Command, args []string) error {
 	}
 	s.Plan.Warmup = cmp.Or(f.plan.warmup, s.Plan.Warmup)
 	f.proof.Plan = s.Plan
-	if len(f.sources) == 0 {
+	if f.sources = splitSources(f.sources); len(f.sources) == 0 {
 		f.sources = s.Scrape
 	}
 	if stages := s.Plan.Stages; !cmd.Flags().Changed("rate") && len(stages) == 1 && stages[0].From == stages[0].To {

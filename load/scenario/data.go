@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/resiltop/resiltop/internal/show"
 	"github.com/resiltop/resiltop/load"
@@ -33,9 +35,10 @@ func ReadData(path string) (*load.Data, error) {
 	if i := slices.IndexFunc(lines, func(line []byte) bool { return len(line) > maxLine }); i >= 0 {
 		return nil, fmt.Errorf("%s:%d: the line is over the limit of %d MiB", path, i+1, maxLine>>20)
 	}
+	text, comma := separator(text)
 	records := csv.NewReader(bytes.NewReader(text))
-	records.Comma = separator(text)
-	records.FieldsPerRecord, records.TrimLeadingSpace = -1, records.Comma != '\t'
+	records.Comma = comma
+	records.FieldsPerRecord, records.TrimLeadingSpace = -1, !unicode.IsSpace(comma)
 	data := &load.Data{}
 	for {
 		values, err := records.Read()
@@ -45,6 +48,9 @@ func ReadData(path string) (*load.Data, error) {
 		if parseErr, ok := errors.AsType[*csv.ParseError](err); ok {
 			return nil, fmt.Errorf(`%s:%d: %w; a quoted value ends right before a comma or the line's end, and a quote in it is written ""`,
 				path, parseErr.StartLine, parseErr.Err)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s:1: %w", path, err)
 		}
 		for i := range values {
 			line, column := records.FieldPos(i)
@@ -64,14 +70,21 @@ func ReadData(path string) (*load.Data, error) {
 	return data, nil
 }
 
-// separator is the first comma, semicolon or tab among the column names.
-// Spreadsheets save with each.
-func separator(text []byte) rune {
+// sepLine is how a file tells Excel its separator. Saved again, the line may
+// have gained quotes or empty cells.
+var sepLine = regexp.MustCompile(`(?i)^"?sep=([^\w"\n])"?[,;\t ]*\n`)
+
+// separator is the one on Excel's sep= line, which it leaves empty. Without
+// that it is the first comma, semicolon or tab among the column names.
+func separator(text []byte) (rest []byte, comma rune) {
+	if found := sepLine.FindSubmatch(text); found != nil {
+		return text[len(found[0])-1:], bytes.Runes(found[1])[0]
+	}
 	names, _, _ := bytes.Cut(bytes.TrimSpace(text), []byte("\n"))
 	if i := bytes.IndexAny(bytes.TrimSpace(names), ",;\t"); i >= 0 {
-		return rune(names[i])
+		return text, rune(names[i])
 	}
-	return ','
+	return text, ','
 }
 
 func addRow(data *load.Data, row load.Row) error {

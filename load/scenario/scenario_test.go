@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -168,7 +169,8 @@ func TestDataKeepsOnlyQuotedSpaces(t *testing.T) {
 }
 
 func TestDataWithOtherSeparators(t *testing.T) {
-	for _, text := range []string{"a;b;c\n1,5;;x\n", "a\tb\tc\n1,5\t\tx\n"} {
+	for _, text := range []string{"a;b;c\n1,5;;x\n", "a\tb\tc\n1,5\t\tx\n",
+		"\ufeffsep=;\r\na,1;b;c\r\n1,5;;x\r\n", "sep=|\na|b|c\n1,5||x\n", "\"sep=,\",,\na,b,c\n\"1,5\",,x\n", "SEP=\t\na\tb\tc\n1,5\t\tx\n"} {
 		inDirectory(t, "a.csv", text)
 		if got, err := ReadData("a.csv"); err != nil || !reflect.DeepEqual(got.Rows[0].Values, []string{"1,5", "", "x"}) {
 			t.Errorf("%q: got %+v, %v", text, got, err)
@@ -180,6 +182,7 @@ func TestBadDataNamesTheLineAndTheCause(t *testing.T) {
 	for text, want := range map[string]string{
 		"a,b\n":           "has no rows",
 		"a,b\n1,2\n3\n":   "a.csv:3: the row has 1 value, and",
+		"sep=;\na;b\n3\n": "a.csv:3: the row has 1 value, and",
 		"a,a\n1,2\n":      `a.csv:1: two columns are named "a"`,
 		"a,b\n1,\"2\n3\n": "a.csv:2: extraneous or missing",
 		"a\n1\na\n":       "a.csv:3: the row repeats the column names",
@@ -209,6 +212,30 @@ func TestVegetaTargetsInBothFormats(t *testing.T) {
 				r[1].Body != load.Literal("{{hi}}") || r[1].Header[0].Name != "x-id" || r[1].Header[0].Value != load.Literal("{{1}}") {
 				t.Errorf("%s: got %+v", name, r)
 			}
+		}
+	}
+}
+
+// The wanted requests are those that vegeta 12.13 sends for the same files.
+func TestTargetsThatVegetaSends(t *testing.T) {
+	for text, want := range map[string]string{
+		"POST http://h/\nContent-Length: 47\nTransfer-Encoding: chunked\nTrailer: X\n@body\n":                               "POST http://h/ [] abc",
+		"GET http://h/\nHost: a\nHost: b\nX: 1\nX: 2\n":                                                                     "GET http://h/ [Host=a X=1 X=2] ",
+		"# caf\xe9\nGET http://h/caf\xe9 x\n":                                                                               "GET http://h/caf%E9%20x [] ",
+		`{"name":"home","tags":[1],"method":"GET","url":"http://h/","Body":"?","header":null}`:                              "GET http://h/ [] ",
+		`{"method":"PUT","url":"http://h/","body":null,"header":{"Host":[""],"Content-Length":["9"],"A":null,"B":[" b "]}}`: "PUT http://h/ [B=b] ",
+	} {
+		inDirectory(t, "t", text, "body", "abc")
+		s, err := ReadTargets("t")
+		if err != nil {
+			t.Fatal(err)
+		}
+		r, headers := s.Plan.Requests[0], []string{}
+		for _, h := range r.Header {
+			headers = append(headers, h.Name+"="+h.Value)
+		}
+		if got := fmt.Sprint(r.Method, " ", r.URL, " ", headers, " ", r.Body); got != want {
+			t.Errorf("%q:\ngot  %s\nwant %s", text, got, want)
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/resiltop/resiltop/internal/textfile"
 	"github.com/resiltop/resiltop/load"
 )
 
@@ -30,7 +31,8 @@ type targets struct {
 // in vegeta, the requests go out in turn, a body file is found from the
 // current directory, and nothing is a placeholder.
 func ReadTargets(path string) (*Scenario, error) {
-	text, err := readText(path, maxTargetFile)
+	// Not readText: vegeta sends the bytes of another encoding as they are.
+	text, err := textfile.Read(path, maxTargetFile)
 	if err != nil {
 		return nil, err
 	}
@@ -40,6 +42,9 @@ func ReadTargets(path string) (*Scenario, error) {
 		number++
 		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
 			continue
+		}
+		if strings.ContainsRune(line, 0) {
+			return nil, fmt.Errorf("%s:%d: the text is not UTF-8; save the file as UTF-8", path, number)
 		}
 		where := fmt.Sprintf("%s:%d", path, number)
 		if err := t.readLine(line, where); err != nil {
@@ -71,10 +76,22 @@ func (t *targets) readLine(line, where string) error {
 	if err != nil {
 		return errors.New("the line is none of 'METHOD URL', 'Name: value' and '@file'")
 	}
-	if len(last.Header) == load.MaxHeaders {
+	return addHeader(last, header.Name, header.Value, where)
+}
+
+// addHeader follows net/http, which vegeta sends with. That frames the body
+// itself, and of Host and User-Agent it sends only the first.
+func addHeader(r *load.Request, name, value, where string) error {
+	isName := func(other string) bool { return strings.EqualFold(name, other) }
+	repeated := slices.ContainsFunc(r.Header, func(h load.Header) bool { return isName(h.Name) })
+	switch {
+	case isName("Content-Length"), isName("Transfer-Encoding"), isName("Trailer"):
+	case (isName("Host") || isName("User-Agent")) && (repeated || value == ""):
+	case len(r.Header) == load.MaxHeaders:
 		return errManyHeaders
+	default:
+		r.Header = append(r.Header, load.Header{Name: name, Value: load.Literal(strings.TrimSpace(value)), Where: where})
 	}
-	last.Header = append(last.Header, load.Header{Name: header.Name, Value: load.Literal(header.Value), Where: where})
 	return nil
 }
 
@@ -103,19 +120,31 @@ func (t *targets) readBody(r *load.Request, name string) error {
 	return err
 }
 
-func (t *targets) readJSON(line, where string) error {
-	var target struct {
-		Method string              `json:"method"`
-		URL    string              `json:"url"`
-		Body   []byte              `json:"body"`
-		Header map[string][]string `json:"header"`
+type jsonTarget struct {
+	Method, URL string
+	Body        []byte
+	Header      map[string][]string
+}
+
+// decode passes over keys that it does not know, as vegeta does. Those include
+// "Body", which struct tags would match.
+func (j *jsonTarget) decode(line string) error {
+	var keys map[string]json.RawMessage
+	err := json.Unmarshal([]byte(line), &keys)
+	for key, into := range map[string]any{"method": &j.Method, "url": &j.URL, "body": &j.Body, "header": &j.Header} {
+		if value, found := keys[key]; found && err == nil {
+			err = json.Unmarshal(value, into)
+		}
 	}
-	decoder := json.NewDecoder(strings.NewReader(line))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&target); err != nil {
+	return err
+}
+
+func (t *targets) readJSON(line, where string) error {
+	var target jsonTarget
+	if err := target.decode(line); err != nil {
 		return fmt.Errorf("a JSON target is one line with method, url, a base64 body, and a header of string arrays: %w", err)
 	}
-	if target.Method == "" || target.URL == "" || decoder.More() {
+	if target.Method == "" || target.URL == "" {
 		return errors.New("each line must hold one target, with a method and a url")
 	}
 	if err := t.add(target.Method, target.URL, where); err != nil {
@@ -125,7 +154,9 @@ func (t *targets) readJSON(line, where string) error {
 	last.Body = load.Literal(string(target.Body))
 	for _, name := range slices.Sorted(maps.Keys(target.Header)) {
 		for _, value := range target.Header[name] {
-			last.Header = append(last.Header, load.Header{Name: name, Value: load.Literal(value)})
+			if err := addHeader(last, name, value, where); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
