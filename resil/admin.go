@@ -47,9 +47,10 @@ func (r *Registry) AdminHandler(token string, options ...AdminOption) (http.Hand
 type admin struct {
 	registry *Registry
 	// Hashes have one length, so comparing them does not give away the token's.
-	tokenHash   [sha256.Size]byte
-	log         *slog.Logger
-	wrongTokens rate.Sometimes // keeps a flood of wrong tokens from filling the log
+	tokenHash     [sha256.Size]byte
+	faultsAllowed bool
+	log           *slog.Logger
+	wrongTokens   rate.Sometimes // keeps a flood of wrong tokens from filling the log
 }
 
 // The server that the endpoint is mounted on may have no limits of its own.
@@ -63,13 +64,14 @@ func (a *admin) logger() *slog.Logger {
 }
 
 var refusalStatus = map[resiladmin.Reason]int{
-	resiladmin.Unauthorized:  http.StatusUnauthorized,
-	resiladmin.Malformed:     http.StatusBadRequest,
-	resiladmin.TooLarge:      http.StatusRequestEntityTooLarge,
-	resiladmin.UnknownGuard:  http.StatusNotFound,
-	resiladmin.Invalid:       http.StatusUnprocessableEntity,
-	resiladmin.Stale:         http.StatusConflict,
-	resiladmin.NothingToUndo: http.StatusConflict,
+	resiladmin.Unauthorized:     http.StatusUnauthorized,
+	resiladmin.FaultsNotAllowed: http.StatusForbidden,
+	resiladmin.Malformed:        http.StatusBadRequest,
+	resiladmin.TooLarge:         http.StatusRequestEntityTooLarge,
+	resiladmin.UnknownGuard:     http.StatusNotFound,
+	resiladmin.Invalid:          http.StatusUnprocessableEntity,
+	resiladmin.Stale:            http.StatusConflict,
+	resiladmin.NothingToUndo:    http.StatusConflict,
 }
 
 func (a *admin) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -126,7 +128,7 @@ func (a *admin) get(w http.ResponseWriter, r *http.Request) *resiladmin.Refusal 
 		}
 		guards = []*Guard{guard}
 	}
-	service := resiladmin.Service{Caller: a.registry.caller, Guards: []resiladmin.State{}}
+	service := resiladmin.Service{Caller: a.registry.caller, FaultsAllowed: a.faultsAllowed, Guards: []resiladmin.State{}}
 	for _, g := range guards {
 		g.lockOverrides()
 		state := g.adminState()
@@ -151,7 +153,7 @@ func (a *admin) post(w http.ResponseWriter, r *http.Request) *resiladmin.Refusal
 		return refusal
 	}
 	log := a.logger()
-	result, refusal := guard.change(change, log)
+	result, refusal := guard.change(change, a.faultsAllowed, log)
 	if refusal != nil {
 		return refusal
 	}

@@ -33,13 +33,14 @@ type adminRig struct {
 	log bytes.Buffer
 }
 
-func newAdminRig(t *testing.T, policy string) *adminRig {
+func newAdminRig(t *testing.T, policy string, options ...resil.AdminOption) *adminRig {
 	r := &adminRig{T: t, registry: resil.NewRegistry("orders")}
 	var err error
 	if r.guard, err = r.registry.Guard("risk", r.parse(policy)); err != nil {
 		t.Fatal(err)
 	}
-	if r.handler, err = r.registry.AdminHandler("sesame\n", resil.AdminLog(slog.New(slog.NewTextHandler(r, nil)))); err != nil {
+	options = append(options, resil.AdminLog(slog.New(slog.NewTextHandler(r, nil))))
+	if r.handler, err = r.registry.AdminHandler("sesame\n", options...); err != nil {
 		t.Fatal(err)
 	}
 	return r

@@ -27,8 +27,9 @@ type attempt struct {
 	// These are fixed before the function runs.
 	call       *call
 	ctx        attemptContext
-	slot       *slot    // nil if it runs in the slot of outer
-	outer      *attempt // the attempt that it joined, if any
+	slot       *slot      // nil if it runs in the slot of outer
+	outer      *attempt   // the attempt that it joined, if any
+	fault      *injection // that it must pass before its function runs, if any
 	patience   time.Duration
 	kind       attemptKind
 	declared   declaration

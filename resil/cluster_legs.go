@@ -58,6 +58,7 @@ func (f *fan[T]) begin(c *Cluster, n int, model scope) (now time.Duration) {
 		f.around.holds++ // the leg's scope; begin adds its attempt
 		l.scope.begin(l.result.attempt, firstAttempt, nil, now)
 		pin(l.result.attempt, m, now)
+		l.result.attempt.fault = c.g.fault.aimedAt(m.name) // One for all members has met the attempt around it.
 		f.legs = append(f.legs, l)
 	}
 	for _, m := range c.members.list {

@@ -18,32 +18,35 @@ type route struct {
 func along[T any](r *route, fn func(context.Context, string) (T, error)) func(context.Context) (T, error) {
 	g := r.cluster.g
 	return func(ctx context.Context) (value T, err error) {
-		m := r.assign(ctx.Value(guardKey{g}).(*attempt))
+		a := ctx.Value(guardKey{g}).(*attempt)
+		m, fault := r.assign(a)
 		if m == nil {
 			return value, g.refusals.open.err
 		}
-		return fn(ctx, m.name)
+		return send(ctx, fault, a.call, func(ctx context.Context) (T, error) { return fn(ctx, m.name) })
 	}
 }
 
-func (r *route) assign(a *attempt) *member {
+// assign picks the attempt's member, and returns any fault that is aimed at it.
+func (r *route) assign(a *attempt) (*member, *injection) {
 	g := r.cluster.g
 	now := g.lock()
 	defer g.unlock()
 	if a.finished {
-		return nil // Its caller left before it started, and nobody would return the permit.
+		return nil, nil // Its caller left before it started, and nobody would return the permit.
 	}
 	m := r.cluster.members.pick(r.tried, a.patience, now)
 	if m == nil {
 		r.tried, r.asked = nil, 0
 		m = r.cluster.members.pick(nil, a.patience, now)
 	}
-	if m != nil {
-		r.tried = append(r.tried, m)
-		pin(a, m, now)
-		a.route = r
+	if m == nil {
+		return nil, nil
 	}
-	return m
+	r.tried = append(r.tried, m)
+	pin(a, m, now)
+	a.route = r
+	return m, g.fault.aimedAt(m.name)
 }
 
 // reconsider corrects a verdict for the fact that the next attempt goes

@@ -45,7 +45,7 @@ func (g *Guard) read() *guardReading {
 }
 
 // collect exports the guard's series, and returns the state of its breaker.
-func (g *Guard) collect(p page) breaker.State {
+func (g *Guard) collect(p page, faultsAllowed bool) breaker.State {
 	r := g.read()
 	r.collectCalls(p)
 	r.collectSlots(p)
@@ -56,16 +56,21 @@ func (g *Guard) collect(p page) breaker.State {
 	p.add(startTimeFamily, float64(g.started.UnixMicro())/1e6)
 	p.add(uptimeFamily, r.now.Seconds())
 	p.add(policyFamily, 1, r.policy.String())
-	collectOverrides(p, g.overrides.list())
+	room := overrideSeries
+	if faultsAllowed {
+		p.add(injectedFamily, float64(r.injected))
+		room--
+	}
+	collectOverrides(p, g.overrides.list(), room)
 	return r.breaker.State
 }
 
-// overrideSeries is what a guard's other series leave of 200.
+// overrideSeries is what the series that any guard may have leave of 200.
 const overrideSeries = 7
 
 // collectOverrides gives each override a series. If there are too many, those
 // that last longest share one, with lists in its labels.
-func collectOverrides(p page, overrides []override) {
+func collectOverrides(p page, overrides []override, room int) {
 	now := time.Now()
 	rank := func(o override) float64 {
 		// Alerting rules select the switches by name, and a target may contain spaces.
@@ -78,7 +83,7 @@ func collectOverrides(p page, overrides []override) {
 	var settings, configured []string
 	for i, o := range sorted {
 		settings, configured = append(settings, o.setting), append(configured, o.configured)
-		if i < overrideSeries-1 || i == len(sorted)-1 {
+		if i < room-1 || i == len(sorted)-1 {
 			p.add(overrideFamily, o.secondsLeft(now), strings.Join(settings, " "), strings.Join(configured, " "))
 			settings, configured = nil, nil
 		}

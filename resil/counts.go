@@ -20,7 +20,7 @@ type guardCounts struct {
 	fallbacks                    [failure + 1]uint64
 	timeouts                     [len(phases)]uint64
 	retriesRefused               [len(retryRefusalNames)]uint64
-	failures, overruns           uint64
+	failures, overruns, injected uint64
 	waits, shed                  uint64
 	hedgesSkipped, fallbackLoops uint64
 }

@@ -41,7 +41,7 @@ func invoke[T any](s *scope, a *attempt, fn func(context.Context) (T, error)) T 
 			s.conclude(a)
 		}
 	}()
-	value, err := fn(&a.ctx)
+	value, err := send(&a.ctx, a.fault, a.call, fn)
 	s.verdict = a.ctx.judge(err)
 	returned = true
 	return value

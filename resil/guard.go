@@ -32,9 +32,13 @@ type Guard struct {
 	limiter                  *rate.Limiter // nil without a rate limit
 	retryBudget, hedgeBudget budget
 	latency                  *latencyTracker // nil unless hedges wait for the P95
+	fault                    *injection      // nil while none is on
 }
 
 func newGuard(name string, p Policy) (*Guard, error) {
+	if err := p.Validate(); err != nil {
+		return nil, err
+	}
 	g := &Guard{
 		name:        name,
 		started:     time.Now(),
@@ -42,9 +46,7 @@ func newGuard(name string, p Policy) (*Guard, error) {
 		retryBudget: newBudget(10),
 		hedgeBudget: newBudget(1),
 	}
-	if err := g.apply(p); err != nil {
-		return nil, err
-	}
+	g.apply(p)
 	g.overrides.configure(p)
 	return g, nil
 }
@@ -74,10 +76,7 @@ func (g *Guard) OnStateChange(f func(from, to BreakerState)) {
 
 // apply changes the settings in place. Calls in flight keep the time limits
 // and retry settings that they began with.
-func (g *Guard) apply(p Policy) error {
-	if err := p.Validate(); err != nil {
-		return err
-	}
+func (g *Guard) apply(p Policy) {
 	p = p.WithDefaults()
 	now := g.lock()
 	defer g.unlock()
@@ -90,7 +89,7 @@ func (g *Guard) apply(p Policy) error {
 	} else if g.latency == nil {
 		g.latency = new(latencyTracker)
 	}
-	return nil
+	g.fault = g.fault.replacedBy(p.Fault, g.name)
 }
 
 func (g *Guard) now() time.Duration { return time.Since(g.started) }

@@ -20,6 +20,7 @@ var (
 	fallbacksFamily      = perGuard("fallbacks_total", "Fallbacks by how they ended.", "outcome")
 	fallbackLoopsFamily  = perGuard("fallback_loops_total", "Refused calls from a fallback to its own dependency.")
 	overrunsFamily       = perGuard("overruns_total", "Attempts whose function returned over 100 ms after its timeout.")
+	injectedFamily       = perGuard("faults_injected_total", "Attempts that an injected fault delayed, hung or failed.")
 	inheritedFamily      = perGuard("inherited_deadlines_total", "Calls that came with a deadline from their caller.")
 	slotTimeFamily       = perGuard("call_duration_seconds", "Slot time of admitted calls, retries and backoff included.")
 	attemptTimeFamily    = perGuard("attempt_duration_seconds", "Duration of attempts that were not cancelled.")

@@ -86,9 +86,7 @@ func (g *Guard) commit(stack overrideStack) error {
 	} else if err := stack.fit(configured); err != nil {
 		return err
 	}
-	if err := g.apply(stack.over(configured)); err != nil {
-		return err
-	}
+	g.apply(stack.over(configured))
 	if o.waiting != nil && *o.waiting == configured {
 		o.waiting = nil
 	}

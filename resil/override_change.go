@@ -31,7 +31,7 @@ func refuse(reason resiladmin.Reason, format string, args ...any) *resiladmin.Re
 }
 
 // change makes an operator's change, whole or not at all.
-func (g *Guard) change(c resiladmin.Change, log *slog.Logger) (*resiladmin.Result, *resiladmin.Refusal) {
+func (g *Guard) change(c resiladmin.Change, faultsAllowed bool, log *slog.Logger) (*resiladmin.Result, *resiladmin.Refusal) {
 	if refusal := checkForm(c); refusal != nil {
 		return nil, refusal
 	}
@@ -43,6 +43,9 @@ func (g *Guard) change(c resiladmin.Change, log *slog.Logger) (*resiladmin.Resul
 	}
 	result := &resiladmin.Result{ID: cmp.Or(c.ID, newID()), Before: g.adminState()}
 	stack, edits, refusal := o.plan(c, result.ID)
+	if refusal == nil {
+		refusal = g.checkFaults(stack, faultsAllowed)
+	}
 	if refusal != nil {
 		return nil, refusal
 	}
@@ -127,7 +130,7 @@ func checkEffect(name string, before, after Policy) error {
 	if name == "breaker.window" && after.Breaker.Window > 0 && after.Breaker.WindowTime > 0 {
 		return errors.New("breaker.window has no effect while the breaker counts by time; set breaker.window_time=0s with it")
 	}
-	if after.Get(name) != zero || name == "breaker.force" || name == "target" {
+	if after.Get(name) != zero || name == "breaker.force" || name == "target" || group == "fault" {
 		return nil
 	}
 	if inForce := after.WithDefaults().Get(name); inForce != zero {

@@ -64,8 +64,9 @@ func logChange(log *slog.Logger, message string, result *resiladmin.Result, who 
 	for _, d := range result.Differences {
 		before, after = append(before, d.Setting+"="+d.Before), append(after, d.Setting+"="+d.After)
 	}
-	log.With("dependency", result.After.Dependency).With(who...).
-		Info(message, "before", strings.Join(before, " "), "after", strings.Join(after, " "))
+	log = log.With("dependency", result.After.Dependency)
+	log.With(who...).Info(message, "before", strings.Join(before, " "), "after", strings.Join(after, " "))
+	logFault(log, result)
 }
 
 func describeChange(c resiladmin.Change) string {

@@ -94,11 +94,11 @@ func (s overrideStack) expiries() []time.Time {
 // fit checks the policy now and after every expiry, so that no TTL can ever
 // leave a guard with settings that contradict each other.
 func (s overrideStack) fit(configured Policy) error {
-	if err := s.over(configured).Validate(); err != nil {
+	if err := s.over(configured).validateInForce(); err != nil {
 		return err
 	}
 	for _, t := range s.expiries() {
-		if err := s.at(t).over(configured).Validate(); err != nil {
+		if err := s.at(t).over(configured).validateInForce(); err != nil {
 			return fmt.Errorf("once a TTL has run out, %w", err)
 		}
 	}

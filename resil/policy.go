@@ -22,6 +22,8 @@ type Policy struct {
 
 	// Degrade sends every call straight to its fallback.
 	Degrade bool `setting:"degrade"`
+	// Fault shows what an operator has injected. A policy of your own must leave it zero.
+	Fault Fault `setting:"fault"`
 }
 
 // Transport limits the phases of one attempt on the network.

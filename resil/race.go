@@ -85,7 +85,7 @@ func work[T any](a *attempt, fn func(context.Context) (T, error), results chan<-
 		a.cancelUpTo(held)
 		results <- r
 	}()
-	value, err := fn(&a.ctx)
+	value, err := send(&a.ctx, a.fault, a.call, fn)
 	r.value, r.verdict, r.crashed = value, a.ctx.judge(err), false
 }
 

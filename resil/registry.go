@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
@@ -16,6 +17,8 @@ type Registry struct {
 	descs    []*prometheus.Desc // by family
 	included *prometheus.Registry
 	requests requestTally
+	// faultsAllowed has the count of injected faults exported from the start.
+	faultsAllowed atomic.Bool
 
 	mu     sync.Mutex
 	guards []*Guard
@@ -120,7 +123,7 @@ func (r *Registry) Describe(descs chan<- *prometheus.Desc) {
 func (r *Registry) Collect(metrics chan<- prometheus.Metric) {
 	open := 0
 	for _, g := range r.Guards() {
-		if state := g.collect(page{r.descs, metrics, []string{g.name}}); state.Refusing() {
+		if state := g.collect(page{r.descs, metrics, []string{g.name}}, r.faultsAllowed.Load()); state.Refusing() {
 			open++
 		}
 	}

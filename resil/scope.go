@@ -175,6 +175,7 @@ func (s *scope) begin(a *attempt, kind attemptKind, in *slot, now time.Duration)
 	}
 	if !counted {
 		s.g.counts.attempts[kind]++
+		a.fault = s.g.fault.aimedAt("")
 	}
 	a.ticket.issue(a, now)
 }

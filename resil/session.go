@@ -1,6 +1,7 @@
 package resil
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -52,9 +53,24 @@ func Begin(ctx context.Context, g *Guard, abandon func(), options ...CallOption)
 	s := &Session{attempt: a, abandon: abandon, began: now, moved: now}
 	s.steps = s.room[:0]
 	s.mu.Lock()
-	defer s.mu.Unlock()
 	s.timer = time.AfterFunc(s.nextCheck(now), s.check)
+	s.mu.Unlock()
+	if a.fault != nil {
+		if err := s.suffer(ctx, a.fault); err != nil {
+			s.End()
+			return nil, err
+		}
+	}
 	return s, nil
+}
+
+// suffer meets a fault before the first step, so that it leaves no transaction half done.
+func (s *Session) suffer(ctx context.Context, fault *injection) error {
+	step := s.Step(ctx)
+	s.StartWait()
+	err := fault.suffer(step.Context(), s.attempt.call)
+	s.EndWait()
+	return cmp.Or(step.End(err), err)
 }
 
 // StartWait says that the session is waiting for the dependency, until EndWait.

@@ -37,7 +37,15 @@ func (e *PolicyError) Error() string {
 }
 
 // Validate returns a [*PolicyError] for the first setting that makes no sense.
+// A fault is among those, as only an operator may set one.
 func (p Policy) Validate() error {
+	if fault := (Policy{Fault: p.Fault}).Settings(); len(fault) > 0 {
+		return &PolicyError{Setting: fault[0].Name, Problem: "cannot be part of a policy; inject a fault with resiltop tune --ttl, or with loadgen drill"}
+	}
+	return p.validateInForce()
+}
+
+func (p Policy) validateInForce() error {
 	return cmp.Or(
 		require("target", p.Target == "" || validName(p.Target), "must be %s", nameRule),
 		checkDuration("timeout", p.Timeout),
@@ -55,6 +63,7 @@ func (p Policy) Validate() error {
 		checkDuration("bulkhead.wait", p.Bulkhead.Wait),
 		checkShare("bulkhead.partition_share", p.Bulkhead.PartitionShare),
 		p.RateLimit.validate(),
+		p.Fault.validate(),
 	)
 }
 

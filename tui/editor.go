@@ -2,6 +2,7 @@ package tui
 
 import (
 	"slices"
+	"strings"
 
 	"charm.land/bubbles/v2/key"
 	tea "charm.land/bubbletea/v2"
@@ -28,8 +29,8 @@ type editor struct {
 
 func newEditor(t *tuner, edge diagnose.Edge, targets []target) *editor {
 	e := &editor{tuner: t, edge: edge, targets: targets, names: resil.SettingNames()}
-	// The target says how rows link up, which is no knob for an incident.
-	e.names = slices.DeleteFunc(e.names, func(name string) bool { return name == "target" })
+	// The target says how rows link up, and faults are for drills. Neither is a knob for an incident.
+	e.names = slices.DeleteFunc(e.names, func(name string) bool { return name == "target" || strings.HasPrefix(name, "fault.") })
 	e.cursor.at = max(slices.IndexFunc(e.names, func(name string) bool { return e.override(name) != nil }), 0)
 	return e
 }

@@ -12,8 +12,10 @@ const Header = "X-Resil-Admin"
 
 // Service is one instance of a service.
 type Service struct {
-	Caller string  `json:"caller"`
-	Guards []State `json:"guards"`
+	Caller string `json:"caller"`
+	// FaultsAllowed says whether the fault settings may be set.
+	FaultsAllowed bool    `json:"faults_allowed"`
+	Guards        []State `json:"guards"`
 }
 
 // State is one guard's settings.
@@ -102,11 +104,12 @@ type Reason string
 
 // The reasons for a refusal.
 const (
-	Unauthorized  Reason = "unauthorized"
-	Malformed     Reason = "malformed"
-	TooLarge      Reason = "too_large"
-	UnknownGuard  Reason = "unknown_guard"
-	Invalid       Reason = "invalid"
-	Stale         Reason = "stale"
-	NothingToUndo Reason = "nothing_to_undo"
+	Unauthorized     Reason = "unauthorized"
+	FaultsNotAllowed Reason = "faults_not_allowed"
+	Malformed        Reason = "malformed"
+	TooLarge         Reason = "too_large"
+	UnknownGuard     Reason = "unknown_guard"
+	Invalid          Reason = "invalid"
+	Stale            Reason = "stale"
+	NothingToUndo    Reason = "nothing_to_undo"
 )

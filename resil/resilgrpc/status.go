@@ -112,7 +112,7 @@ func guardCode(err error) (code codes.Code, ok bool) {
 	case errors.Is(err, resil.ErrRate):
 		return codes.ResourceExhausted, true
 	}
-	return codes.Unavailable, refused
+	return codes.Unavailable, refused || errors.Is(err, resil.ErrInjected)
 }
 
 type statusError struct {

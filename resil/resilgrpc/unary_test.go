@@ -265,3 +265,19 @@ func TestAFallbackAroundAnRPCJoinsIt(t *testing.T) {
 		})
 	}
 }
+
+func TestInjectedFaultsHaveTheCodesOfRealOnes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := new(service).start(t)
+		c := s.dial(t, resil.Policy{})
+		for fault, want := range map[string]codes.Code{"fault.errors=1": codes.Unavailable, "fault.hang=on": codes.DeadlineExceeded} {
+			c.Inject(fault)
+			_, unary := c.call(t.Context())
+			_, stream := c.FullDuplexCall(t.Context())
+			if status.Code(unary) != want || status.Code(stream) != want || !errors.Is(unary, resil.ErrInjected) {
+				t.Errorf("%s gave %v, and for a stream %v", fault, unary, stream)
+			}
+		}
+		s.Expect(guardtest.Series{"requests_total": 0})
+	})
+}

@@ -431,3 +431,22 @@ func TestForwardedPriorityGivesWayToTheContexts(t *testing.T) {
 		t.Errorf("the server got priority %q, %v", got, err)
 	}
 }
+
+func TestARetryAfterAnInjectedHangSendsTheWholeBodyOnce(t *testing.T) {
+	l := overTCP(t, patient, func(_ int, w http.ResponseWriter, r *http.Request) { _, _ = io.Copy(w, r.Body) })
+	l.Inject("fault.hang=on")
+	go func() {
+		l.Await(series{"faults_injected_total": 1})
+		l.Heal()
+	}()
+	req, _ := http.NewRequest(http.MethodPut, l.url, strings.NewReader("whole"))
+	resp, err := l.client.Do(req)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer resp.Body.Close()
+	if body, _ := io.ReadAll(resp.Body); string(body) != "whole" || l.hits.Load() != 1 {
+		t.Errorf("the server got %d requests, and the body %q", l.hits.Load(), body)
+	}
+	l.Expect(series{"attempts_total{retry}": 1})
+}

@@ -274,3 +274,17 @@ func TestADeadMemberDoesNotSlowTheBacklog(t *testing.T) {
 		rig.Expect(guardtest.Series{"queue_events_total{delivered}": 100})
 	})
 }
+
+func TestMessagesWaitOutAnInjectedFault(t *testing.T) {
+	onMailer(t, resil.Policy{}, func(t *testing.T, m *mailer) {
+		for i, fault := range []string{"fault.errors=1", "fault.hang=on"} {
+			m.Inject(fault)
+			if queued, err := m.Send(t.Context(), Message{Key: fmt.Sprint("good", i)}); !queued {
+				t.Fatalf("under %s the message was not queued: %v", fault, err)
+			}
+			m.wantTakenWithin(time.Minute, "good", 0)
+		}
+		m.Heal()
+		m.wantTakenWithin(time.Minute, "good", 2)
+	})
+}

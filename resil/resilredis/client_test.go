@@ -186,3 +186,24 @@ func TestConnectionsThatWatchTookAreClosedAfterwards(t *testing.T) {
 		t.Errorf("%d connections are open", open)
 	}
 }
+
+func TestAnInjectedErrorReachesEveryKindOfCommandAndNotRedis(t *testing.T) {
+	t.Parallel()
+	admin, _ := startRedis(t)
+	client, rig := guarded(t, admin.Options().Addr, resil.Policy{Timeout: time.Minute})
+	ctx := t.Context()
+	rig.Inject("fault.errors=1")
+	pipe := client.Pipeline()
+	piped := pipe.Incr(ctx, "writes")
+	_, _ = pipe.Exec(ctx)
+	for _, cmd := range []redis.Cmder{client.Incr(ctx, "writes"), piped, client.BLPop(ctx, time.Second, "list")} {
+		if !errors.Is(cmd.Err(), resil.ErrInjected) {
+			t.Errorf("got %v", cmd)
+		}
+	}
+	rig.Heal()
+	if n, err := client.Incr(ctx, "writes").Result(); n != 1 {
+		t.Errorf("the first real write gave %d, %v", n, err)
+	}
+	rig.Expect(guardtest.Series{"attempt_failures_total": 3})
+}

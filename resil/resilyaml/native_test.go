@@ -97,6 +97,8 @@ func TestABadFileNamesItsLineAndKey(t *testing.T) {
 		{risk + "    timeout:\n", 4, "timeout needs one value"},
 		{risk + "    timeout: [1s]\n", 4, "timeout needs one value"},
 		{risk + "    timeout: 1s\n    breaker: {failure_rate: 50}\n", 5, "breaker.failure_rate"},
+		{risk + "    timeout: 1s\n    fault:\n      hang: true\n", 6, "cannot be part of a policy"},
+		{"defaults:\n  fault.errors: 0.5\n", 2, "cannot be part of a policy"},
 		{risk + "    breaker: {}\n", 4, "at least one setting"},
 		{risk + "    hedge: {delay: 0s}\n", 4, "hedge would be off"},
 		{risk + "    timeout: 1s\n    timeout: 2s\n", 5, "already"},

@@ -71,6 +71,7 @@ func Run(t *testing.T, db Database) {
 		{"a long read", (*check).longRead},
 		{"forgotten rows and transactions", (*check).forgotten},
 		{"callers that leave", (*check).leaving},
+		{"injected faults", (*check).faults},
 		{"a restart under load", (*check).restart},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -291,6 +292,28 @@ func (c *check) leaving() {
 	}
 	_ = commit()
 	c.Await(guardtest.Series{"in_flight": 0, "attempt_failures_total": 0})
+}
+
+func (c *check) faults() {
+	const write = "INSERT INTO writes (n) VALUES (1)"
+	c.Inject("fault.errors=1")
+	if err := c.pool.Exec(c.Context(), write); !errors.Is(err, resil.ErrInjected) {
+		c.Errorf("an error gave %v", err)
+	}
+	c.Inject("fault.delay=1h")
+	delayed := make(chan error)
+	go func() { delayed <- c.pool.Exec(c.Context(), write) }()
+	c.Await(guardtest.Series{"in_flight": 1, "faults_injected_total": 2})
+	c.Inject("fault.hang=on")
+	c.must(<-delayed)
+	c.must(c.SetPolicy(resil.Policy{Timeout: 50 * time.Millisecond}))
+	if _, _, err := c.pool.Begin(c.Context()); !errors.Is(err, resil.ErrTimeout) {
+		c.Errorf("a hang gave %v", err)
+	}
+	if n := c.count("SELECT count(*) FROM writes"); n != 1 {
+		c.Errorf("the server got %d writes, want only the delayed one", n)
+	}
+	c.Expect(guardtest.Series{"attempt_failures_total": 2})
 }
 
 func (c *check) restart() {
