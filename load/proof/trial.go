@@ -2,15 +2,13 @@ package proof
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"strconv"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/resiltop/resiltop/internal/show"
+	"github.com/resiltop/resiltop/load/lease"
 	"github.com/resiltop/resiltop/resil/resiladmin"
 	"github.com/resiltop/resiltop/scrape"
 	"github.com/resiltop/resiltop/tuning/connections"
@@ -60,25 +58,16 @@ func (s *session) try(ctx context.Context, prediction sizing.Prediction) (trial 
 		Caller: s.edge.Caller, Dependency: s.edge.Dependency,
 		Set:        map[string]string{"bulkhead.size": strconv.Itoa(prediction.Size)},
 		TTLSeconds: (settle + s.Step + ttlMargin).Seconds(),
-		// With an ID of our own, a change can be undone even if its answer is lost.
-		ID: "size-" + rand.Text(),
 	}
-	// An interrupt must not cut a change short, or it could arrive after its undoing.
-	admin, sources := context.WithoutCancel(ctx), s.sourceURLs()
-	defer func() {
-		if restoreErr := s.restore(admin, sources, change); restoreErr != nil {
-			err = errors.Join(withoutCancel(err), restoreErr)
-		}
-	}()
-	err = forEach(sources, func(source string) error {
-		if _, err := s.Client.Apply(admin, source, change); err != nil {
-			return fmt.Errorf("setting bulkhead.size=%d on %s: %w", prediction.Size, source, err)
-		}
-		return nil
-	})
+	size, err := lease.Take(ctx, s.Client, s.sourceURLs(), change)
 	if err != nil {
 		return nil, err
 	}
+	defer func() {
+		if endErr := size.End(ctx); endErr != nil {
+			err = errors.Join(withoutCancel(err), endErr)
+		}
+	}()
 	// The first snapshot may have been read before the change.
 	if err := s.next(ctx); err != nil {
 		return nil, err
@@ -174,43 +163,10 @@ func spoiled(in scrape.Instance, size int) string {
 	return ""
 }
 
-// restore undoes a change wherever it may have been made. What it replaced
-// comes back, be that the configured size or an operator's override.
-func (s *session) restore(ctx context.Context, sources []string, made resiladmin.Change) error {
-	undo := resiladmin.Change{Caller: made.Caller, Dependency: made.Dependency, Undo: made.ID}
-	return forEach(sources, func(source string) error {
-		_, err := s.Client.Apply(ctx, source, undo)
-		refusal, refused := errors.AsType[*resiladmin.Refusal](err)
-		switch {
-		case err == nil || refused && refusal.Reason == resiladmin.NothingToUndo:
-			return nil
-		case refused && refusal.Reason == resiladmin.Stale:
-			return fmt.Errorf("someone else changed the pool on %s meanwhile, and their change stands; see resiltop tune", source)
-		}
-		return fmt.Errorf("could not restore the pool on %s, which the service does by itself within %s: %w",
-			source, show.Age(time.Duration(made.TTLSeconds*float64(time.Second))), err)
-	})
-}
-
 func (s *session) sourceURLs() []string {
 	var urls []string
 	for _, in := range s.instances() {
 		urls = append(urls, s.urlOf(in.Source))
 	}
 	return urls
-}
-
-func forEach(sources []string, do func(source string) error) error {
-	const atOnce = 32
-	errs := make([]error, len(sources))
-	var group errgroup.Group
-	group.SetLimit(atOnce)
-	for i, source := range sources {
-		group.Go(func() error {
-			errs[i] = do(source)
-			return nil
-		})
-	}
-	_ = group.Wait() // Every error is in errs.
-	return errors.Join(errs...)
 }

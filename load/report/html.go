@@ -1,33 +1,33 @@
 package report
 
 import (
-	"embed"
-	"html/template"
+	_ "embed"
 	"io"
 	"slices"
 	"time"
 
 	"github.com/resiltop/resiltop/internal/show"
 	"github.com/resiltop/resiltop/load"
+	"github.com/resiltop/resiltop/load/page"
 )
 
-//go:embed page.html page.css page.js
-var pageFiles embed.FS
+//go:embed page.html
+var pageSource string
 
-// page is what page.html shows.
-type page struct {
+// runPage is what page.html shows.
+type runPage struct {
 	*Summary
 	Title, Description string
 	Cards              []card
 
 	// The time axis, which every chart shares.
 	SpanSeconds float64
-	TimeTicks   []tick
+	TimeTicks   []page.Tick
 	WarmupWidth float64
 	Marks       []mark
 
-	ClientCharts, LowerCharts []*chart
-	Strips                    []strip
+	ClientCharts, LowerCharts []*page.Chart
+	Strips                    []page.Strip
 
 	Facts, LatencyTable, RequestTable, ServerTable, ChangeTable table
 	Findings, AllNotes                                          []string
@@ -42,24 +42,16 @@ type mark struct {
 }
 
 // WriteHTML writes one page that needs no other file and no network.
-func (s *Summary) WriteHTML(w io.Writer) error { return newPage(s, nil).write(w) }
+func (s *Summary) WriteHTML(w io.Writer) error { return page.Write(w, pageSource, newPage(s, nil)) }
 
 // WriteHTML writes the run's page, with the baseline in its charts.
 func (c *Comparison) WriteHTML(w io.Writer) error {
 	p := newPage(c.Run, c.Baseline.run)
 	p.ChangeTable, p.AllNotes = c.table(), slices.Concat(c.Notes, p.AllNotes)
-	return p.write(w)
+	return page.Write(w, pageSource, p)
 }
 
-func (p *page) write(w io.Writer) error {
-	t, err := template.ParseFS(pageFiles, "page.html", "page.css", "page.js")
-	if err != nil {
-		return err
-	}
-	return t.Execute(w, p)
-}
-
-func newPage(s *Summary, baseline *Run) *page {
+func newPage(s *Summary, baseline *Run) *runPage {
 	r := s.run.Result
 	span := max(r.Elapsed, time.Millisecond)
 	if s.Server != nil {
@@ -69,11 +61,11 @@ func newPage(s *Summary, baseline *Run) *page {
 	if baseline != nil {
 		span, before = max(span, baseline.Result.Elapsed), baseline.Result.Timeline
 	}
-	p := &page{
+	p := &runPage{
 		Summary: s, Title: Title(&r.Setup), Description: s.description(), Cards: s.cards(),
-		SpanSeconds: span.Seconds(), TimeTicks: timeTicks(span), WarmupWidth: min(100*r.Setup.Warmup.Seconds()/span.Seconds(), 100),
-		ClientCharts: drawn(clientCharts(r.Timeline, before), span),
-		LowerCharts:  drawn(append(s.Server.charts(), generatorCharts(r.Timeline)...), span), Strips: s.Server.strips(span),
+		SpanSeconds: span.Seconds(), TimeTicks: page.TimeTicks(span), WarmupWidth: min(100*r.Setup.Warmup.Seconds()/span.Seconds(), 100),
+		ClientCharts: page.Drawn(clientCharts(r.Timeline, before), span),
+		LowerCharts:  page.Drawn(append(s.Server.charts(), generatorCharts(r.Timeline)...), span), Strips: s.Server.strips(span),
 		Facts: s.facts(), LatencyTable: s.latencyTable(), RequestTable: s.requestTable(), ServerTable: s.Server.table(),
 		Findings: s.Server.findings(), AllNotes: s.Notes,
 	}
@@ -81,10 +73,6 @@ func newPage(s *Summary, baseline *Run) *page {
 		p.Marks = append(p.Marks, mark{e, min(100*e.Seconds/span.Seconds(), 100)})
 	}
 	return p
-}
-
-func drawn(charts []*chart, span time.Duration) []*chart {
-	return slices.DeleteFunc(charts, func(c *chart) bool { return !c.draw(span) })
 }
 
 func (s *Summary) cards() []card {

@@ -9,23 +9,24 @@ import (
 
 	"github.com/resiltop/resiltop/internal/show"
 	"github.com/resiltop/resiltop/load"
+	"github.com/resiltop/resiltop/load/page"
 	"github.com/resiltop/resiltop/scrape"
 )
 
 // chartEdges is how many dependencies a chart shows: those that peaked highest.
 const chartEdges = 6
 
-func clientCharts(timeline, baseline []load.Point) []*chart {
+func clientCharts(timeline, baseline []load.Point) []*page.Chart {
 	p99 := latency(func(p load.Point) time.Duration { return p.P99 })
 	sent := rate(func(p load.Point) int64 { return p.Sent })
-	charts := []*chart{
-		{Title: "Latency", Caption: "from when each request was due, in the second that it ended", write: show.Seconds, logarithmic: true, Series: []*series{
+	charts := []*page.Chart{
+		{Title: "Latency", Caption: "from when each request was due, in the second that it ended", Write: show.Seconds, Logarithmic: true, Series: []*page.Series{
 			// At a low rate P99 is the max, and is drawn over it.
 			over(timeline, "max", "c2 thin", latency(func(p load.Point) time.Duration { return p.Max })),
 			over(timeline, "P99", "c1", p99),
 			over(timeline, "P50", "c0", latency(func(p load.Point) time.Duration { return p.P50 })),
 		}},
-		{Title: "Requests", Caption: "a second", write: show.Rate, least: 1, Series: []*series{
+		{Title: "Requests", Caption: "a second", Write: show.Rate, Least: 1, Series: []*page.Series{
 			over(timeline, "asked", "muted wide", rate(func(p load.Point) int64 { return p.Scheduled })),
 			over(timeline, "sent", "c0", sent),
 			over(timeline, "failed", "bad", rate(func(p load.Point) int64 { return p.Failed })),
@@ -38,22 +39,22 @@ func clientCharts(timeline, baseline []load.Point) []*chart {
 	return charts
 }
 
-func generatorCharts(timeline []load.Point) []*chart {
-	return []*chart{
-		{Title: "Concurrency", Caption: "at the end of each second", write: show.Number, least: 4, Series: []*series{
+func generatorCharts(timeline []load.Point) []*page.Chart {
+	return []*page.Chart{
+		{Title: "Concurrency", Caption: "at the end of each second", Write: show.Number, Least: 4, Series: []*page.Series{
 			over(timeline, "connections", "muted wide", level(func(p load.Point) int64 { return p.Connections })),
 			over(timeline, "unanswered", "c0", level(func(p load.Point) int64 { return p.Outstanding })),
 		}},
-		{Title: "loadgen's own lateness", Caption: "no fault of the server's", write: show.Seconds, least: 0.004, Series: []*series{
+		{Title: "loadgen's own lateness", Caption: "no fault of the server's", Write: show.Seconds, Least: 0.004, Series: []*page.Series{
 			over(timeline, "P99", "c2", lateness),
 		}},
 	}
 }
 
-func over(timeline []load.Point, name, class string, of func(load.Point) float64) *series {
-	s := &series{Name: name, Class: class}
+func over(timeline []load.Point, name, class string, of func(load.Point) float64) *page.Series {
+	s := &page.Series{Name: name, Class: class}
 	for _, p := range timeline {
-		s.points = append(s.points, point{p.At + p.Length, of(p)})
+		s.Points = append(s.Points, page.Point{At: p.At + p.Length, Value: of(p)})
 	}
 	return s
 }
@@ -95,19 +96,19 @@ func rate(of func(load.Point) int64) func(load.Point) float64 {
 	}
 }
 
-func (s *Server) charts() []*chart {
+func (s *Server) charts() []*page.Chart {
 	if s == nil {
 		return nil
 	}
-	return []*chart{
-		{Title: "Pools", Caption: "share of slots in use, on the fullest instance", write: show.Percent, least: 1,
+	return []*page.Chart{
+		{Title: "Pools", Caption: "share of slots in use, on the fullest instance", Write: show.Percent, Least: 1,
 			Series: s.series(saturation, func(t moment) scrape.Value { return t.saturation })},
-		{Title: "Amplification", Caption: "attempts per call", write: times, least: 2,
+		{Title: "Amplification", Caption: "attempts per call", Write: times, Least: 2,
 			Series: s.series(amplification, func(t moment) scrape.Value { return t.amplification })},
 	}
 }
 
-func (s *Server) series(peak func(*Dependency) figure, of func(moment) scrape.Value) (all []*series) {
+func (s *Server) series(peak func(*Dependency) figure, of func(moment) scrape.Value) (all []*page.Series) {
 	highest := slices.SortedStableFunc(slices.Values(s.Dependencies), func(a, b *Dependency) int {
 		return cmp.Compare(peak(b).Or(-1), peak(a).Or(-1))
 	})
@@ -120,32 +121,20 @@ func (s *Server) series(peak func(*Dependency) figure, of func(moment) scrape.Va
 		if len(s.Dependencies) > chartEdges {
 			i = len(all)
 		}
-		line := &series{Name: d.String(), Class: fmt.Sprint("c", i)}
+		line := &page.Series{Name: d.String(), Class: fmt.Sprint("c", i)}
 		if peak(d).atLeast != "" {
 			line.Name += " (at least)"
 		}
 		for _, t := range d.history {
-			line.points = append(line.points, point{t.at, of(t).Or(math.NaN())})
+			line.Points = append(line.Points, page.Point{At: t.at, Value: of(t).Or(math.NaN())})
 		}
 		all = append(all, line)
 	}
 	return all
 }
 
-// strip is one breaker's states along the time axis.
-type strip struct {
-	Name  string
-	Spans []stateSpan
-}
-
-// stateSpan is placed in percent of the axis.
-type stateSpan struct {
-	State       scrape.BreakerState
-	Left, Width float64
-}
-
 // strips leaves out the breakers that stayed closed, once there are many.
-func (s *Server) strips(span time.Duration) (strips []strip) {
+func (s *Server) strips(span time.Duration) (strips []page.Strip) {
 	if s == nil {
 		return nil
 	}
@@ -153,21 +142,11 @@ func (s *Server) strips(span time.Duration) (strips []strip) {
 		if d.Breaker == "" || d.Breaker == scrape.Closed && len(s.Dependencies) > 2*chartEdges {
 			continue
 		}
-		var spans []stateSpan
+		strip := page.Strip{Name: d.String()}
 		for _, t := range d.history {
-			at, last := min(100*t.at.Seconds()/span.Seconds(), 100), len(spans)-1
-			if last < 0 {
-				at = 0
-			} else {
-				spans[last].Width = at - spans[last].Left
-			}
-			if last < 0 || spans[last].State != t.breaker {
-				spans = append(spans, stateSpan{State: t.breaker, Left: at})
-			}
+			strip.Add(string(t.breaker), t.at, span)
 		}
-		last := &spans[len(spans)-1]
-		last.Width = max(last.Width, min(100*time.Second.Seconds()/span.Seconds(), 100-last.Left))
-		strips = append(strips, strip{d.String(), spans})
+		strips = append(strips, strip)
 	}
 	return strips
 }

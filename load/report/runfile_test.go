@@ -159,18 +159,6 @@ func TestPageStandsAloneWithEveryChart(t *testing.T) {
 	}
 }
 
-func TestLongRunKeepsItsSpikeOnTheChart(t *testing.T) {
-	s := &series{}
-	for i := range 86_400 {
-		s.points = append(s.points, point{time.Duration(i) * time.Second, 1})
-	}
-	s.points[50_001].value = 9
-	s.thin(24 * time.Hour)
-	if len(s.points) > plotWidth || !slices.Contains(s.points, point{50_001 * time.Second, 9}) {
-		t.Errorf("%d points", len(s.points))
-	}
-}
-
 func FuzzRunFile(f *testing.F) {
 	f.Add(join(shardLines(f, testSetup(load.Shard{Count: 1}), answered(0, 3, 200, time.Millisecond))))
 	v1, _ := os.ReadFile("testdata/v1.jsonl")

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/resiltop/resiltop/diagnose"
+	"github.com/resiltop/resiltop/load/page"
 	"github.com/resiltop/resiltop/scrape"
 )
 
@@ -109,10 +110,10 @@ func TestChartsShowNothingWhileASourceIsDown(t *testing.T) {
 		s.add(&reading{At: time.Duration(i+1) * time.Second, Samples: samples})
 	}
 	const span = 4 * time.Second
-	if path := drawn(s.charts(), span)[0].Series[0].Path; strings.Count(path, "M") != 2 {
+	if path := page.Drawn(s.charts(), span)[0].Series[0].Path; strings.Count(path, "M") != 2 {
 		t.Errorf("the line is %s", path)
 	}
-	want := []stateSpan{{scrape.Closed, 0, 50}, {"", 50, 25}, {scrape.Closed, 75, 25}}
+	want := []page.Span{{State: "closed", Width: 50}, {Left: 50, Width: 25}, {State: "closed", Left: 75, Width: 25}}
 	if got := s.strips(span)[0].Spans; !slices.Equal(got, want) {
 		t.Errorf("the breaker's strip is %v", got)
 	}

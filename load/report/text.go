@@ -5,8 +5,6 @@ import (
 	"io"
 	"strings"
 
-	"github.com/charmbracelet/x/ansi"
-
 	"github.com/resiltop/resiltop/internal/show"
 )
 
@@ -61,26 +59,4 @@ func writeLines(b *strings.Builder, lines []string) {
 	}
 }
 
-// writeTable aligns the first column left and the others right. It counts
-// screen cells, which text/tabwriter does not.
-func writeTable(b *strings.Builder, t table) {
-	if len(t) == 0 {
-		return
-	}
-	widths := make([]int, len(t[0]))
-	for _, row := range t {
-		for i, cell := range row {
-			widths[i] = max(widths[i], ansi.StringWidth(show.Text(cell)))
-		}
-	}
-	var lines []string
-	for _, row := range t {
-		pad := func(i int) string { return strings.Repeat(" ", widths[i]-ansi.StringWidth(show.Text(row[i]))) }
-		line := row[0] + pad(0)
-		for i := 1; i < len(row); i++ {
-			line += "  " + pad(i) + row[i]
-		}
-		lines = append(lines, line)
-	}
-	writeLines(b, lines)
-}
+func writeTable(b *strings.Builder, t table) { writeLines(b, show.Table(t, 1)) }

@@ -1,8 +1,9 @@
-package report
+package page
 
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,31 +17,32 @@ const (
 	plotHeight = 100
 )
 
-// chart is one panel on the page's time axis.
-type chart struct {
+// Chart is one panel on the page's time axis.
+type Chart struct {
 	Title, Caption string
-	Series         []*series
-	Ticks          []tick
+	Series         []*Series
+	Ticks          []Tick
 
-	write       func(float64) string
-	logarithmic bool
-	// least is the lowest that the top of the scale may be.
-	least float64
+	Write       func(float64) string
+	Logarithmic bool
+	// Least is the lowest that the top of the scale may be.
+	Least float64
 }
 
-// series is one line. Class picks its colour and its dashes.
-type series struct {
+// Series is one line. Class picks its colour and its dashes.
+type Series struct {
 	Name, Class string
 	Path        string
 	// Readouts are what the pointer shows.
 	Readouts []readout
 
-	points []point
+	Points []Point
 }
 
-type point struct {
-	at    time.Duration
-	value float64 // NaN leaves a gap
+// Point is a value at a time.
+type Point struct {
+	At    time.Duration
+	Value float64 // NaN leaves a gap
 }
 
 type readout struct {
@@ -48,53 +50,58 @@ type readout struct {
 	Text    string  `json:"v"`
 }
 
-// tick is a label, placed in percent of its axis.
-type tick struct {
+// Tick is a label, placed in percent of its axis.
+type Tick struct {
 	At    float64
 	Label string
 }
 
+// Drawn scales the charts to a time axis, and leaves out those with nothing to show.
+func Drawn(charts []*Chart, span time.Duration) []*Chart {
+	return slices.DeleteFunc(charts, func(c *Chart) bool { return !c.draw(span) })
+}
+
 // draw scales the series to the chart, and reports whether there is anything to see.
-func (c *chart) draw(span time.Duration) bool {
+func (c *Chart) draw(span time.Duration) bool {
 	low, high := math.Inf(1), math.Inf(-1)
 	for _, s := range c.Series {
 		s.thin(span)
-		for _, p := range s.points {
-			if !math.IsNaN(p.value) {
-				low, high = min(low, p.value), max(high, p.value)
+		for _, p := range s.Points {
+			if !math.IsNaN(p.Value) {
+				low, high = min(low, p.Value), max(high, p.Value)
 			}
 		}
 	}
 	if low > high {
 		return false
 	}
-	height := c.linearScale(max(high, c.least))
-	if c.logarithmic {
+	height := c.linearScale(max(high, c.Least))
+	if c.Logarithmic {
 		height = c.logScale(low, high)
 	}
 	for _, s := range c.Series {
-		s.trace(span, height, c.write)
+		s.trace(span, height, c.Write)
 	}
 	return true
 }
 
-func (c *chart) linearScale(high float64) func(float64) float64 {
+func (c *Chart) linearScale(high float64) func(float64) float64 {
 	step := roundStep(high / 4)
 	steps := math.Ceil(high / step)
 	c.Ticks = nil
 	for i := 0.0; i <= steps; i++ {
-		c.Ticks = append(c.Ticks, tick{100 * i / steps, c.write(i * step)})
+		c.Ticks = append(c.Ticks, Tick{100 * i / steps, c.Write(i * step)})
 	}
 	return func(v float64) float64 { return v / (steps * step) }
 }
 
-func (c *chart) logScale(low, high float64) func(float64) float64 {
+func (c *Chart) logScale(low, high float64) func(float64) float64 {
 	const floor = 1e-5
 	bottom := math.Floor(math.Log10(max(low, floor)))
 	top := max(math.Ceil(math.Log10(max(high, floor))), bottom+1)
 	c.Ticks = nil
 	for power := bottom; power <= top; power++ {
-		c.Ticks = append(c.Ticks, tick{100 * (power - bottom) / (top - bottom), c.write(math.Pow(10, power))})
+		c.Ticks = append(c.Ticks, Tick{100 * (power - bottom) / (top - bottom), c.Write(math.Pow(10, power))})
 	}
 	return func(v float64) float64 { return (math.Log10(max(v, floor)) - bottom) / (top - bottom) }
 }
@@ -111,42 +118,43 @@ func roundStep(step float64) float64 {
 }
 
 // thin keeps the highest point of each column, so that a long run's spikes stay.
-func (s *series) thin(span time.Duration) {
-	var kept []point
+func (s *Series) thin(span time.Duration) {
+	var kept []Point
 	column := max(span/plotWidth, 1)
-	for _, p := range s.points {
+	for _, p := range s.Points {
 		last := len(kept) - 1
-		if last < 0 || kept[last].at/column != p.at/column {
+		if last < 0 || kept[last].At/column != p.At/column {
 			kept = append(kept, p)
-		} else if math.IsNaN(kept[last].value) || p.value > kept[last].value {
+		} else if math.IsNaN(kept[last].Value) || p.Value > kept[last].Value {
 			kept[last] = p
 		}
 	}
-	s.points = kept
+	s.Points = kept
 }
 
-func (s *series) trace(span time.Duration, height func(float64) float64, write func(float64) string) {
+func (s *Series) trace(span time.Duration, height func(float64) float64, write func(float64) string) {
 	var path strings.Builder
 	drawing := false
-	for _, p := range s.points {
+	for _, p := range s.Points {
 		text := "-"
-		if math.IsNaN(p.value) {
+		if math.IsNaN(p.Value) {
 			drawing = false
 		} else {
-			x, y := plotWidth*p.at.Seconds()/span.Seconds(), plotHeight*(1-height(p.value))
+			x, y := plotWidth*p.At.Seconds()/span.Seconds(), plotHeight*(1-height(p.Value))
 			if !drawing {
 				// A line of no length still draws its round cap, so a lone point shows.
 				fmt.Fprintf(&path, "M%.1f %.1f", x, y)
 			}
 			fmt.Fprintf(&path, "L%.1f %.1f", x, y)
-			drawing, text = true, write(p.value)
+			drawing, text = true, write(p.Value)
 		}
-		s.Readouts = append(s.Readouts, readout{math.Round(p.at.Seconds()*10) / 10, text})
+		s.Readouts = append(s.Readouts, readout{math.Round(p.At.Seconds()*10) / 10, text})
 	}
 	s.Path = path.String()
 }
 
-func timeTicks(span time.Duration) (ticks []tick) {
+// TimeTicks labels a time axis.
+func TimeTicks(span time.Duration) (ticks []Tick) {
 	unit, name := 1.0, " s"
 	switch {
 	case span > 5*time.Hour:
@@ -157,7 +165,7 @@ func timeTicks(span time.Duration) (ticks []tick) {
 	length := span.Seconds() / unit
 	step := roundStep(length / 10)
 	for i := 0.0; i*step <= length; i++ {
-		ticks = append(ticks, tick{100 * i * step / length, show.Number(i*step) + name})
+		ticks = append(ticks, Tick{100 * i * step / length, show.Number(i*step) + name})
 	}
 	return ticks
 }
