@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/resiltop/resiltop/load/internal/wire"
 )
 
 // maxNames bounds the histograms of a run. Further names share the last.
@@ -69,7 +71,7 @@ func (c *compiler) compile(r Request) (*compiled, error) {
 		return nil, placed(cmp.Or(r.BodyWhere, r.Where), err)
 	}
 	connection, _ := r.headerValue("Connection")
-	out.closes = c.plan.NoKeepAlive || httpguts.HeaderValuesContainsToken([]string{connection}, "close")
+	out.fixed.Closes = c.plan.NoKeepAlive || httpguts.HeaderValuesContainsToken([]string{connection}, "close")
 	out.prepare()
 	return out, nil
 }
@@ -106,9 +108,9 @@ func (c *compiler) compileRequestLine(r *Request) (*compiled, error) {
 	}
 	r.AddMissing(c.impliedHeaders(target, user)...)
 	out := &compiled{
-		name:   c.nameIndex(cmp.Or(r.Name, r.Method+" "+target.shown)),
-		isHead: r.Method == http.MethodHead,
-		head:   template{{text: r.Method + " "}}.with(target.path).withText(" HTTP/1.1\r\n"),
+		name:  c.nameIndex(cmp.Or(r.Name, r.Method+" "+target.shown)),
+		path:  target.path,
+		fixed: wire.Request{Method: r.Method},
 	}
 	out.origin, err = c.originIndex(target)
 	return out, err
@@ -153,7 +155,7 @@ func (c *compiler) compileHeader(h Header, out *compiled) error {
 		return fmt.Errorf("header %s: %w", h.Name, err)
 	}
 	if !strings.EqualFold(h.Name, "Content-Length") {
-		out.head = out.head.withText(h.Name + ": ").with(value).withText("\r\n")
+		out.header = append(out.header, headerTemplate{name: h.Name, value: value})
 	}
 	return nil
 }
@@ -170,9 +172,9 @@ func (c *compiler) compileBody(r Request, out *compiled) (err error) {
 	encoding, _ := r.headerValue("Transfer-Encoding")
 	switch {
 	case strings.EqualFold(encoding, "chunked"):
-		out.framing = chunked
+		out.fixed.Framing = wire.Chunked
 	case hasLength, r.Body != "", r.Method == http.MethodPost, r.Method == http.MethodPut, r.Method == http.MethodPatch:
-		out.framing = sized
+		out.fixed.Framing = wire.Sized
 	}
 	return nil
 }

@@ -6,8 +6,9 @@ import (
 	"fmt"
 	"runtime"
 	"sync"
-	"sync/atomic"
 	"time"
+
+	"github.com/resiltop/resiltop/load/internal/wire"
 )
 
 const (
@@ -19,43 +20,48 @@ const (
 
 // engine is one run.
 type engine struct {
+	wire.Run
 	plan    *Plan
 	setup   Setup
 	origins []*origin
 	hide    func(string) string
-
-	start time.Time
 	// joined is how far into the schedule this process came.
 	joined time.Duration
-	// alive ends when requests in flight are to be dropped.
-	alive   context.Context
-	workers sync.WaitGroup
+	alarm  *alarm
 
-	sent, open atomic.Int64
-
-	mu          sync.Mutex
+	mu sync.Mutex
+	agenda
+	pools       []*pool
+	batch       batch
+	spare       *flight
 	mix         *mix
 	interval    *Interval
 	outstanding int64
-	measured    int64 // requests scheduled after the warm-up
+	measured    int64 // requests of the mix begun after the warm-up
+	over        bool
 }
 
 // Run sends the plan's requests and returns what became of them. An error
 // means that nothing was sent. Cancelling the context ends the run within
 // about half a second, with the result so far.
 func Run(ctx context.Context, plan Plan) (*Result, error) {
-	e, err := newEngine(ctx, plan.withDefaults())
+	e, err := newEngine(plan.withDefaults())
 	if err != nil {
 		return nil, err
 	}
-	alarm, err := newAlarm(ctx)
-	if err != nil {
+	if err := e.connect(ctx); err != nil {
+		return nil, errors.New(e.hide(err.Error()))
+	}
+	if e.alarm, err = newAlarm(&e.Run); err != nil {
 		return nil, err
 	}
-	defer alarm.close()
+	defer e.alarm.close()
+	if err := e.startClock(); err != nil {
+		return nil, err
+	}
 	alive, drop := context.WithCancel(context.WithoutCancel(ctx))
 	defer drop()
-	e.alive = alive
+	e.Alive = alive
 	if plan.OnStart != nil {
 		if err := plan.OnStart(e.setup); err != nil {
 			return nil, err
@@ -65,12 +71,11 @@ func Run(ctx context.Context, plan Plan) (*Result, error) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		if plan.ClosedLoop {
-			e.runClosedLoop(ctx, alarm)
-		} else {
-			e.runOpenLoop(ctx, alarm)
+		e.runSchedule(ctx)
+		for _, p := range e.pools {
+			p.close()
 		}
-		e.workers.Wait()
+		e.Workers.Wait()
 	}()
 	var dropper sync.WaitGroup
 	defer dropper.Wait()
@@ -82,30 +87,42 @@ func Run(ctx context.Context, plan Plan) (*Result, error) {
 	return result, nil
 }
 
-func newEngine(ctx context.Context, plan Plan) (*engine, error) {
+func newEngine(plan Plan) (*engine, error) {
 	c, requests, err := compile(&plan)
 	if err != nil {
 		return nil, err
 	}
-	for _, o := range c.origins {
-		if err := o.resolve(ctx); err != nil {
-			return nil, errors.New(c.hide(fmt.Sprintf("finding the address of %s: %v", o.host, err)))
+	e := &engine{plan: &plan, origins: c.origins, hide: c.hide, mix: newMix(&plan, requests)}
+	e.setup = newSetup(&plan, c.names)
+	return e, nil
+}
+
+// connect asks the network for what the requests need before they can be sent.
+func (e *engine) connect(ctx context.Context) error {
+	for _, o := range e.origins {
+		if err := o.Resolve(ctx); err != nil {
+			return fmt.Errorf("finding the address of %s: %w", o.Host, err)
 		}
+		e.pools = append(e.pools, &pool{engine: e, origin: o, spread: min(o.Addresses(), e.plan.Connections)})
 	}
-	reserveFiles(plan.Connections * len(c.origins))
-	e := &engine{plan: &plan, origins: c.origins, hide: c.hide, mix: newMix(&plan, requests), start: time.Now().Add(lead)}
-	e.setup = newSetup(&plan, c.names, e.start)
-	if !plan.StartAt.IsZero() {
+	reserveFiles(e.plan.Connections * len(e.origins))
+	return nil
+}
+
+func (e *engine) startClock() error {
+	e.Start = time.Now().Add(lead)
+	e.setup.Start = e.Start
+	if at := e.plan.StartAt; !at.IsZero() {
 		// Adding keeps the monotonic reading, which StartAt lacks.
-		e.joined = e.start.Sub(plan.StartAt)
-		e.start, e.setup.Start = e.start.Add(-e.joined), plan.StartAt
-		if e.joined >= plan.Warmup+e.setup.Duration() {
-			return nil, fmt.Errorf("the start time was %s ago, so the run is already over; give a time in the future", e.joined.Round(time.Second))
+		e.joined = e.Start.Sub(at)
+		e.Start, e.setup.Start = e.Start.Add(-e.joined), at
+		if e.joined >= e.plan.Warmup+e.setup.Duration() {
+			return fmt.Errorf("the start time was %s ago, so the run is already over; give a time in the future", e.joined.Round(time.Second))
 		}
 	}
 	e.interval = e.newInterval()
 	e.interval.At = max(e.joined, 0)
-	return e, nil
+	return nil
 }
 
 func dropAfterGrace(ctx context.Context, done <-chan struct{}, drop func()) {
@@ -120,15 +137,13 @@ func dropAfterGrace(ctx context.Context, done <-chan struct{}, drop func()) {
 	}
 }
 
-func (e *engine) now() time.Duration { return time.Since(e.start) }
-
 // collect ends an interval on each whole second, until done is closed.
 func (e *engine) collect(result *Result, done <-chan struct{}) {
 	cpu := cpuTime()
 	for last := false; !last; {
-		next := max(e.now(), 0).Truncate(time.Second) + time.Second
+		next := max(e.Now(), 0).Truncate(time.Second) + time.Second
 		select {
-		case <-time.After(next - e.now()):
+		case <-time.After(next - e.Now()):
 		case <-done:
 			last = true
 		}
@@ -152,52 +167,52 @@ func (e *engine) endInterval() *Interval {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	ended := e.interval
-	e.interval, next.At = next, max(e.now(), 0)
+	e.interval, next.At = next, max(e.Now(), 0)
 	ended.Length = next.At - ended.At
-	ended.Sent, ended.Connections, ended.Outstanding = e.sent.Swap(0), e.open.Load(), e.outstanding
+	ended.Sent, ended.Connections, ended.Outstanding = e.Sent.Swap(0), e.Open.Load(), e.outstanding
 	return ended
 }
 
 // schedule counts a request that has come due. The caller holds the lock.
-func (e *engine) schedule(due, now time.Duration) job {
-	j := e.mix.next(due, now)
-	e.tally(&j).Scheduled++
+func (e *engine) schedule(j *job) {
+	e.tally(j).Scheduled++
 	e.outstanding++
-	if due >= e.plan.Warmup {
-		e.measured++
-	}
-	return j
 }
 
 func (e *engine) tally(j *job) *Tally {
-	if j.due < e.plan.Warmup {
+	if j.warmup {
 		return &e.interval.Warmup
 	}
 	return &e.interval.Requests[j.request.name]
 }
 
-// record counts how a request ended. The caller holds the lock.
+// record is where every request ends. The caller holds the lock.
 func (e *engine) record(j *job, o *outcome) {
+	e.count(j, o)
+	e.follow(j, o)
+}
+
+func (e *engine) count(j *job, o *outcome) {
 	e.outstanding--
-	latency := o.ended - j.due
-	if o.obstacle != "" && o.obstacle != Interrupted {
+	latency := o.Ended - j.due
+	if o.Obstacle != "" && o.Obstacle != Interrupted {
 		// Giving up early must not flatter the percentiles.
 		latency = e.plan.Timeout
 	}
 	e.tally(j).count(o, latency)
 	in := e.interval
-	if o.detail != nil && in.Details[o.failure] == "" {
-		in.Details[o.failure] = e.hide(o.detail.Error())
+	if o.Detail != nil && in.Details[o.Failure] == "" {
+		in.Details[o.Failure] = e.hide(o.Detail.Error())
 	}
-	if j.due < e.plan.Warmup {
+	if j.warmup {
 		return
 	}
-	if !e.plan.ClosedLoop && o.obstacle != LateStart {
+	if !e.plan.ClosedLoop && o.Obstacle != LateStart {
 		in.Lateness.Record(j.released - j.due)
 	}
-	if o.written > 0 {
-		in.ServiceTime.Record(o.ended - o.written)
-		in.LastSent = max(in.LastSent, o.written)
-		in.Bytes += o.bytes
+	if o.Written > 0 {
+		in.ServiceTime.Record(o.Ended - o.Written)
+		in.LastSent = max(in.LastSent, o.Written)
+		in.Bytes += o.Bytes
 	}
 }

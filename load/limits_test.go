@@ -2,34 +2,29 @@ package load
 
 import (
 	"bytes"
+	"errors"
 	"net"
-	"os"
 	"runtime"
-	"strings"
+	"slices"
 	"testing"
 	"time"
 
-	"github.com/google/uuid"
+	"github.com/resiltop/resiltop/load/internal/wire"
 )
-
-// Real exhaustion would take the ports of everything else on the machine.
-func TestRunningOutOfPortsIsOurLimit(t *testing.T) {
-	err := &net.OpError{Op: "dial", Net: "tcp", Err: os.NewSyscallError("connect", errNoPort)}
-	if o := dialOutcome(err); o.obstacle != PortLimit || o.failure != "" {
-		t.Errorf("got %+v", o)
-	}
-}
 
 func TestWaitingRequestsAreBounded(t *testing.T) {
 	plan := Plan{Requests: []Request{{URL: "http://127.0.0.1/"}}, Stages: []Stage{Hold(1, time.Second)}, Connections: 1}
-	e, err := newEngine(t.Context(), plan.withDefaults())
+	e, err := newEngine(plan.withDefaults())
 	if err != nil {
 		t.Fatal(err)
 	}
-	e.alive = t.Context()
-	full := &pool{engine: e, size: 1}
-	for range maxWaiting + 100 {
-		full.admit(e.schedule(0, 0), 0)
+	if err := errors.Join(e.connect(t.Context()), e.startClock()); err != nil {
+		t.Fatal(err)
+	}
+	e.Alive = t.Context()
+	full := e.pools[0]
+	for range 1 + maxWaiting + 100 {
+		e.begin(0, 0)
 	}
 	if unsent := e.interval.Requests[0].NotSent; len(full.waiting.items) != maxWaiting || unsent[ConnectionLimit] != 100 {
 		t.Errorf("room for %d; not sent %v", len(full.waiting.items), unsent)
@@ -89,18 +84,6 @@ func TestClosedLoopDoesNotAllocateForEachRequest(t *testing.T) {
 	checkNoAllocation(t, Plan{Stages: []Stage{{Duration: Forever}}, ClosedLoop: true, Count: 3000})
 }
 
-func FuzzAnswer(f *testing.F) {
-	f.Add([]byte("HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"))
-	f.Add([]byte("HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2;a\r\nok\r\n0\r\nA: b\r\n\r\n"))
-	f.Fuzz(func(t *testing.T, answer []byte) {
-		var a answerReader
-		a.reset(bytes.NewReader(answer))
-		if o, reusable := a.read(false); (o.status == 0) == (o.failure == "") || reusable && o.status < 200 {
-			t.Errorf("got %+v, reusable %t", o, reusable)
-		}
-	})
-}
-
 func FuzzRequest(f *testing.F) {
 	f.Add("http://u:p@localhost:1/{{data.v}}?a={{seq}}#x", "{{data.v}}", `{"a": "{{data.v}}", "b": {{uuid}}}`, "v w")
 	f.Fuzz(func(t *testing.T, url, header, body, value string) {
@@ -112,10 +95,10 @@ func FuzzRequest(f *testing.F) {
 		if err != nil {
 			return
 		}
-		head := string(requests[0].head.render(nil, &job{}, &uuid.UUID{}))
-		line, _, _ := strings.Cut(head, "\r\n")
-		if lines := strings.Count(head, "\n"); strings.Count(line, " ") != 2 || lines != 3+strings.Count(head, "\nAuthorization: ") {
-			t.Errorf("a value changed the request's shape:\n%q", head)
+		r := requests[0].render(&job{}, &scratch{})
+		broken := func(f wire.Field) bool { return bytes.ContainsAny(f.Value, "\r\n") }
+		if bytes.ContainsAny(r.Path, " \r\n") || slices.ContainsFunc(r.Header, broken) {
+			t.Errorf("a value changed the request's shape: %q %q", r.Path, r.Header)
 		}
 	})
 }

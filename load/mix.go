@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"sort"
 	"time"
+
+	"github.com/google/uuid"
 )
 
 // job is one scheduled request. Times run from the start of the run.
@@ -16,6 +18,9 @@ type job struct {
 	released, taken time.Duration
 	sequence        int64
 	row             int
+	id              uuid.UUID
+	// warmup leaves it out of the totals.
+	warmup bool
 }
 
 // mix decides which request comes next, and with which values.
@@ -59,6 +64,9 @@ func (m *mix) next(due, now time.Duration) job {
 	if j.request.uses&dataValue != 0 {
 		j.row = int(m.shard.nth(m.rowsUsed % m.rows))
 		m.rowsUsed++
+	}
+	if j.request.uses&uuidValue != 0 {
+		j.id = newUUID()
 	}
 	m.jobs++
 	return j

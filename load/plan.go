@@ -65,6 +65,13 @@ type Plan struct {
 
 	// Connections caps the connections to each host.
 	Connections int
+	// HTTP is the version of requests that name none. The default is HTTP/1.1.
+	HTTP Version
+	// Streams caps the requests in flight on one HTTP/2 connection.
+	Streams int
+	// Descriptors is a binary FileDescriptorSet with the types of gRPC requests.
+	// Without it, they come from the server's reflection service.
+	Descriptors []byte
 	// Timeout runs from the moment a request is due to the end of its answer.
 	Timeout     time.Duration
 	NoKeepAlive bool
@@ -83,6 +90,18 @@ type Plan struct {
 	// that called Run. It may keep the interval, but not change it.
 	OnInterval func(*Interval)
 }
+
+// Version is a version of HTTP.
+type Version string
+
+// The versions.
+const (
+	HTTP1 Version = "1.1"
+	HTTP2 Version = "2"
+)
+
+// clients is how many requests a closed loop keeps in flight.
+func (p *Plan) clients() int { return p.Connections }
 
 // Stage is a stretch in which the rate per second moves evenly from From to To.
 type Stage struct {

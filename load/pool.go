@@ -1,6 +1,10 @@
 package load
 
-import "time"
+import (
+	"time"
+
+	"github.com/resiltop/resiltop/load/internal/wire"
+)
 
 const (
 	// maxWaiting bounds the requests that wait for a connection, over all pools.
@@ -8,114 +12,163 @@ const (
 	// limitPause is how long a connection holds back after this machine ran out
 	// of ports or file descriptors.
 	limitPause = 100 * time.Millisecond
+	// Opening a connection costs as much as several requests. If every request
+	// that found none opened one, a moment's delay would cause a storm of
+	// connections, and that a longer delay. So the scheduler opens growthBatch at
+	// a time, and in its pauses the answers that have come in are read.
+	growthBatch = 8
 )
 
-// pool holds the connections to one origin, and the requests that wait for
-// one. Each connection has a goroutine. The engine's lock guards the pool.
+// pool holds the connections to one origin, and the requests that wait for a
+// stream on one. An HTTP/1.1 connection has one stream. The engine's lock guards
+// the pool.
 type pool struct {
 	engine *engine
 	origin *origin
 	// spread is the fewest connections that reach all of the origin's addresses.
 	spread int
 
-	size int
+	links []*link
 	// grewAt is when the last connection was added.
 	grewAt time.Duration
-	// idle connections take turns, so that each address gets its part.
-	idle    queue[chan job]
+	// open links have a free stream. They take turns, so that each address gets its part.
+	open    queue[*link]
 	waiting queue[job]
-	closing bool
 
 	// limit is what last kept a connection from opening. It holds until limitEnds.
 	limit     Obstacle
 	limitEnds time.Duration
 }
 
-func (p *pool) admit(j job, now time.Duration) {
-	e := p.engine
+// link is a pool's place for one connection.
+type link struct {
+	pool   *pool
+	sender wire.Sender
+	busy   int
+	isOpen bool // it is in the pool's queue
+}
+
+func (l *link) hasRoom() bool { return l.busy < l.sender.Streams() }
+
+func (p *pool) admit(j *job, now time.Duration) {
 	p.expire(now)
-	switch {
-	case j.due < e.joined:
-		e.record(&j, &outcome{obstacle: LateStart})
-	case now-j.due >= e.plan.Timeout:
-		e.record(&j, &outcome{obstacle: GeneratorLate})
-	case p.size < p.spread:
-		p.grow(j, now)
-	case p.idle.length > 0:
-		p.idle.popFront() <- j
-	default:
-		if p.waiting.length >= maxWaiting/len(e.origins) {
-			p.giveUpOldest(now)
+	l := p.nextOpen()
+	if len(p.links) < p.spread || l == nil && p.engine.plan.ClosedLoop && p.canGrow(now) {
+		if l != nil {
+			p.offer(l)
 		}
-		p.waiting.pushBack(j)
+		l = p.grow(now)
+	}
+	if l != nil {
+		l.busy++
+		p.engine.launch(j, l)
+		p.offer(l)
+		return
+	}
+	if p.waiting.length >= maxWaiting/len(p.engine.pools) {
+		p.giveUpOldest(now)
+	}
+	p.waiting.pushBack(*j)
+	if p.canGrow(now) {
+		p.engine.wantGrowth(now)
 	}
 }
 
+func (p *pool) nextOpen() *link {
+	for p.open.length > 0 {
+		l := p.open.popFront()
+		// The server may have lowered its limit since.
+		if l.isOpen = false; l.hasRoom() {
+			return l
+		}
+	}
+	return nil
+}
+
+func (p *pool) offer(l *link) {
+	if !l.isOpen && l.hasRoom() {
+		l.isOpen = true
+		p.open.pushBack(l)
+	}
+}
+
+// fill gives a link's free streams to the requests that wait.
+func (p *pool) fill(l *link, now time.Duration) {
+	for p.waiting.length > 0 && l.hasRoom() {
+		if j, found := p.take(now); found {
+			l.busy++
+			p.engine.launch(&j, l)
+		}
+	}
+	p.offer(l)
+}
+
 func (p *pool) canGrow(now time.Duration) bool {
-	return p.size < p.engine.plan.Connections && now >= p.limitEnds
+	return len(p.links) < p.engine.plan.Connections && now >= p.limitEnds
 }
 
 func (p *pool) wantsToGrow(now time.Duration) bool { return p.waiting.length > 0 && p.canGrow(now) }
 
-func (p *pool) grow(first job, now time.Duration) {
-	p.size++
-	p.grewAt = now
-	p.engine.workers.Go(func() { p.serve(first) })
+func (p *pool) grow(now time.Duration) *link {
+	l := &link{pool: p, sender: p.origin.newSender(&p.engine.Run)}
+	p.links, p.grewAt = append(p.links, l), now
+	return l
 }
 
-func (p *pool) serve(j job) {
+func (p *pool) growBatch(now time.Duration) {
+	if now-p.grewAt < growthPause {
+		return
+	}
+	for n := 0; n < growthBatch && p.wantsToGrow(now); n++ {
+		p.fill(p.grow(now), now)
+	}
+}
+
+// finish takes back the stream of a job that a sender is done with.
+func (p *pool) finish(l *link, j *job, o *outcome, now time.Duration) {
 	e := p.engine
-	c := &conn{engine: e, origin: p.origin}
-	defer c.close()
-	inbox := make(chan job, 1)
-	for handed, more := true, true; more; {
-		if handed {
-			j.released = e.now()
-			j.taken = j.released
-		}
-		o := c.send(&j)
-		var found bool
-		if j, found = p.next(&j, &o, inbox); !found {
-			c.rest()
-			j, more = <-inbox
-		}
-		handed = !found
+	if o.Obstacle == ConnectTimeout && j.taken-j.due > e.plan.Timeout/2 {
+		o.Obstacle = p.obstacle(now) // it was the wait that used up its time
+	}
+	switch {
+	case o.hitOwnLimit() && now-j.due < e.plan.Timeout:
+		p.holdBack(l, j, o)
+		return
+	case o.Obstacle == wire.NoStream:
+		p.putBack(j, now)
+	default:
+		e.record(j, o)
+	}
+	l.busy--
+	p.fill(l, now)
+}
+
+// putBack has a job that was not written wait again, unless another link has room.
+func (p *pool) putBack(j *job, now time.Duration) {
+	p.waiting.pushFront(*j)
+	if l := p.nextOpen(); l != nil {
+		p.fill(l, now)
+	}
+	if p.wantsToGrow(now) {
+		p.engine.wantGrowth(now)
 	}
 }
 
-// next records an outcome and takes a waiting request. If there is none, the
-// inbox will get one, or be closed.
-func (p *pool) next(done *job, o *outcome, inbox chan job) (j job, found bool) {
+// holdBack leaves a request to the connections that are already open. Its
+// stream stays taken for a pause.
+func (p *pool) holdBack(l *link, j *job, o *outcome) {
 	e := p.engine
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	now := o.ended
-	if o.obstacle == ConnectTimeout && done.taken-done.due > e.plan.Timeout/2 {
-		o.obstacle = p.obstacle(now) // it was the wait that used up its time
-	}
-	if o.hitOwnLimit() && now-done.due < e.plan.Timeout {
-		now = p.holdBack(*done, o)
-	} else {
-		e.record(done, o)
-	}
-	if j, found = p.take(now); !found && p.closing {
-		close(inbox)
-	} else if !found {
-		p.idle.pushBack(inbox)
-	}
-	return j, found
-}
-
-// holdBack leaves a request to the connections that are already open. It lets
-// go of the lock while it pauses, and returns the time after that.
-func (p *pool) holdBack(j job, o *outcome) time.Duration {
-	p.limit, p.limitEnds = o.obstacle, o.ended+p.engine.plan.Timeout+limitPause
-	p.engine.interval.OwnLimit = o.obstacle
-	p.waiting.pushFront(j)
-	p.engine.mu.Unlock()
-	time.Sleep(limitPause)
-	p.engine.mu.Lock()
-	return p.engine.now()
+	p.limit, p.limitEnds = o.Obstacle, o.Ended+e.plan.Timeout+limitPause
+	e.interval.OwnLimit = o.Obstacle
+	p.putBack(j, o.Ended)
+	e.Workers.Go(func() {
+		time.Sleep(limitPause)
+		e.mu.Lock()
+		now := e.Now()
+		l.busy--
+		p.fill(l, now)
+		e.unlock(now)
+	})
 }
 
 // take returns the oldest waiting request. Once that has used half its time,
@@ -142,7 +195,7 @@ func (p *pool) afterWait(j job, now time.Duration) job {
 		return j
 	}
 	j.released = max(j.released, p.grewAt)
-	if j.due >= p.engine.plan.Warmup && now >= p.limitEnds {
+	if !j.warmup && now >= p.limitEnds {
 		p.engine.interval.Waited++
 	}
 	return j
@@ -154,7 +207,7 @@ func (p *pool) expire(now time.Duration) {
 	timeout := p.engine.plan.Timeout
 	for p.waiting.length > 0 {
 		oldest, newest := p.waiting.at(0), p.waiting.at(p.waiting.length-1)
-		if now-oldest.due < timeout && now-newest.due < timeout-timeout/10 && p.engine.alive.Err() == nil {
+		if now-oldest.due < timeout && now-newest.due < timeout-timeout/10 && p.engine.Alive.Err() == nil {
 			return
 		}
 		p.giveUpOldest(now)
@@ -163,13 +216,13 @@ func (p *pool) expire(now time.Duration) {
 
 func (p *pool) giveUpOldest(now time.Duration) {
 	j := p.afterWait(p.waiting.popFront(), now)
-	p.engine.record(&j, &outcome{obstacle: p.obstacle(now), ended: now})
+	p.engine.record(&j, notSent(p.obstacle(now), now))
 }
 
 // obstacle is what keeps requests waiting.
 func (p *pool) obstacle(now time.Duration) Obstacle {
 	switch {
-	case p.engine.alive.Err() != nil:
+	case p.engine.Alive.Err() != nil:
 		return Interrupted
 	case now < p.limitEnds:
 		return p.limit
@@ -179,10 +232,8 @@ func (p *pool) obstacle(now time.Duration) Obstacle {
 	return ConnectionLimit
 }
 
-// close lets each connection go once nothing waits.
 func (p *pool) close() {
-	p.closing = true
-	for p.idle.length > 0 {
-		close(p.idle.popFront())
+	for _, l := range p.links {
+		l.sender.Close()
 	}
 }

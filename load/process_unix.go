@@ -7,15 +7,6 @@ import (
 	"time"
 )
 
-const (
-	errProcessFiles = syscall.EMFILE
-	errSystemFiles  = syscall.ENFILE
-	errNoPort       = syscall.EADDRNOTAVAIL
-	errPortInUse    = syscall.EADDRINUSE
-	errRefused      = syscall.ECONNREFUSED
-	errReset        = syscall.ECONNRESET
-)
-
 // cpuTime is what this process has used so far.
 func cpuTime() time.Duration {
 	var usage syscall.Rusage

@@ -6,15 +6,6 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-const (
-	errProcessFiles = windows.WSAEMFILE
-	errSystemFiles  = windows.ERROR_TOO_MANY_OPEN_FILES
-	errNoPort       = windows.WSAENOBUFS
-	errPortInUse    = windows.WSAEADDRINUSE
-	errRefused      = windows.WSAECONNREFUSED
-	errReset        = windows.WSAECONNRESET
-)
-
 // cpuTime is what this process has used so far.
 func cpuTime() time.Duration {
 	var created, exited, kernel, user windows.Filetime

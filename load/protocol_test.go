@@ -26,29 +26,43 @@ func TestAnswersOfEveryShape(t *testing.T) {
 	for name, c := range map[string]struct {
 		method, answer string
 		closes         bool // the server hangs up after it
-		status         int
+		status         load.Status
 		failure        load.Failure
 		connections    int
 	}{
-		"sized":            {answer: okAnswer, status: 200, connections: 1},
-		"large":            {answer: head + "Content-Length: 1048576\r\n\r\n" + big, status: 200, connections: 1},
-		"chunked":          {answer: head + "Transfer-Encoding: chunked\r\n\r\n2;x=y\r\nok\r\n100000\r\n" + big + "\r\n0\r\nSum: 1\r\n\r\n", status: 200, connections: 1},
-		"head":             {method: "HEAD", answer: head + "Content-Length: 99\r\n\r\n", status: 200, connections: 1},
-		"no content":       {answer: "HTTP/1.1 204 No Content\r\n\r\n", status: 204, connections: 1},
-		"not modified":     {answer: "HTTP/1.1 304 Not Modified\r\nContent-Length: 9\r\n\r\n", status: 304, connections: 1},
-		"interim":          {answer: "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n" + okAnswer, status: 200, connections: 1},
-		"redirect":         {answer: "HTTP/1.1 302 Found\r\nLocation: /\r\nContent-Length: 0\r\n\r\n", status: 302, connections: 1},
-		"large header":     {answer: head + "Set-Cookie: a=" + big[:100_000] + "\r\nContent-Length: 0\r\n\r\n", status: 200, connections: 1},
-		"connection close": {answer: head + "Connection: close\r\nContent-Length: 0\r\n\r\n", status: 200, connections: 3},
-		"until close":      {answer: "HTTP/1.0 200 OK\r\n\r\nok", closes: true, status: 200, connections: 3},
-		"two answers":      {answer: okAnswer + "HTTP/1.1 500 Oops\r\nContent-Length: 0\r\n\r\n", status: 200, connections: 3},
-		"cut body":         {answer: head + "Content-Length: 9\r\n\r\nok", closes: true, failure: load.Reset, connections: 3},
-		"cut chunk":        {answer: head + "Transfer-Encoding: chunked\r\n\r\n2\r\nok\r\n", closes: true, failure: load.Reset, connections: 3},
-		"cut header":       {answer: head + "Content-Le", closes: true, failure: load.Reset, connections: 3},
-		"bad chunk":        {answer: head + "Transfer-Encoding: chunked\r\n\r\nzz\r\n", failure: load.Protocol, connections: 3},
-		"not HTTP":         {answer: "-ERR unknown command 'GET'\r\n", failure: load.Protocol, connections: 3},
-		"lines without CR": {answer: "HTTP/1.1 200 OK\nContent-Length: 0\n\n", failure: load.Protocol, connections: 3},
-		"endless header":   {answer: head + "X: " + big, failure: load.Protocol, connections: 3},
+		"sized":                {answer: okAnswer, status: 200, connections: 1},
+		"large":                {answer: head + "Content-Length: 1048576\r\n\r\n" + big, status: 200, connections: 1},
+		"chunked":              {answer: head + "Transfer-Encoding: chunked\r\n\r\n2;x=y\r\nok\r\n100000\r\n" + big + "\r\n0\r\nSum: 1\r\n\r\n", status: 200, connections: 1},
+		"head":                 {method: "HEAD", answer: head + "Content-Length: 99\r\n\r\n", status: 200, connections: 1},
+		"no content":           {answer: "HTTP/1.1 204 No Content\r\n\r\n", status: 204, connections: 1},
+		"not modified":         {answer: "HTTP/1.1 304 Not Modified\r\nContent-Length: 9\r\n\r\n", status: 304, connections: 1},
+		"interim":              {answer: "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n" + okAnswer, status: 200, connections: 1},
+		"redirect":             {answer: "HTTP/1.1 302 Found\r\nLocation: /\r\nContent-Length: 0\r\n\r\n", status: 302, connections: 1},
+		"large header":         {answer: head + "Set-Cookie: a=" + big[:100_000] + "\r\nContent-Length: 0\r\n\r\n", status: 200, connections: 1},
+		"connection close":     {answer: head + "Connection: close\r\nContent-Length: 0\r\n\r\n", status: 200, connections: 3},
+		"until close":          {answer: "HTTP/1.0 200 OK\r\n\r\nok", closes: true, status: 200, connections: 3},
+		"two answers":          {answer: okAnswer + "HTTP/1.1 500 Oops\r\nContent-Length: 0\r\n\r\n", status: 200, connections: 3},
+		"cut body":             {answer: head + "Content-Length: 9\r\n\r\nok", closes: true, failure: load.Reset, connections: 3},
+		"cut chunk":            {answer: head + "Transfer-Encoding: chunked\r\n\r\n2\r\nok\r\n", closes: true, failure: load.Reset, connections: 3},
+		"cut header":           {answer: head + "Content-Le", closes: true, failure: load.Reset, connections: 3},
+		"bad chunk":            {answer: head + "Transfer-Encoding: chunked\r\n\r\nzz\r\n", failure: load.Protocol, connections: 3},
+		"not HTTP":             {answer: "-ERR unknown command 'GET'\r\n", failure: load.Protocol, connections: 3},
+		"lines without CR":     {answer: "HTTP/1.1 200 OK\nContent-Length: 0\n\n", status: 200, connections: 1},
+		"no reason":            {answer: "HTTP/1.1 200\r\nContent-Length: 0\r\n\r\n", status: 200, connections: 1},
+		"long trailer":         {answer: head + "Transfer-Encoding: chunked\r\nTrailer: Content-Type, Sig\r\n\r\n0\r\nSig: " + big[:70_000] + "\r\n\r\n", status: 200, connections: 1},
+		"long extension":       {answer: head + "Transfer-Encoding: chunked\r\n\r\n2;a=" + big[:9000] + "\r\nok\r\n0\r\n\r\n", status: 200, connections: 1},
+		"two codings":          {answer: head + "Transfer-Encoding: gzip, Chunked\r\n\r\n2\r\nzz\r\n0\r\n\r\n", status: 200, connections: 1},
+		"codings in two lines": {answer: head + "Transfer-Encoding: gzip\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n", status: 200, connections: 1},
+		"coding until close":   {answer: head + "Transfer-Encoding: gzip\r\nContent-Length: 99\r\n\r\nzz", closes: true, status: 200, connections: 3},
+		"identity":             {answer: head + "Transfer-Encoding: identity\r\nContent-Length: 2\r\n\r\nok", status: 200, connections: 1},
+		"chunks and length":    {answer: head + "Content-Length: 99\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n", status: 200, connections: 1},
+		"length repeated":      {answer: head + "Content-Length: 2, 2\r\ncontent-length:2\r\n\r\nok", status: 200, connections: 1},
+		"folded header":        {answer: head + "X: a\r\n b\r\nContent-Length: 0\r\n\r\n", status: 200, connections: 1},
+		"blank line first":     {answer: "\r\n" + okAnswer, status: 200, connections: 1},
+		"close in a list":      {answer: head + "Connection: Upgrade, Close\r\nContent-Length: 0\r\n\r\n", status: 200, connections: 3},
+		"1.0 kept alive":       {answer: "HTTP/1.0 200 OK\r\nConnection: Keep-Alive\r\nContent-Length: 0\r\n\r\n", status: 200, connections: 1},
+		"binary":               {answer: "\x00\x00\x00\x04", failure: load.Protocol, connections: 3},
+		"endless header":       {answer: head + "X: " + big, failure: load.Protocol, connections: 3},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -139,17 +153,38 @@ func TestBodiesArriveWhole(t *testing.T) {
 	}
 }
 
-func TestAnswerBeforeTheEndOfAnUploadCounts(t *testing.T) {
+func TestAnswerBeforeTheEndOfAnUploadCountsWhenItComes(t *testing.T) {
 	t.Parallel()
-	l, finished := listen(t, "127.0.0.1:0"), make(chan struct{})
-	defer close(finished)
+	for _, status := range []load.Status{200, 307, 413} {
+		l, finished := listen(t, "127.0.0.1:0"), make(chan struct{})
+		defer close(finished)
+		accept(t, l, func(conn net.Conn) {
+			_, _ = http.ReadRequest(bufio.NewReader(conn))
+			fmt.Fprintf(conn, "HTTP/1.1 %s Early\r\nContent-Length: 0\r\n\r\n", status)
+			<-finished
+		})
+		plan := quickly(2, load.Request{URL: "http://" + l.Addr().String(), Body: strings.Repeat("b", 16<<20)})
+		plan.Connections = 1
+		r := run(t, plan)
+		if wantAll(t, r, r.Status[status], status.String()); r.Elapsed > patience/2 {
+			t.Errorf("%s: the run took %s", status, r.Elapsed)
+		}
+	}
+}
+
+func TestServerThatAnswersFirstStillGetsTheWholeUpload(t *testing.T) {
+	t.Parallel()
+	l, got := listen(t, "127.0.0.1:0"), make(chan int64, 1)
 	accept(t, l, func(conn net.Conn) {
-		_, _ = http.ReadRequest(bufio.NewReader(conn))
-		_, _ = io.WriteString(conn, "HTTP/1.1 413 Too Large\r\nContent-Length: 0\r\n\r\n")
-		<-finished
+		request, _ := http.ReadRequest(bufio.NewReader(conn))
+		_, _ = io.WriteString(conn, okAnswer)
+		n, _ := io.Copy(io.Discard, request.Body)
+		got <- n
 	})
-	r := run(t, quickly(1, load.Request{URL: "http://" + l.Addr().String(), Body: strings.Repeat("b", 8<<20)}))
-	wantAll(t, r, r.Status[413], "413")
+	run(t, quickly(1, load.Request{URL: "http://" + l.Addr().String(), Body: strings.Repeat("b", 16<<20)}))
+	if n := <-got; n != 16<<20 {
+		t.Errorf("the server got %d bytes", n)
+	}
 }
 
 func TestRefusedConnection(t *testing.T) {

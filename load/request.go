@@ -27,6 +27,8 @@ type Request struct {
 	// User is "name:password" for basic authentication, unless Header has an
 	// Authorization. Of the placeholders, it may hold only {{env.NAME}}.
 	User string
+	// HTTP takes the place of the plan's version.
+	HTTP Version
 	// Where and BodyWhere name the request and its body in errors, as in
 	// "checkout.yaml:12".
 	Where, BodyWhere string

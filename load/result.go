@@ -19,13 +19,16 @@ type Setup struct {
 	Count       int64         `json:"count,omitempty"`
 	Seed        uint64        `json:"seed"`
 	Connections int           `json:"connections"`
-	Timeout     time.Duration `json:"timeout_nanoseconds"`
-	Shard       Shard         `json:"shard"`
+	// Protocols is empty when all requests are HTTP/1.1, and Streams is then 0.
+	Protocols []string      `json:"protocols,omitempty"`
+	Streams   int           `json:"streams,omitempty"`
+	Timeout   time.Duration `json:"timeout_nanoseconds"`
+	Shard     Shard         `json:"shard"`
 }
 
-func newSetup(p *Plan, names []string, start time.Time) Setup {
+func newSetup(p *Plan, names []string) Setup {
 	return Setup{
-		Start: start, Names: names, Stages: p.Stages, Warmup: p.Warmup,
+		Names: names, Stages: p.Stages, Warmup: p.Warmup,
 		ClosedLoop: p.ClosedLoop, Arrivals: p.Arrivals, Burst: p.Burst, Count: p.Count, Seed: p.Seed,
 		Connections: p.Connections, Timeout: p.Timeout, Shard: p.Shard,
 	}

@@ -11,7 +11,7 @@ import (
 type Tally struct {
 	Scheduled int64              `json:"scheduled,omitempty"`
 	NotSent   map[Obstacle]int64 `json:"not_sent,omitempty"`
-	Status    map[int]int64      `json:"status,omitempty"`
+	Status    map[Status]int64   `json:"status,omitempty"`
 	Errors    map[Failure]int64  `json:"errors,omitempty"`
 	// Latency runs from the moment a request was due.
 	Latency Histogram `json:"latency,omitzero"`
@@ -19,12 +19,12 @@ type Tally struct {
 
 func (t *Tally) count(o *outcome, latency time.Duration) {
 	switch {
-	case o.status != 0:
-		addTo(&t.Status, o.status, 1)
-	case o.failure != "":
-		addTo(&t.Errors, o.failure, 1)
+	case o.Status != 0:
+		addTo(&t.Status, o.Status, 1)
+	case o.Failure != "":
+		addTo(&t.Errors, o.Failure, 1)
 	default:
-		addTo(&t.NotSent, o.obstacle, 1)
+		addTo(&t.NotSent, o.Obstacle, 1)
 	}
 	t.Latency.Record(latency)
 }
@@ -48,11 +48,11 @@ func (t *Tally) Answered() int64 { return sum(t.Status) }
 func (t *Tally) Ended() int64 { return t.Unsent() + t.Answered() + sum(t.Errors) }
 
 // Failed counts the requests that ended without an answer or with a status
-// from 400 up. Those cut off by an interruption are not among them.
+// that says so. Those cut off by an interruption are not among them.
 func (t *Tally) Failed() int64 {
 	failed := t.Unsent() + sum(t.Errors) - t.NotSent[Interrupted] - t.Errors[Unfinished]
 	for status, n := range t.Status {
-		if status >= 400 {
+		if status.Failed() {
 			failed += n
 		}
 	}

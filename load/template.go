@@ -75,13 +75,13 @@ func (t template) uses() (kinds valueKind) {
 	return kinds
 }
 
-func (t template) render(to []byte, j *job, id *uuid.UUID) []byte {
+func (t template) render(to []byte, j *job) []byte {
 	for i := range t {
 		switch p := &t[i]; p.kind {
 		case sequenceValue:
 			to = strconv.AppendInt(to, j.sequence, 10)
 		case uuidValue:
-			to = appendUUID(to, id)
+			to = appendUUID(to, &j.id)
 		case dataValue:
 			to = append(to, p.column[j.row]...)
 		default:

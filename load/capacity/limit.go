@@ -61,9 +61,10 @@ func ownLimit(step, first Step) string {
 
 // targetFailed reports a failure that no slowness of ours explains.
 func targetFailed(step Step) bool {
-	bad := step.Errors[load.Reset] + step.Errors[load.Refused] + step.Errors[load.Protocol] + step.Errors[load.TLS]
+	bad := step.Errors[load.Reset] + step.Errors[load.Refused] + step.Errors[load.Protocol] + step.Errors[load.TLS] +
+		step.Errors[load.RefusedStream] + step.Errors[load.StreamReset]
 	for status, n := range step.Status {
-		if status >= 400 {
+		if status.Failed() {
 			bad += n
 		}
 	}

@@ -31,7 +31,7 @@ func (m *model) try(_ context.Context, rate float64, d time.Duration) (*report.S
 	before := m.backlog
 	m.backlog = max(m.backlog+(rate-m.serves)*d.Seconds(), 0)
 	latency := time.Millisecond + time.Duration(max(before, m.backlog)/m.serves*float64(time.Second))
-	in := &load.Interval{Length: d, Requests: []load.Tally{{Scheduled: 100, Status: map[int]int64{200: 100}}}}
+	in := &load.Interval{Length: d, Requests: []load.Tally{{Scheduled: 100, Status: map[load.Status]int64{200: 100}}}}
 	for range 100 {
 		in.Requests[0].Latency.Record(latency)
 		in.ServiceTime.Record(latency)
@@ -77,7 +77,7 @@ func TestSearchSaysWhoGaveWay(t *testing.T) {
 	}
 	for want, spoil := range map[string]func(*load.Interval){
 		"the target gave way:\n  errors<1%": func(in *load.Interval) {
-			in.Requests[0].Status = map[int]int64{200: 50, 503: 50}
+			in.Requests[0].Status = map[load.Status]int64{200: 50, 503: 50}
 			in.Lateness.Record(10 * time.Millisecond)
 		},
 		"loadgen itself ran 1 s late": func(in *load.Interval) { slow(in); in.Lateness.Record(time.Second) },

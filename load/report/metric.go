@@ -47,9 +47,9 @@ func findMetric(name string) (metric, bool) {
 		p, err := parseNumber(digits)
 		return latencyMetric(p / 100), err == nil && p > 0 && p <= 100
 	}
-	if digits, ok := strings.CutPrefix(name, "status."); ok {
-		status, err := strconv.Atoi(digits)
-		return statusMetric(status), err == nil && status >= 100 && status <= 999
+	if code, ok := strings.CutPrefix(name, "status."); ok {
+		status, err := load.ParseStatus(code)
+		return statusMetric(status), err == nil
 	}
 	m, ok := metrics[name]
 	return m, ok
@@ -59,7 +59,7 @@ func latencyMetric(q float64) metric {
 	return metric{OnLatency, seconds, func(s *Summary, t *load.Tally) figure { return s.latency(t, q) }}
 }
 
-func statusMetric(status int) metric {
+func statusMetric(status load.Status) metric {
 	return metric{OnErrors, percent, func(_ *Summary, t *load.Tally) figure { return exact(share(t.Status[status], completed(t))) }}
 }
 

@@ -81,7 +81,7 @@ type Counts struct {
 	Scheduled     int64                   `json:"scheduled"`
 	NotSent       int64                   `json:"not_sent"`
 	NotSentCauses map[load.Obstacle]int64 `json:"not_sent_causes"`
-	Status        map[int]int64           `json:"status"`
+	Status        map[load.Status]int64   `json:"status"`
 	Errors        map[load.Failure]int64  `json:"errors"`
 	// ErrorShare counts whatever got no answer, or a status from 400 up.
 	ErrorShare scrape.Value `json:"error_share"`
@@ -135,7 +135,7 @@ func Summarize(run *Run) *Summary {
 func countsOf(t *load.Tally) Counts {
 	c := Counts{
 		Scheduled: t.Scheduled, NotSent: t.Unsent(), Latency: percentilesOf(t.Latency),
-		NotSentCauses: map[load.Obstacle]int64{}, Status: map[int]int64{}, Errors: map[load.Failure]int64{},
+		NotSentCauses: map[load.Obstacle]int64{}, Status: map[load.Status]int64{}, Errors: map[load.Failure]int64{},
 		ErrorShare: errorShare(t),
 	}
 	maps.Copy(c.NotSentCauses, t.NotSent)

@@ -17,9 +17,9 @@ func testSetup(shard load.Shard) load.Setup {
 }
 
 // answered is a second in which n requests got this status after this long.
-func answered(second int, n int64, status int, latency time.Duration) *load.Interval {
+func answered(second int, n int64, status load.Status, latency time.Duration) *load.Interval {
 	at := time.Duration(second) * time.Second
-	in := &load.Interval{At: at, Length: time.Second, Sent: n, Requests: []load.Tally{{Scheduled: n, Status: map[int]int64{status: n}}}}
+	in := &load.Interval{At: at, Length: time.Second, Sent: n, Requests: []load.Tally{{Scheduled: n, Status: map[load.Status]int64{status: n}}}}
 	in.LastSent = at
 	for range n {
 		in.Requests[0].Latency.Record(latency)
@@ -162,7 +162,7 @@ func TestErrorsDoNotPassForASuccess(t *testing.T) {
 }
 
 func TestFailuresThatOneRequestMayHaveExcuseNoOther(t *testing.T) {
-	for status, want := range map[int]string{200: "", 503: "errors<1%"} {
+	for status, want := range map[load.Status]string{200: "", 503: "errors<1%"} {
 		run := summarize(t, "missing:status.404>=99%").run
 		run.Result.Setup.Names = []string{"browse", "missing"}
 		run.Result = load.NewResult(run.Result.Setup)

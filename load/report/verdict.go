@@ -114,8 +114,8 @@ func checkErrors(t *load.Tally) Check {
 func ifExpected(request string, t *load.Tally) string {
 	threshold := fmt.Sprintf("errors<=%.0f%%", min(math.Ceil(200*errorShare(t).Or(1)), 100))
 	for status, n := range t.Status {
-		if status >= 400 && n == completed(t) {
-			threshold = fmt.Sprintf("status.%d>=99%%", status)
+		if status.Failed() && n == completed(t) {
+			threshold = fmt.Sprintf("status.%s>=99%%", status)
 		}
 	}
 	if request != "" {

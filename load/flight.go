@@ -1,0 +1,157 @@
+package load
+
+import (
+	"context"
+	"runtime"
+	"time"
+
+	"github.com/resiltop/resiltop/load/internal/wire"
+)
+
+// largeBatch is how many requests one goroutine sends before another shares the work.
+const largeBatch = 64
+
+// flight is a job that has a connection. Flights are used again, with their room.
+type flight struct {
+	wire.Call
+	job     job
+	outcome outcome
+	link    *link
+	scratch scratch
+	next    *flight // in a batch, or among the spare ones
+}
+
+// batch is the flights that got a connection while the engine's lock was held.
+// Whoever lets go of the lock sends them.
+type batch struct {
+	first, last *flight
+	length      int
+}
+
+func (b *batch) add(f *flight) {
+	if f.next = nil; b.length == 0 {
+		b.first = f
+	} else {
+		b.last.next = f
+	}
+	b.last = f
+	b.length++
+}
+
+// launch gives a job one of a link's streams. The caller holds the lock.
+func (e *engine) launch(j *job, l *link) {
+	f := e.spare
+	if f == nil {
+		f = &flight{}
+		f.Done = func() { e.land(f) }
+	}
+	e.spare = f.next
+	f.job, f.link, f.Deadline = *j, l, j.due+e.plan.Timeout
+	if e.batch.length == largeBatch && runtime.GOMAXPROCS(0) > 1 {
+		e.sendAside(e.batch)
+		e.batch = batch{}
+	}
+	e.batch.add(f)
+}
+
+func (e *engine) sendAside(b batch) { e.Workers.Go(func() { e.send(b, e.Now()) }) }
+
+// unlock also does what has come up while the lock was held.
+func (e *engine) unlock(now time.Duration) {
+	e.settle(now)
+	b := e.batch
+	e.batch = batch{}
+	e.mu.Unlock()
+	e.send(b, now)
+}
+
+func (e *engine) send(b batch, now time.Duration) {
+	var room [8]wire.Sender
+	unflushed := room[:0]
+	for f, next := b.first, b.first; f != nil; f = next {
+		// Once it is sent, the flight may land and be used again at any moment.
+		next = f.next
+		if f != b.first {
+			now = e.Now()
+		}
+		if f.job.taken == 0 {
+			f.job.released, f.job.taken = now, now
+		}
+		if !f.load(now) {
+			e.Workers.Go(f.Done)
+			continue
+		}
+		sender := f.link.sender
+		sender.Send(&f.Call)
+		if len(unflushed) == len(room) {
+			flush(unflushed)
+			unflushed = room[:0]
+		}
+		if len(unflushed) == 0 || unflushed[len(unflushed)-1] != sender {
+			unflushed = append(unflushed, sender)
+		}
+	}
+	flush(unflushed)
+}
+
+func flush(senders []wire.Sender) {
+	for _, s := range senders {
+		s.Flush()
+	}
+}
+
+// load makes the call ready to send, or else gives it its outcome.
+func (f *flight) load(now time.Duration) bool {
+	if now >= f.Deadline {
+		f.Outcome = wire.Outcome{Obstacle: GeneratorLate, Ended: now}
+		return false
+	}
+	f.Request = f.job.request.render(&f.job, &f.scratch)
+	return true
+}
+
+// conclude works out the outcome of a call that is done.
+func (f *flight) conclude(alive context.Context) {
+	f.outcome = outcome{Outcome: f.Outcome}
+	switch r := f.job.request; {
+	case f.Outcome.Status == 0 && alive.Err() != nil:
+		f.outcome.Outcome = wire.Outcome{Failure: Unfinished, Written: f.Outcome.Written, Ended: f.Outcome.Ended}
+	case f.Outcome.Status != 0 && r.inspect != nil:
+		r.inspect(&f.job, &f.outcome, &f.Answer)
+	}
+	f.Answer.Reset()
+}
+
+func (e *engine) land(f *flight) {
+	f.conclude(e.Alive)
+	now := e.Now()
+	e.mu.Lock()
+	l := f.link
+	l.pool.finish(l, &f.job, &f.outcome, now)
+	f.job, f.next, e.spare = job{}, e.spare, f
+	e.unlock(now)
+}
+
+// once sends a job on a connection of its own, apart from the load, and counts
+// nothing. It may be called at any time after connect.
+func (e *engine) once(ctx context.Context, j *job) outcome {
+	f := &flight{job: *j, Call: wire.Call{Deadline: e.plan.Timeout}}
+	if f.load(0) {
+		e.origins[j.request.origin].exchange(ctx, &f.Call)
+	}
+	f.conclude(ctx)
+	*j = f.job
+	return f.outcome
+}
+
+// exchange sends one call on a connection of its own, and waits for it.
+func (o *origin) exchange(ctx context.Context, call *wire.Call) {
+	run, done := &wire.Run{Start: time.Now(), Alive: ctx}, make(chan struct{})
+	defer run.Workers.Wait()
+	sender := o.newSender(run)
+	defer sender.Close()
+	call.Done = func() { close(done) }
+	sender.Send(call)
+	sender.Flush()
+	<-done
+}

@@ -1,0 +1,121 @@
+// Package socket opens the connections that senders use. Writing to one never
+// blocks, so any goroutine can afford to.
+package socket
+
+import (
+	"context"
+	"crypto/tls"
+	"io"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/resiltop/resiltop/load/internal/wire"
+)
+
+// Conn is a TCP connection, or TLS on top of one. One goroutine may read while
+// another writes. What Write cannot pass on at once waits for Drain.
+type Conn struct {
+	io.ReadWriter
+	// Protocol is what the server chose in the TLS handshake.
+	Protocol string
+
+	tcp     *backlogged
+	closing sync.Once
+	run     *wire.Run
+	release func() bool
+}
+
+// Connect returns a connection, or else the outcome of a request that needed it.
+// The connection closes when the run is no longer alive.
+func (o *Origin) Connect(run *wire.Run, deadline time.Duration) (*Conn, wire.Outcome) {
+	tcp, err := o.dial(run.Alive, run.Start.Add(deadline))
+	if err != nil {
+		return nil, dialOutcome(err)
+	}
+	run.Open.Add(1)
+	c := &Conn{tcp: &backlogged{system: newSystem(tcp)}, run: run}
+	c.ReadWriter = c.tcp
+	c.release = context.AfterFunc(run.Alive, func() { _ = tcp.Close() })
+	if o.tls == nil {
+		return c, wire.Outcome{}
+	}
+	secure := tls.Client(c.tcp, o.tls)
+	c.tcp.blocks = true
+	_ = tcp.SetDeadline(run.Start.Add(deadline))
+	if err := secure.Handshake(); err != nil {
+		c.Close()
+		return nil, handshakeOutcome(err)
+	}
+	_ = tcp.SetDeadline(time.Time{})
+	c.tcp.blocks = false
+	c.ReadWriter, c.Protocol = secure, secure.ConnectionState().NegotiatedProtocol
+	return c, wire.Outcome{}
+}
+
+// Silent reports whether nothing has come, not even a close, that Read has yet to see.
+func (c *Conn) Silent() bool { return c.tcp.silent() }
+
+// Backlog is how many written bytes have yet to be passed on.
+func (c *Conn) Backlog() int {
+	c.tcp.mu.Lock()
+	defer c.tcp.mu.Unlock()
+	return c.tcp.unsent
+}
+
+// Drain blocks until there is no backlog, or the connection fails.
+func (c *Conn) Drain() error { return c.tcp.drain() }
+
+// Close ends a Read or Drain in progress. It may be called again.
+func (c *Conn) Close() {
+	c.closing.Do(func() {
+		c.release()
+		_ = c.tcp.Close()
+		c.run.Open.Add(-1)
+	})
+}
+
+// backlogged is a TCP connection that keeps what the system would not take at once.
+type backlogged struct {
+	*system
+	blocks bool // during the TLS handshake, when nobody would drain
+
+	mu      sync.Mutex
+	backlog []byte
+	unsent  int // the backlog, and the part of it that is being drained
+
+	draining sync.Mutex
+	spare    []byte
+}
+
+var _ net.Conn = (*backlogged)(nil)
+
+func (b *backlogged) Write(p []byte) (int, error) {
+	if b.blocks {
+		return b.Conn.Write(p)
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	rest := p
+	if b.unsent == 0 {
+		rest = p[b.writeNow(p):]
+	}
+	b.backlog = append(b.backlog, rest...)
+	b.unsent += len(rest)
+	return len(p), nil
+}
+
+func (b *backlogged) drain() (err error) {
+	b.draining.Lock()
+	defer b.draining.Unlock()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for b.unsent > 0 && err == nil {
+		b.backlog, b.spare = b.spare[:0], b.backlog
+		b.mu.Unlock()
+		_, err = b.Conn.Write(b.spare)
+		b.mu.Lock()
+		b.unsent -= len(b.spare)
+	}
+	return err
+}
