@@ -177,6 +177,7 @@ func (e *engine) endInterval() *Interval {
 func (e *engine) schedule(j *job) {
 	e.tally(j).Scheduled++
 	e.outstanding++
+	e.tellDue(j)
 }
 
 func (e *engine) tally(j *job) *Tally {
@@ -200,6 +201,7 @@ func (e *engine) count(j *job, o *outcome) {
 		latency = e.plan.Timeout
 	}
 	e.tally(j).count(o, latency)
+	e.tellEnded(j, o, latency)
 	in := e.interval
 	if o.Detail != nil && in.Details[o.Failure] == "" {
 		in.Details[o.Failure] = e.hide(o.Detail.Error())

@@ -89,6 +89,9 @@ type Plan struct {
 	// OnInterval is called about once a second and at the end, on the goroutine
 	// that called Run. It may keep the interval, but not change it.
 	OnInterval func(*Interval)
+	// OnRequest is called as each request comes due, and again as it ends. The
+	// engine waits for it, so it must be quick.
+	OnRequest func(Progress)
 }
 
 // Version is a version of HTTP.

@@ -2,6 +2,7 @@ package report
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"sync"
@@ -20,6 +21,8 @@ type Options struct {
 	// OpenFile is called once the plan has been checked. The run file is
 	// written to it as the run goes.
 	OpenFile func() (io.Writer, error)
+	// OnFile is given a way to add a drill's records to the run file while the run lasts.
+	OnFile func(writeDrill func(json.RawMessage))
 	// OnEvent is told of each event on the server's side. It is never called
 	// during the plan's OnInterval.
 	OnEvent func(Event)
@@ -88,11 +91,20 @@ func (m *measurement) begin(watching context.Context, setup load.Setup) error {
 			return fmt.Errorf("starting the run file: %w", err)
 		}
 	}
+	if m.OnFile != nil {
+		m.OnFile(m.writeDrill)
+	}
 	if m.Watcher != nil {
 		m.run.Server = newServer(setup.Warmup)
 		m.follower.Go(func() { m.Watcher.follow(watching, setup.Start, m.ended, m.addReading) })
 	}
 	return nil
+}
+
+func (m *measurement) writeDrill(record json.RawMessage) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.file.write(line{Drill: record})
 }
 
 func (m *measurement) addReading(r *reading) {

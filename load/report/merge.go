@@ -37,6 +37,8 @@ func merge(processes map[string]*process) (*Run, error) {
 				seconds[l.Second] = append(seconds[l.Second], l)
 			} else if l.Reading != nil && watches {
 				run.Server.add(l.Reading)
+			} else if l.Drill != nil {
+				run.Drill = append(run.Drill, l.Drill)
 			}
 		}
 	}

@@ -29,17 +29,20 @@ type metric struct {
 	subject Subject
 	unit    unit
 	measure func(*Summary, *load.Tally) figure
+	// quantile is set for a latency, and status for a status.
+	quantile float64
+	status   load.Status
 }
 
 var metrics = map[string]metric{
 	"max":           latencyMetric(1),
-	"errors":        {OnErrors, percent, func(_ *Summary, t *load.Tally) figure { return exact(errorShare(t)) }},
-	"delivered":     {OnDelivery, percent, func(s *Summary, _ *load.Tally) figure { return exact(s.DeliveredShare) }},
-	"rate":          {OnDelivery, perSecond, func(s *Summary, _ *load.Tally) figure { return exact(s.DeliveredRate) }},
-	"alerts":        {OnServer, number, func(s *Summary, _ *load.Tally) figure { return s.Server.alertCount() }},
-	"fallbacks":     {OnServer, percent, func(s *Summary, _ *load.Tally) figure { return s.Server.peak(fallbackShare) }},
-	"amplification": {OnServer, factor, func(s *Summary, _ *load.Tally) figure { return s.Server.peak(amplification) }},
-	"saturation":    {OnServer, percent, func(s *Summary, _ *load.Tally) figure { return s.Server.peak(saturation) }},
+	"errors":        {subject: OnErrors, unit: percent, measure: func(_ *Summary, t *load.Tally) figure { return exact(errorShare(t)) }},
+	"delivered":     {subject: OnDelivery, unit: percent, measure: func(s *Summary, _ *load.Tally) figure { return exact(s.DeliveredShare) }},
+	"rate":          {subject: OnDelivery, unit: perSecond, measure: func(s *Summary, _ *load.Tally) figure { return exact(s.DeliveredRate) }},
+	"alerts":        {subject: OnServer, unit: number, measure: func(s *Summary, _ *load.Tally) figure { return s.Server.alertCount() }},
+	"fallbacks":     {subject: OnServer, unit: percent, measure: func(s *Summary, _ *load.Tally) figure { return s.Server.peak(fallbackShare) }},
+	"amplification": {subject: OnServer, unit: factor, measure: func(s *Summary, _ *load.Tally) figure { return s.Server.peak(amplification) }},
+	"saturation":    {subject: OnServer, unit: percent, measure: func(s *Summary, _ *load.Tally) figure { return s.Server.peak(saturation) }},
 }
 
 func findMetric(name string) (metric, bool) {
@@ -56,11 +59,11 @@ func findMetric(name string) (metric, bool) {
 }
 
 func latencyMetric(q float64) metric {
-	return metric{OnLatency, seconds, func(s *Summary, t *load.Tally) figure { return s.latency(t, q) }}
+	return metric{subject: OnLatency, unit: seconds, quantile: q, measure: func(s *Summary, t *load.Tally) figure { return s.latency(t, q) }}
 }
 
 func statusMetric(status load.Status) metric {
-	return metric{OnErrors, percent, func(_ *Summary, t *load.Tally) figure { return exact(share(t.Status[status], completed(t))) }}
+	return metric{subject: OnErrors, unit: percent, status: status, measure: func(_ *Summary, t *load.Tally) figure { return exact(share(t.Status[status], completed(t))) }}
 }
 
 // latency is a lower bound when it falls among the requests that were given up.

@@ -28,7 +28,9 @@ type line struct {
 	Second   int64           `json:"second,omitempty"`
 	Interval json.RawMessage `json:"interval,omitempty"`
 	Reading  *reading        `json:"reading,omitempty"`
-	End      *ending         `json:"end,omitempty"`
+	// Drill is a record of package drill.
+	Drill json.RawMessage `json:"drill,omitempty"`
+	End   *ending         `json:"end,omitempty"`
 }
 
 type header struct {

@@ -3,6 +3,7 @@
 package report
 
 import (
+	"encoding/json"
 	"maps"
 	"slices"
 	"time"
@@ -20,6 +21,8 @@ type Run struct {
 	Shards []int
 	// Gaps say what is missing from the run's files.
 	Gaps []string
+	// Drill holds the records that a drill wrote to the file, in their order.
+	Drill []json.RawMessage
 }
 
 // tally counts the requests of one name, or without a name all of them.

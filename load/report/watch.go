@@ -15,6 +15,11 @@ import (
 // Watcher reads the server's side for one run after another. It keeps its
 // baselines between them.
 type Watcher struct {
+	// Sources are as they were when the watch began.
+	Sources []scrape.SourceStatus
+	// OnRead, if set, is told of each later read.
+	OnRead func(*scrape.Snapshot, *diagnose.Report)
+
 	feed     scrape.Feed
 	analyzer *diagnose.Analyzer
 	// told holds the events that earlier readings had.
@@ -33,6 +38,7 @@ func Watch(ctx context.Context, feed scrape.Feed) (*Watcher, error) {
 		if slices.ContainsFunc(snapshot.Sources, func(s scrape.SourceStatus) bool { return s.Pending }) {
 			continue
 		}
+		w.Sources = snapshot.Sources
 		for _, s := range snapshot.Sources {
 			if !s.Up {
 				err = errors.Join(err, fmt.Errorf("cannot scrape %s: %s", s.Source, s.Problem))
@@ -77,6 +83,9 @@ func (w *Watcher) next(ctx context.Context, start time.Time) (*scrape.Snapshot, 
 		return nil, nil, err
 	}
 	seen := w.analyzer.Observe(snapshot)
+	if w.OnRead != nil {
+		w.OnRead(snapshot, seen)
+	}
 	r := readingOf(snapshot, seen)
 	r.At, r.Events = snapshot.At.Sub(start), w.newEvents(seen.Events, start)
 	return snapshot, r, nil
