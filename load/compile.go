@@ -24,6 +24,10 @@ type compiler struct {
 	plan    *Plan
 	names   []string
 	origins []*origin
+
+	protocols map[string]int64
+	rpcs      []*compiled
+	types     *typeFinder
 }
 
 // Check reports what is wrong with a plan, without touching the network.
@@ -54,7 +58,7 @@ func compile(p *Plan) (*compiler, []*compiled, error) {
 		return nil, nil, fmt.Errorf("addresses are given for %s, but no request goes there; check the host and the port",
 			strings.Join(slices.Sorted(maps.Keys(p.Resolve)), ", "))
 	}
-	return c, requests, nil
+	return c, requests, c.checkProtocols()
 }
 
 func (c *compiler) compile(r Request) (*compiled, error) {
@@ -85,6 +89,16 @@ func placed(where string, err error) error {
 
 // compileRequestLine also fills in the method, and the headers that the URL implies.
 func (c *compiler) compileRequestLine(r *Request) (*compiled, error) {
+	target, err := c.parseURL(r.URL)
+	if err != nil {
+		return nil, err
+	}
+	var call *rpc
+	if target.isGRPC() {
+		if call, err = newRPC(r, target); err != nil {
+			return nil, err
+		}
+	}
 	if r.Body != "" {
 		r.Method = cmp.Or(r.Method, http.MethodPost)
 	}
@@ -98,10 +112,6 @@ func (c *compiler) compileRequestLine(r *Request) (*compiled, error) {
 	if len(r.Header) > MaxHeaders {
 		return nil, fmt.Errorf("the request is over the limit of %d headers", MaxHeaders)
 	}
-	target, err := c.parseURL(r.URL)
-	if err != nil {
-		return nil, err
-	}
 	user, err := fixedText(&c.values, r.User, inText)
 	if err != nil {
 		return nil, fmt.Errorf("the user and password: %w", err)
@@ -112,7 +122,10 @@ func (c *compiler) compileRequestLine(r *Request) (*compiled, error) {
 		path:  target.path,
 		fixed: wire.Request{Method: r.Method},
 	}
-	out.origin, err = c.originIndex(target)
+	if out.rpc = call; call != nil {
+		c.rpcs = append(c.rpcs, out)
+	}
+	out.origin, err = c.originIndex(target, r.HTTP)
 	return out, err
 }
 
@@ -162,6 +175,9 @@ func (c *compiler) compileHeader(h Header, out *compiled) error {
 
 func (c *compiler) compileBody(r Request, out *compiled) (err error) {
 	contentType, _ := r.headerValue("Content-Type")
+	if out.rpc != nil {
+		contentType = "application/json"
+	}
 	if out.body, err = c.parse(r.Body, bodyPlace(contentType, r.Body)); err != nil {
 		return fmt.Errorf("body: %w", err)
 	}
@@ -171,6 +187,7 @@ func (c *compiler) compileBody(r Request, out *compiled) (err error) {
 	}
 	encoding, _ := r.headerValue("Transfer-Encoding")
 	switch {
+	case out.rpc != nil:
 	case strings.EqualFold(encoding, "chunked"):
 		out.fixed.Framing = wire.Chunked
 	case hasLength, r.Body != "", r.Method == http.MethodPost, r.Method == http.MethodPut, r.Method == http.MethodPatch:

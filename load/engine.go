@@ -28,6 +28,8 @@ type engine struct {
 	// joined is how far into the schedule this process came.
 	joined time.Duration
 	alarm  *alarm
+	rpcs   []*compiled
+	types  *typeFinder
 
 	mu sync.Mutex
 	agenda
@@ -51,6 +53,9 @@ func Run(ctx context.Context, plan Plan) (*Result, error) {
 	}
 	if err := e.connect(ctx); err != nil {
 		return nil, errors.New(e.hide(err.Error()))
+	}
+	if err := e.findTypes(ctx); err != nil {
+		return nil, err
 	}
 	if e.alarm, err = newAlarm(&e.Run); err != nil {
 		return nil, err
@@ -94,6 +99,8 @@ func newEngine(plan Plan) (*engine, error) {
 	}
 	e := &engine{plan: &plan, origins: c.origins, hide: c.hide, mix: newMix(&plan, requests)}
 	e.setup = newSetup(&plan, c.names)
+	e.rpcs, e.types = c.rpcs, c.types
+	c.describeProtocols(&e.setup)
 	return e, nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/resiltop/resiltop/load/internal/grpc"
 	"github.com/resiltop/resiltop/load/internal/wire"
 )
 
@@ -18,6 +19,7 @@ type flight struct {
 	outcome outcome
 	link    *link
 	scratch scratch
+	grpc    grpc.Reader
 	next    *flight // in a batch, or among the spare ones
 }
 
@@ -107,11 +109,28 @@ func (f *flight) load(now time.Duration) bool {
 		return false
 	}
 	f.Request = f.job.request.render(&f.job, &f.scratch)
+	f.Body = nil
+	return f.job.request.rpc == nil || f.loadMessage(now)
+}
+
+func (f *flight) loadMessage(now time.Duration) bool {
+	if r, s := f.job.request, &f.scratch; r.body.uses() != 0 {
+		var err error
+		if s.message, err = r.rpc.method.Encode(s.message[:0], s.body); err != nil {
+			f.Outcome = wire.Outcome{Failure: BadMessage, Detail: err, Ended: now}
+			return false
+		}
+		s.request.Body = s.message
+	}
+	f.grpc.Begin(&f.Call)
 	return true
 }
 
 // conclude works out the outcome of a call that is done.
 func (f *flight) conclude(alive context.Context) {
+	if call := f.job.request.rpc; call != nil && f.Outcome.Status != 0 {
+		f.grpc.End(call.method)
+	}
 	f.outcome = outcome{Outcome: f.Outcome}
 	switch r := f.job.request; {
 	case f.Outcome.Status == 0 && alive.Err() != nil:

@@ -1,5 +1,5 @@
-// Package load sends HTTP/1.1 requests on a schedule that does not depend on
-// the answers, and accounts for every one of them.
+// Package load sends HTTP/1.1, HTTP/2 and gRPC requests on a schedule that does
+// not depend on the answers, and accounts for every one of them.
 //
 // Latency runs from the moment a request was due, so a stalled server shows
 // in the percentiles. Nothing is retried and no redirect is followed: one
@@ -21,6 +21,7 @@ const (
 	DefaultTimeout               = 5 * time.Second
 	DefaultConnections           = 2000
 	DefaultClosedLoopConnections = 64
+	DefaultStreams               = 100 // 1 in a closed loop
 	DefaultBurst                 = 20
 )
 
@@ -32,6 +33,7 @@ const (
 	MaxRate        = 2_000_000        // for each shard
 	MaxTimeout     = 30 * time.Minute // leaves room in a Histogram
 	MaxConnections = 1_000_000
+	MaxStreams     = 10_000
 	MaxHeaders     = 200 // of one request
 	maxShards      = 10_000
 )
@@ -72,6 +74,8 @@ type Plan struct {
 	// Descriptors is a binary FileDescriptorSet with the types of gRPC requests.
 	// Without it, they come from the server's reflection service.
 	Descriptors []byte
+	// Reflected, if set, lets runs share what they have asked of servers.
+	Reflected *Reflected
 	// Timeout runs from the moment a request is due to the end of its answer.
 	Timeout     time.Duration
 	NoKeepAlive bool
@@ -103,8 +107,22 @@ const (
 	HTTP2 Version = "2"
 )
 
+func (v Version) validate() error {
+	if v != "" && v != HTTP1 && v != HTTP2 {
+		return fmt.Errorf("the HTTP version is %.20q; use 1.1 or 2", string(v))
+	}
+	return nil
+}
+
 // clients is how many requests a closed loop keeps in flight.
-func (p *Plan) clients() int { return p.Connections }
+func (p *Plan) clients() int { return p.Connections * p.streams() }
+
+func (p *Plan) streams() int {
+	if p.ClosedLoop || p.NoKeepAlive {
+		return max(p.Streams, 1)
+	}
+	return cmp.Or(p.Streams, DefaultStreams)
+}
 
 // Stage is a stretch in which the rate per second moves evenly from From to To.
 type Stage struct {
@@ -169,6 +187,12 @@ func (p *Plan) validate() error {
 		return fmt.Errorf("burst is set, but arrivals is %s; set arrivals to bursts", p.Arrivals)
 	case p.Connections < 0 || p.Connections > MaxConnections:
 		return fmt.Errorf("connections is %d; use 1 to %d", p.Connections, MaxConnections)
+	case p.Streams < 0 || p.Streams > MaxStreams:
+		return fmt.Errorf("streams is %d; use 1 to %d", p.Streams, MaxStreams)
+	case p.Streams > 1 && p.NoKeepAlive:
+		return errors.New("without keep-alive a connection carries one request; leave streams out")
+	case p.ClosedLoop && p.clients() > MaxConnections:
+		return fmt.Errorf("connections times streams is %d; the limit for a closed loop is %d", p.clients(), MaxConnections)
 	case p.Timeout < 0 || p.Timeout > MaxTimeout:
 		return fmt.Errorf("timeout is %s; use more than 0 and at most %s", p.Timeout, MaxTimeout)
 	case p.Warmup < 0 || p.Warmup > Forever:
@@ -180,7 +204,7 @@ func (p *Plan) validate() error {
 	case p.Shard.Index < 0 || p.Shard.Index >= p.Shard.Count:
 		return fmt.Errorf("there is no shard %d of %d; shards count from 0", p.Shard.Index, p.Shard.Count)
 	}
-	return p.validateStages()
+	return cmp.Or(p.HTTP.validate(), p.validateStages())
 }
 
 func (p *Plan) validateStages() error {

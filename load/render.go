@@ -14,6 +14,7 @@ type compiled struct {
 	name, origin int
 	path, body   template
 	header       []headerTemplate
+	rpc          *rpc // nil unless it is for gRPC
 	uses         valueKind
 
 	// keep is what inspect needs of an answer.
@@ -42,6 +43,7 @@ type scratch struct {
 	request    wire.Request
 	text, body []byte
 	header     []wire.Field
+	message    []byte // the body, encoded for gRPC
 }
 
 // prepare renders once what holds no value. It follows any change to r.
@@ -50,13 +52,13 @@ func (r *compiled) prepare() {
 	for _, h := range r.header {
 		r.uses |= h.value.uses()
 	}
-	r.fixed.Keep, r.fixed.Body, r.fixed.FixedHead, r.isFixed = r.keep, nil, false, false
+	r.fixed.Keep, r.fixed.Body, r.fixed.Fixed, r.isFixed = r.keep, nil, false, false
 	if r.body.uses() == 0 {
 		r.fixed.Body = r.body.render(nil, &job{})
 	}
 	if r.uses == 0 {
 		r.fixed = *r.render(&job{}, &scratch{})
-		r.fixed.FixedHead, r.isFixed = true, true
+		r.fixed.Fixed, r.isFixed = true, true
 	}
 }
 

@@ -19,7 +19,23 @@ type target struct {
 	shown   string   // safe for a report
 }
 
+func (t *target) isSecure() bool { return strings.HasSuffix(t.base.Scheme, "s") }
+
+func (t *target) isGRPC() bool { return strings.HasPrefix(t.base.Scheme, "grpc") }
+
+func (t *target) protocol(isHTTP2 bool) string {
+	switch {
+	case t.isGRPC():
+		return "gRPC"
+	case isHTTP2:
+		return "HTTP/2"
+	}
+	return "HTTP/1.1"
+}
+
 var (
+	defaultPorts = map[string]string{"http": "80", "https": "443", "grpc": "80", "grpcs": "443"}
+
 	urlParts = regexp.MustCompile(`(?s)^((?:[^/?#]*://)?[^/?#]*)([^#]*)`)
 	userInfo = regexp.MustCompile(`(?s)^([^/?#]*://)?[^/?#]*@`)
 )
@@ -75,9 +91,8 @@ func (t *target) parseBase(v *values, text string) (prefix string, err error) {
 	}
 	parts := urlParts.FindStringSubmatch(text)
 	t.base, err = url.Parse(strings.Replace(parts[1], "://", "://"+user, 1))
-	defaultPorts := map[string]string{"http": "80", "https": "443"}
 	if err != nil || defaultPorts[t.base.Scheme] == "" || t.base.Hostname() == "" {
-		return "", errors.New("it must begin with http:// or https:// and a host, as in http://localhost:8080/")
+		return "", errors.New("it must begin with http:// or https:// (for gRPC, grpc:// or grpcs://) and a host, as in http://localhost:8080/")
 	}
 	port := cmp.Or(t.base.Port(), defaultPorts[t.base.Scheme])
 	if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 {

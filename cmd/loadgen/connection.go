@@ -24,6 +24,7 @@ type connectionFlags struct {
 	noKeepAlive, insecure bool
 	ca, cert, key         string
 	resolve               []string
+	protocol              protocolFlags
 }
 
 func (f *connectionFlags) add(cmd *cobra.Command) {
@@ -37,6 +38,7 @@ func (f *connectionFlags) add(cmd *cobra.Command) {
 	flags.StringVar(&f.ca, "cacert", "", "trust the authorities in this PEM `FILE`")
 	flags.StringVar(&f.cert, "cert", "", "the client certificate's PEM `FILE`")
 	flags.StringVar(&f.key, "key", "", "its key's PEM `FILE`, if that is another")
+	f.protocol.add(cmd)
 }
 
 func (f *connectionFlags) apply(cmd *cobra.Command, plan *load.Plan) (err error) {
@@ -64,7 +66,7 @@ func (f *connectionFlags) apply(cmd *cobra.Command, plan *load.Plan) (err error)
 	if plan.TLS.Certificates, err = f.certificates(); err != nil {
 		return fmt.Errorf("--cert and --key: %w", err)
 	}
-	return nil
+	return f.protocol.apply(cmd, plan)
 }
 
 func parseResolve(entries []string) (map[string][]netip.Addr, error) {

@@ -37,15 +37,15 @@ func NewOrigin(address string, addrs []netip.Addr) *Origin {
 	return o
 }
 
-// UseTLS has connections offer one protocol, such as "h2". The config may be nil.
-func (o *Origin) UseTLS(config *tls.Config, protocol string) {
+// UseTLS has connections offer these protocols, such as "h2". The config may be nil.
+func (o *Origin) UseTLS(config *tls.Config, protocols ...string) {
 	if o.tls = config.Clone(); config == nil {
 		o.tls = &tls.Config{}
 	}
 	if o.tls.ServerName == "" {
 		o.tls.ServerName = o.Host
 	}
-	o.tls.NextProtos = []string{protocol}
+	o.tls.NextProtos = protocols
 }
 
 // Secure reports whether connections use TLS.

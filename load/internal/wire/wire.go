@@ -4,6 +4,7 @@ package wire
 
 import (
 	"context"
+	"io"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -31,6 +32,8 @@ type Call struct {
 
 	Outcome Outcome
 	Answer  Answer
+	// Body, if set, takes an HTTP/2 answer's body in place of Answer.
+	Body io.Writer
 	// Done is called once, by the deadline, with none of the sender's locks held.
 	Done func()
 }
@@ -46,9 +49,9 @@ type Request struct {
 	// Closes ends the connection after the answer.
 	Closes bool
 	Keep   Keep
-	// FixedHead promises that all but the body's bytes are the same whenever a
-	// sender sees this Request, so that it may encode them once.
-	FixedHead bool
+	// Fixed promises that this Request never changes, so that a sender may
+	// encode it once.
+	Fixed bool
 }
 
 // Field is one header line.

@@ -1,0 +1,174 @@
+package load
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/resiltop/resiltop/load/internal/grpc"
+	"github.com/resiltop/resiltop/load/internal/wire"
+)
+
+// maxRowsChecked bounds the time that it takes to start. A message that a later
+// row spoils is a failed request.
+const maxRowsChecked = 10_000
+
+var (
+	methodPath = regexp.MustCompile(`^/([\w.]+)/(\w+)$`)
+	anyType    = regexp.MustCompile(`"@type"\s*:\s*"[^"]*/([\w.]+)"`)
+)
+
+// rpc is what a gRPC request adds to an HTTP/2 one.
+type rpc struct {
+	service, name string
+	// where and bodyWhere begin its errors.
+	where, bodyWhere string
+	// anyTypes are those that the message names.
+	anyTypes []string
+	method   *grpc.Method // nil until the types are known
+}
+
+// Reflected keeps the types that servers gave, for the runs that share it. So a
+// run does not fail to start because the one before it overloaded the server.
+type Reflected struct {
+	mu    sync.Mutex
+	types map[string]*grpc.Types
+}
+
+// newRPC also makes r the HTTP/2 request that carries the call.
+func newRPC(r *Request, t *target) (*rpc, error) {
+	path := methodPath.FindStringSubmatch(t.path[0].text)
+	switch {
+	case path == nil || t.path.uses() != 0:
+		return nil, fmt.Errorf("URL %.200q: name one method, as in grpc://localhost:50051/package.Service/Method", t.shown)
+	case r.Method != "" && r.Method != http.MethodPost:
+		return nil, fmt.Errorf("a gRPC request cannot be a %s; leave the method out", r.Method)
+	case r.HTTP == HTTP1:
+		return nil, errors.New("a gRPC request cannot use HTTP/1.1")
+	}
+	r.Method, r.HTTP, r.Name = http.MethodPost, HTTP2, cmp.Or(r.Name, t.shown)
+	// These describe the JSON as it was typed, and not what is sent.
+	r.Header = slices.DeleteFunc(slices.Clone(r.Header), func(h Header) bool {
+		return slices.Contains([]string{"content-type", "content-length", "te"}, strings.ToLower(h.Name))
+	})
+	r.AddMissing(Header{Name: "content-type", Value: "application/grpc"}, Header{Name: "te", Value: "trailers"})
+	call := &rpc{
+		service: path[1], name: path[2],
+		where:     strings.TrimPrefix(r.Where+": "+t.shown, ": "),
+		bodyWhere: strings.TrimPrefix(cmp.Or(r.BodyWhere, r.Where)+": the message for "+path[2], ": "),
+	}
+	for _, found := range anyType.FindAllStringSubmatch(r.Body, -1) {
+		call.anyTypes = append(call.anyTypes, found[1])
+	}
+	return call, nil
+}
+
+// typeFinder gives gRPC requests their types.
+type typeFinder struct {
+	plan    *Plan
+	origins []*origin
+	given   *grpc.Types // nil without a descriptor set
+	// reflected's lock also keeps two goroutines from preparing one request.
+	reflected *Reflected
+}
+
+func (c *compiler) typeFinder() (f *typeFinder, err error) {
+	f = &typeFinder{plan: c.plan, origins: c.origins, reflected: cmp.Or(c.plan.Reflected, &Reflected{})}
+	if c.plan.Descriptors != nil {
+		if f.given, err = grpc.ParseTypes(c.plan.Descriptors); err != nil {
+			return nil, fmt.Errorf("the protoset file: %w", err)
+		}
+	}
+	return f, nil
+}
+
+// prepare makes the job's request ready to send, if it is for gRPC. The job
+// gives values to the headers that reflection may need.
+func (f *typeFinder) prepare(ctx context.Context, j *job) error {
+	r := j.request
+	f.reflected.mu.Lock()
+	defer f.reflected.mu.Unlock()
+	if r.rpc == nil || r.rpc.method != nil {
+		return nil
+	}
+	types, err := f.find(ctx, j)
+	if err != nil {
+		return placed(r.rpc.where, err)
+	}
+	method, err := types.Method(r.rpc.service, r.rpc.name)
+	if err != nil {
+		return placed(r.rpc.where, err)
+	}
+	if err := f.encodeAhead(r, method); err != nil {
+		return placed(r.rpc.bodyWhere, err)
+	}
+	r.rpc.method = method
+	r.fixed.Keep |= wire.KeepHeader
+	return nil
+}
+
+func (f *typeFinder) find(ctx context.Context, j *job) (types *grpc.Types, err error) {
+	if f.given != nil {
+		return f.given, nil
+	}
+	call, o := j.request.rpc, f.origins[j.request.origin]
+	key := fmt.Sprint(o.address, " ", call.service, call.anyTypes)
+	if types = f.reflected.types[key]; types != nil {
+		return types, nil
+	}
+	reflection := grpc.Reflection{Exchange: func(call *wire.Call) {
+		// A short timeout is meant for the load.
+		call.Deadline = max(f.plan.Timeout, DefaultTimeout)
+		o.exchange(ctx, call)
+	}}
+	for _, h := range j.request.header {
+		if value := h.value.render(nil, j); len(value) > 0 {
+			reflection.Header = append(reflection.Header, wire.Field{Name: h.name, Value: value})
+		}
+	}
+	if types, err = reflection.Types(call.service, call.anyTypes); err != nil {
+		return nil, err
+	}
+	if f.reflected.types == nil {
+		f.reflected.types = map[string]*grpc.Types{}
+	}
+	f.reflected.types[key] = types
+	return types, nil
+}
+
+// encodeAhead encodes a message that holds no value, and tries one that does
+// with the values that are known now.
+func (f *typeFinder) encodeAhead(r *compiled, method *grpc.Method) (err error) {
+	uses := r.body.uses()
+	switch {
+	case uses == 0:
+		r.fixed.Body, err = method.Encode(nil, r.body.render(nil, &job{}))
+	case uses&^(sequenceValue|uuidValue|dataValue) != 0:
+	case uses&dataValue == 0:
+		_, err = method.Encode(nil, r.body.render(nil, &job{sequence: 1}))
+	default:
+		rows := f.plan.Data.Rows
+		for i, row := range rows[:min(len(rows), maxRowsChecked)] {
+			if _, err := method.Encode(nil, r.body.render(nil, &job{sequence: 1, row: i})); err != nil {
+				return fmt.Errorf("with the values of %s, %w", row.Where, err)
+			}
+		}
+	}
+	return err
+}
+
+// findTypes prepares the gRPC requests of the load.
+func (e *engine) findTypes(ctx context.Context) error {
+	for _, r := range e.rpcs {
+		if err := e.types.prepare(ctx, &job{request: r, sequence: 1, id: newUUID()}); err != nil {
+			return errors.New(e.hide(err.Error()))
+		}
+	}
+	return nil
+}
