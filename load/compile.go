@@ -3,6 +3,7 @@ package load
 import (
 	"cmp"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -21,9 +22,13 @@ const maxNames = 50
 // compiler prepares the requests of a plan for sending.
 type compiler struct {
 	values
-	plan    *Plan
-	names   []string
-	origins []*origin
+	plan     *Plan
+	names    []string
+	origins  []*origin
+	flows    []Flow
+	hasFlows bool
+	login    *compiled // its first step
+	secrets  secrets
 
 	protocols map[string]int64
 	rpcs      []*compiled
@@ -45,13 +50,24 @@ func compile(p *Plan) (*compiler, []*compiled, error) {
 		return nil, nil, fmt.Errorf("the data has %d rows, and each of %d shards needs one of its own", len(p.Data.Rows), p.Shard.Count)
 	}
 	c := &compiler{plan: p, values: values{data: p.Data, escaped: map[escapedColumn][]string{}}}
+	c.hasFlows = slices.ContainsFunc(p.Requests, func(r Request) bool { return len(r.Steps) > 0 })
+	c.saved.declare(p)
+	if err := c.compileLogin(); err != nil {
+		return nil, nil, err
+	}
 	requests := make([]*compiled, len(p.Requests))
 	for i, r := range p.Requests {
 		var err error
-		if requests[i], err = c.compile(r); err != nil {
+		if requests[i], err = c.compileEntry(r); err != nil {
 			return nil, nil, err
 		}
+		if c.login != nil {
+			// A row brings its login, whether or not the request uses its columns.
+			requests[i].takes |= c.login.takes & dataValue
+		}
 	}
+	c.secrets.data = p.Data
+	c.secrets.add(c.fromEnv...)
 	// After a slip in the name or the port, the load would go wherever DNS leads.
 	given := func(o *origin) bool { return p.Resolve[strings.ToLower(o.address)] != nil }
 	if len(p.Resolve) > 0 && !slices.ContainsFunc(c.origins, given) {
@@ -67,7 +83,8 @@ func (c *compiler) compile(r Request) (*compiled, error) {
 		return nil, placed(r.Where, err)
 	}
 	for _, h := range r.Header {
-		if err := c.compileHeader(h, out); err != nil {
+		err := c.compileHeader(h, out)
+		if _, early := errors.AsType[notYetSaved](err); err != nil && (!early || !h.IfSaved) {
 			return nil, placed(cmp.Or(h.Where, r.Where), err)
 		}
 	}
@@ -81,7 +98,7 @@ func (c *compiler) compile(r Request) (*compiled, error) {
 }
 
 func placed(where string, err error) error {
-	if where == "" {
+	if where == "" || err == nil {
 		return err
 	}
 	return fmt.Errorf("%s: %w", where, err)
@@ -106,11 +123,13 @@ func (c *compiler) compileRequestLine(r *Request) (*compiled, error) {
 	if !httpguts.ValidHeaderFieldName(r.Method) {
 		return nil, fmt.Errorf("%q is not an HTTP method", r.Method)
 	}
-	if !(r.Weight >= 0 && r.Weight <= 1e12) {
-		return nil, fmt.Errorf("the weight is %g; use a positive number", r.Weight)
-	}
 	if len(r.Header) > MaxHeaders {
 		return nil, fmt.Errorf("the request is over the limit of %d headers", MaxHeaders)
+	}
+	if r.Link != "" {
+		if target.path, err = c.saved.use(r.Link, asLink); err != nil {
+			return nil, err
+		}
 	}
 	user, err := fixedText(&c.values, r.User, inText)
 	if err != nil {
@@ -118,7 +137,8 @@ func (c *compiler) compileRequestLine(r *Request) (*compiled, error) {
 	}
 	r.AddMissing(c.impliedHeaders(target, user)...)
 	out := &compiled{
-		name:  c.nameIndex(cmp.Or(r.Name, r.Method+" "+target.shown)),
+		label: cmp.Or(r.Name, r.Method+" "+target.shown),
+		base:  target.base,
 		path:  target.path,
 		fixed: wire.Request{Method: r.Method},
 	}
@@ -129,16 +149,19 @@ func (c *compiler) compileRequestLine(r *Request) (*compiled, error) {
 	return out, err
 }
 
-func (c *compiler) nameIndex(name string) int {
-	if i := slices.Index(c.names, name); i >= 0 {
-		return i
-	}
-	if len(c.names) == maxNames {
+// nameIndex groups no names in a plan with flows, where each step needs its own.
+func (c *compiler) nameIndex(name string) (int, error) {
+	switch i := slices.Index(c.names, name); {
+	case i >= 0:
+		return i, nil
+	case len(c.names) == maxStepNames:
+		return 0, fmt.Errorf("there are more than %d steps and request names, which is the limit with flows", maxStepNames)
+	case len(c.names) == maxNames && !c.hasFlows:
 		c.names[maxNames-1] = "all others"
-	} else {
+	default:
 		c.names = append(c.names, name)
 	}
-	return len(c.names) - 1
+	return len(c.names) - 1, nil
 }
 
 func (c *compiler) impliedHeaders(target *target, user string) []Header {
@@ -148,6 +171,8 @@ func (c *compiler) impliedHeaders(target *target, user string) []Header {
 		user = cmp.Or(user, inURL.Username()+":"+password)
 	}
 	if user != "" {
+		_, password, _ := strings.Cut(user, ":")
+		c.secrets.add(password)
 		implied = append(implied, Header{Name: "Authorization", Value: "Basic " + base64.StdEncoding.EncodeToString([]byte(user))})
 	}
 	if c.plan.NoKeepAlive {
@@ -167,6 +192,7 @@ func (c *compiler) compileHeader(h Header, out *compiled) error {
 	if err != nil {
 		return fmt.Errorf("header %s: %w", h.Name, err)
 	}
+	c.secrets.addHeader(h.Name, value)
 	if !strings.EqualFold(h.Name, "Content-Length") {
 		out.header = append(out.header, headerTemplate{name: h.Name, value: value})
 	}

@@ -25,6 +25,9 @@ type engine struct {
 	setup   Setup
 	origins []*origin
 	hide    func(string) string
+	secrets *secrets
+	login   *compiled // its first step
+	slots   int       // for saved values
 	// joined is how far into the schedule this process came.
 	joined time.Duration
 	alarm  *alarm
@@ -39,6 +42,7 @@ type engine struct {
 	mix         *mix
 	interval    *Interval
 	outstanding int64
+	inProgress  int   // flows
 	measured    int64 // requests of the mix begun after the warm-up
 	over        bool
 }
@@ -53,6 +57,9 @@ func Run(ctx context.Context, plan Plan) (*Result, error) {
 	}
 	if err := e.connect(ctx); err != nil {
 		return nil, errors.New(e.hide(err.Error()))
+	}
+	if err := e.logIn(ctx); err != nil {
+		return nil, err
 	}
 	if err := e.findTypes(ctx); err != nil {
 		return nil, err
@@ -76,6 +83,7 @@ func Run(ctx context.Context, plan Plan) (*Result, error) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
+		defer e.keepLoggedIn(ctx)()
 		e.runSchedule(ctx)
 		for _, p := range e.pools {
 			p.close()
@@ -98,9 +106,13 @@ func newEngine(plan Plan) (*engine, error) {
 		return nil, err
 	}
 	e := &engine{plan: &plan, origins: c.origins, hide: c.hide, mix: newMix(&plan, requests)}
+	e.secrets, e.login, e.slots = &c.secrets, c.login, len(c.saved.all)
 	e.setup = newSetup(&plan, c.names)
 	e.rpcs, e.types = c.rpcs, c.types
 	c.describeProtocols(&e.setup)
+	if e.setup.Flows = c.flows; len(c.flows) > 0 {
+		e.setup.MaxFlows = plan.MaxFlows
+	}
 	return e, nil
 }
 
@@ -166,7 +178,7 @@ func (e *engine) collect(result *Result, done <-chan struct{}) {
 }
 
 func (e *engine) newInterval() *Interval {
-	return &Interval{Requests: make([]Tally, len(e.setup.Names)), Measures: Measures{Details: map[Failure]string{}}}
+	return &Interval{Requests: make([]Tally, len(e.setup.Names)), Flows: make([]Tally, len(e.setup.Flows)), Measures: Measures{Details: map[Failure]string{}}}
 }
 
 func (e *engine) endInterval() *Interval {
@@ -184,7 +196,6 @@ func (e *engine) endInterval() *Interval {
 func (e *engine) schedule(j *job) {
 	e.tally(j).Scheduled++
 	e.outstanding++
-	e.tellDue(j)
 }
 
 func (e *engine) tally(j *job) *Tally {
@@ -200,18 +211,32 @@ func (e *engine) record(j *job, o *outcome) {
 	e.follow(j, o)
 }
 
-func (e *engine) count(j *job, o *outcome) {
-	e.outstanding--
-	latency := o.Ended - j.due
+func (e *engine) latency(j *job, o *outcome) time.Duration {
 	if o.Obstacle != "" && o.Obstacle != Interrupted {
 		// Giving up early must not flatter the percentiles.
-		latency = e.plan.Timeout
+		return e.plan.Timeout
 	}
+	return o.Ended - j.due
+}
+
+// detail is a failure's message, which may quote a value of the request.
+func (e *engine) detail(j *job, o *outcome) string {
+	if o.Failure == BadMessage {
+		return e.secrets.of(j).Hide(o.Detail.Error())
+	}
+	return e.hide(o.Detail.Error())
+}
+
+func (e *engine) count(j *job, o *outcome) {
+	e.outstanding--
+	latency := e.latency(j, o)
 	e.tally(j).count(o, latency)
-	e.tellEnded(j, o, latency)
+	if j.flow == nil {
+		e.tellEnded(j, o, timing{j.due, latency, j.lateness()})
+	}
 	in := e.interval
 	if o.Detail != nil && in.Details[o.Failure] == "" {
-		in.Details[o.Failure] = e.hide(o.Detail.Error())
+		in.Details[o.Failure] = e.detail(j, o)
 	}
 	if j.warmup {
 		return
@@ -221,7 +246,11 @@ func (e *engine) count(j *job, o *outcome) {
 	}
 	if o.Written > 0 {
 		in.ServiceTime.Record(o.Ended - o.Written)
-		in.LastSent = max(in.LastSent, o.Written)
 		in.Bytes += o.Bytes
+		if j.flow == nil || j.request.step.isFirst {
+			in.LastSent = max(in.LastSent, o.Written)
+		} else {
+			in.LaterSteps++
+		}
 	}
 }

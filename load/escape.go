@@ -19,6 +19,7 @@ const (
 	inXML
 	inJSON
 	inJSONString
+	asLink // for the whole path and query
 )
 
 // bodyPlace goes by the content type. Without one, or with the one that curl's

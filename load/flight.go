@@ -108,6 +108,11 @@ func (f *flight) load(now time.Duration) bool {
 		f.Outcome = wire.Outcome{Obstacle: GeneratorLate, Ended: now}
 		return false
 	}
+	if s := f.job.session; s != nil {
+		// The login may have been renewed while the job waited.
+		f.job.session = s.account.session.Load()
+	}
+	f.Answer.Room = f.job.request.bodyRoom
 	f.Request = f.job.request.render(&f.job, &f.scratch)
 	f.Body = nil
 	return f.job.request.rpc == nil || f.loadMessage(now)
@@ -136,7 +141,7 @@ func (f *flight) conclude(alive context.Context) {
 	case f.Outcome.Status == 0 && alive.Err() != nil:
 		f.outcome.Outcome = wire.Outcome{Failure: Unfinished, Written: f.Outcome.Written, Ended: f.Outcome.Ended}
 	case f.Outcome.Status != 0 && r.inspect != nil:
-		r.inspect(&f.job, &f.outcome, &f.Answer)
+		r.inspect(&f.job, &f.outcome, &f.Answer, &f.scratch.wanted)
 	}
 	f.Answer.Reset()
 }

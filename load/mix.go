@@ -21,16 +21,23 @@ type job struct {
 	id              uuid.UUID
 	// warmup leaves it out of the totals.
 	warmup bool
+	// These are nil outside a flow, and without a login.
+	flow    *flow
+	session *session
 }
+
+func (j *job) lateness() time.Duration { return max(j.released-j.due, 0) }
 
 // mix decides which request comes next, and with which values.
 type mix struct {
 	requests []*compiled
 	// edges are the running sum of the weights; nil sends the requests in turn.
-	edges  []float64
-	random *rand.Rand
-	shard  Shard
-	rows   int64 // that fall to this shard
+	edges []float64
+	// thinking is apart from random, which would otherwise depend on the server's pace.
+	random, thinking *rand.Rand
+	accounts         []*account // one, or one for each of the rows
+	shard            Shard
+	rows             int64 // that fall to this shard
 
 	jobs, sequences, rowsUsed int64
 }
@@ -39,6 +46,7 @@ func newMix(p *Plan, requests []*compiled) *mix {
 	m := &mix{
 		requests: requests,
 		random:   rand.New(rand.NewPCG(p.Seed, mixStream+uint64(p.Shard.Index))),
+		thinking: rand.New(rand.NewPCG(p.Seed, thinkStream+uint64(p.Shard.Index))),
 		shard:    p.Shard,
 	}
 	m.sequences, m.rowsUsed = int64(p.Skip), int64(p.Skip)
@@ -57,19 +65,29 @@ func newMix(p *Plan, requests []*compiled) *mix {
 
 func (m *mix) next(due, now time.Duration) job {
 	j := job{request: m.pick(), due: due, released: now}
-	if j.request.uses&sequenceValue != 0 {
+	if j.request.takes&sequenceValue != 0 {
 		j.sequence = 1 + m.shard.nth(m.sequences)
 		m.sequences++
 	}
-	if j.request.uses&dataValue != 0 {
+	if j.request.takes&dataValue != 0 {
 		j.row = int(m.shard.nth(m.rowsUsed % m.rows))
 		m.rowsUsed++
 	}
 	if j.request.uses&uuidValue != 0 {
 		j.id = newUUID()
 	}
+	if len(m.accounts) > 0 {
+		j.session = m.accounts[j.row/m.shard.Count%len(m.accounts)].session.Load()
+	}
 	m.jobs++
 	return j
+}
+
+func (m *mix) draw(p Pause) time.Duration {
+	if p.Most == p.Least {
+		return p.Least
+	}
+	return p.Least + time.Duration(m.thinking.Int64N(int64(p.Most-p.Least)))
 }
 
 func (m *mix) pick() *compiled {

@@ -42,6 +42,7 @@ const (
 	PortLimit       = wire.PortLimit
 	GeneratorLate   = wire.GeneratorLate
 
+	FlowLimit   Obstacle = "flow_limit"
 	LateStart   Obstacle = "late_start"
 	Interrupted Obstacle = "interrupted"
 )
@@ -49,6 +50,14 @@ const (
 // outcome is how a job ended.
 type outcome struct {
 	wire.Outcome
+	// failed is the check that the answer failed.
+	failed *failedRule
+	// expected means that the request asked for this status.
+	expected bool
+}
+
+func (o *outcome) isFailure() bool {
+	return o.Status == 0 || o.failed != nil || o.Status.Failed() && !o.expected
 }
 
 func notSent(why Obstacle, now time.Duration) *outcome {

@@ -48,6 +48,10 @@ type Plan struct {
 	// Skip passes over this many sequence numbers and rows, so that a run does
 	// not repeat those of the one before.
 	Skip uint32
+	// Login runs before the load.
+	Login *Login
+	// MaxFlows caps the flows in progress. One more is not sent.
+	MaxFlows int
 
 	Stages []Stage
 	// Warmup comes before the stages, at the first one's opening rate. It shows
@@ -163,6 +167,7 @@ func (s Shard) nth(n int64) int64 { return n*int64(s.Count) + int64(s.Index) }
 func (p Plan) withDefaults() Plan {
 	p.Arrivals = cmp.Or(p.Arrivals, Poisson)
 	p.Timeout = cmp.Or(p.Timeout, DefaultTimeout)
+	p.MaxFlows = cmp.Or(p.MaxFlows, DefaultMaxFlows)
 	p.Shard.Count = cmp.Or(p.Shard.Count, 1)
 	p.Seed = cmp.Or(p.Seed, 1+rand.Uint64N(1e9))
 	if p.Arrivals == Bursts {
@@ -193,6 +198,8 @@ func (p *Plan) validate() error {
 		return errors.New("without keep-alive a connection carries one request; leave streams out")
 	case p.ClosedLoop && p.clients() > MaxConnections:
 		return fmt.Errorf("connections times streams is %d; the limit for a closed loop is %d", p.clients(), MaxConnections)
+	case p.MaxFlows < 0 || p.MaxFlows > MaxFlows:
+		return fmt.Errorf("the most flows in progress is %d; use 1 to %d", p.MaxFlows, MaxFlows)
 	case p.Timeout < 0 || p.Timeout > MaxTimeout:
 		return fmt.Errorf("timeout is %s; use more than 0 and at most %s", p.Timeout, MaxTimeout)
 	case p.Warmup < 0 || p.Warmup > Forever:

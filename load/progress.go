@@ -17,19 +17,28 @@ type Progress struct {
 	Obstacle Obstacle
 }
 
+// entryName is a plain request's own name, and for a step that of its flow.
+func (e *engine) entryName(j *job) string {
+	if s := j.request.step; s != nil {
+		return e.setup.Flows[s.flow].Name
+	}
+	return e.setup.Names[j.request.name]
+}
+
 func (e *engine) tellDue(j *job) {
 	if e.plan.OnRequest != nil {
-		e.plan.OnRequest(Progress{Name: e.setup.Names[j.request.name], Due: j.due})
+		e.plan.OnRequest(Progress{Name: e.entryName(j), Due: j.due})
 	}
 }
 
-func (e *engine) tellEnded(j *job, o *outcome, latency time.Duration) {
+// tellEnded takes a plain request, or the step that ended a flow.
+func (e *engine) tellEnded(j *job, o *outcome, whole timing) {
 	if e.plan.OnRequest == nil {
 		return
 	}
 	cutOff := o.Obstacle == Interrupted || o.Failure == Unfinished
 	e.plan.OnRequest(Progress{
-		Name: e.setup.Names[j.request.name], Due: j.due, Ended: true, Latency: latency, Lateness: max(j.released-j.due, 0),
-		Status: o.Status, Failed: !cutOff && (o.Status == 0 || o.Status.Failed()), Obstacle: o.Obstacle,
+		Name: e.entryName(j), Due: whole.due, Ended: true, Latency: whole.latency, Lateness: whole.lateness,
+		Status: o.Status, Failed: !cutOff && o.isFailure(), Obstacle: o.Obstacle,
 	})
 }

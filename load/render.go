@@ -3,6 +3,7 @@ package load
 import (
 	"encoding/binary"
 	"math/rand/v2"
+	"net/url"
 
 	"github.com/google/uuid"
 
@@ -16,15 +17,19 @@ type compiled struct {
 	header       []headerTemplate
 	rpc          *rpc // nil unless it is for gRPC
 	uses         valueKind
+	// alsoUses is what its checks use, and takes what it and any steps after it do.
+	alsoUses, takes valueKind
+	// label is its own name, without its flow's.
+	label string
+	base  *url.URL
+	step  *step // nil outside a flow
 
-	// keep is what inspect needs of an answer.
-	keep wire.Keep
+	// keep is what inspect needs of an answer, and bodyRoom how much of its body, if not all.
+	keep     wire.Keep
+	bodyRoom int
 	// inspect, if set, sees each answer, outside the engine's lock. The answer's
 	// bytes last only until it returns.
-	inspect func(j *job, o *outcome, a *wire.Answer)
-	// then, if set, is called under the engine's lock for each job that has ended,
-	// in whatever way. It may return a job to follow, due now or later.
-	then func(j *job, o *outcome) (next job, more bool)
+	inspect func(j *job, o *outcome, a *wire.Answer, room *[]byte)
 
 	// fixed has the parts that hold no value.
 	fixed   wire.Request
@@ -42,6 +47,7 @@ type headerTemplate struct {
 type scratch struct {
 	request    wire.Request
 	text, body []byte
+	wanted     []byte // by a check
 	header     []wire.Field
 	message    []byte // the body, encoded for gRPC
 }
@@ -60,6 +66,7 @@ func (r *compiled) prepare() {
 		r.fixed = *r.render(&job{}, &scratch{})
 		r.fixed.Fixed, r.isFixed = true, true
 	}
+	r.uses |= r.alsoUses
 }
 
 // render returns a request that lasts until s is used again.

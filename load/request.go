@@ -2,6 +2,7 @@ package load
 
 import (
 	"errors"
+	"iter"
 	"slices"
 	"strings"
 
@@ -12,7 +13,10 @@ import (
 // Host and Content-Length are added.
 //
 // The URL, the header values and the body may hold {{uuid}}, {{seq}},
-// {{data.COLUMN}} and {{env.NAME}}. Each value is escaped for where it stands.
+// {{data.COLUMN}}, {{saved.NAME}} and {{env.NAME}}. Each value is escaped for
+// where it stands.
+//
+// With Steps it is a flow, of whose other fields only Name, Weight and Where count.
 type Request struct {
 	// Name groups results. It defaults to the method and the URL, without the
 	// query and the password.
@@ -29,6 +33,15 @@ type Request struct {
 	User string
 	// HTTP takes the place of the plan's version.
 	HTTP Version
+	// Link names a saved URL, whose path and query take the place of URL's own.
+	Link string
+
+	Expect Expect
+	Save   []Save
+	// Steps run in turn, until one fails. Each pauses for its Think before the next.
+	Steps []Request
+	Think Pause
+
 	// Where and BodyWhere name the request and its body in errors, as in
 	// "checkout.yaml:12".
 	Where, BodyWhere string
@@ -39,6 +52,37 @@ type Header struct {
 	Name, Value string
 	// Where names the header in errors.
 	Where string
+	// IfSaved leaves it out of a request that comes before its values are saved.
+	IfSaved bool
+}
+
+// Shared marks headers that are meant for many requests, so that a token's
+// header is left out of the login that gets the token.
+func Shared(headers []Header) []Header {
+	shared := slices.Clone(headers)
+	for i, h := range shared {
+		shared[i].IfSaved = strings.Contains(h.Value, "saved.")
+	}
+	return shared
+}
+
+// AllRequests yields each request that goes out: the login's steps, the plain
+// requests and the steps of flows.
+func (p *Plan) AllRequests() iter.Seq[*Request] {
+	var all []*Request
+	var add func([]Request)
+	add = func(requests []Request) {
+		for i := range requests {
+			if add(requests[i].Steps); len(requests[i].Steps) == 0 {
+				all = append(all, &requests[i])
+			}
+		}
+	}
+	if p.Login != nil {
+		add(p.Login.Steps)
+	}
+	add(p.Requests)
+	return slices.Values(all)
 }
 
 // ParseHeader reads "Name: value".

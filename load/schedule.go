@@ -11,6 +11,7 @@ import (
 const (
 	scheduleStream = iota << 32
 	mixStream
+	thinkStream
 )
 
 // count is the number of requests in a stage, over all shards.

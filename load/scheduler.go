@@ -26,10 +26,6 @@ type agenda struct {
 	growing bool
 	// ending means that the schedule is over, and stopping that the run was cancelled.
 	ending, stopping bool
-	last             struct {
-		job     job
-		outcome outcome
-	}
 }
 
 // runSchedule releases each request when it is due, and returns when all have ended.
@@ -104,7 +100,13 @@ func (e *engine) begin(due, now time.Duration) {
 	if j.warmup = due < e.plan.Warmup; !j.warmup {
 		e.measured++
 	}
+	e.interval.Started++
+	e.tellDue(&j)
 	e.schedule(&j)
+	if j.request.step != nil && !e.beginFlow(&j) {
+		e.record(&j, notSent(FlowLimit, now))
+		return
+	}
 	e.enter(&j, now)
 }
 
@@ -123,11 +125,8 @@ func (e *engine) enter(j *job, now time.Duration) {
 
 // follow puts on the agenda what comes after a job that has ended.
 func (e *engine) follow(j *job, o *outcome) {
-	if j.request.then != nil {
-		// Given j itself, then would put every job on the heap.
-		e.last.job, e.last.outcome = *j, *o
-		if next, more := j.request.then(&e.last.job, &e.last.outcome); more {
-			next.warmup = j.warmup
+	if j.flow != nil {
+		if next, more := e.advance(j, o); more {
 			e.soon.pushBack(next)
 			return
 		}

@@ -13,14 +13,42 @@ type Tally struct {
 	NotSent   map[Obstacle]int64 `json:"not_sent,omitempty"`
 	Status    map[Status]int64   `json:"status,omitempty"`
 	Errors    map[Failure]int64  `json:"errors,omitempty"`
+	// FailedChecks groups the answers that failed a check, by the first that they failed.
+	FailedChecks map[string]FailedCheck `json:"failed_checks,omitempty"`
+	// Overruled counts the answers whose status alone would make them failures,
+	// but which were expected or are among FailedChecks.
+	Overruled int64 `json:"overruled,omitempty"`
+	// Skipped counts steps after a failed one. They are not among the Scheduled.
+	Skipped int64 `json:"skipped,omitempty"`
 	// Latency runs from the moment a request was due.
 	Latency Histogram `json:"latency,omitzero"`
+}
+
+// FailedCheck counts the answers that failed one check.
+type FailedCheck struct {
+	Count int64 `json:"count"`
+	// Example quotes one of them, without its secrets.
+	Example string `json:"example"`
+}
+
+func (t *Tally) addFailedCheck(name string, more FailedCheck) {
+	if t.FailedChecks == nil {
+		t.FailedChecks = map[string]FailedCheck{}
+	}
+	known := t.FailedChecks[name]
+	t.FailedChecks[name] = FailedCheck{known.Count + more.Count, cmp.Or(known.Example, more.Example)}
 }
 
 func (t *Tally) count(o *outcome, latency time.Duration) {
 	switch {
 	case o.Status != 0:
 		addTo(&t.Status, o.Status, 1)
+		if o.failed != nil {
+			t.addFailedCheck(o.failed.name, FailedCheck{1, o.failed.example})
+		}
+		if o.Status.Failed() && (o.expected || o.failed != nil) {
+			t.Overruled++
+		}
 	case o.Failure != "":
 		addTo(&t.Errors, o.Failure, 1)
 	default:
@@ -35,6 +63,11 @@ func (t *Tally) Merge(other *Tally) {
 	addAll(&t.NotSent, other.NotSent)
 	addAll(&t.Status, other.Status)
 	addAll(&t.Errors, other.Errors)
+	for name, failed := range other.FailedChecks {
+		t.addFailedCheck(name, failed)
+	}
+	t.Overruled += other.Overruled
+	t.Skipped += other.Skipped
 	t.Latency.Merge(other.Latency)
 }
 
@@ -47,17 +80,35 @@ func (t *Tally) Answered() int64 { return sum(t.Status) }
 // Ended counts the requests whose outcome is known.
 func (t *Tally) Ended() int64 { return t.Unsent() + t.Answered() + sum(t.Errors) }
 
-// Failed counts the requests that ended without an answer or with a status
-// that says so. Those cut off by an interruption are not among them.
+// Failed counts the requests that ended without an answer or with a bad one.
+// Those cut off by an interruption are not among them.
 func (t *Tally) Failed() int64 {
-	failed := t.Unsent() + sum(t.Errors) - t.NotSent[Interrupted] - t.Errors[Unfinished]
+	return t.BadAnswers() + t.Unsent() + sum(t.Errors) - t.NotSent[Interrupted] - t.Errors[Unfinished]
+}
+
+// BadAnswers counts the answers that failed a check, or whose status is a
+// failure that was not expected.
+func (t *Tally) BadAnswers() int64 {
+	bad := t.ChecksFailed() - t.Overruled
 	for status, n := range t.Status {
 		if status.Failed() {
-			failed += n
+			bad += n
 		}
 	}
-	return failed
+	return bad
 }
+
+// ChecksFailed counts the answers that failed a check.
+func (t *Tally) ChecksFailed() (n int64) {
+	for _, failed := range t.FailedChecks {
+		n += failed.Count
+	}
+	return n
+}
+
+// GivenUp counts the requests that stand in Latency as the timeout, though
+// they would have taken longer.
+func (t *Tally) GivenUp() int64 { return t.Errors[Timeout] + t.Unsent() }
 
 func addTo[K comparable](counts *map[K]int64, key K, n int64) {
 	if *counts == nil {
@@ -95,7 +146,10 @@ type Measures struct {
 	CPULimit time.Duration `json:"cpu_limit_nanoseconds,omitempty"`
 	// Bytes is the size of the answers.
 	Bytes int64 `json:"bytes,omitempty"`
-	// LastSent is when the last request was written, from the start of the run.
+	// LaterSteps counts the requests written that were not the first of their flow.
+	LaterSteps int64    `json:"later_steps,omitempty"`
+	Renewals   Renewals `json:"renewals,omitzero"`
+	// LastSent is when the last request or flow of the schedule went out, from the start of the run.
 	LastSent time.Duration `json:"last_sent_nanoseconds,omitempty"`
 	// Details hold a message for some kinds of failure.
 	Details map[Failure]string `json:"details,omitempty"`
@@ -109,6 +163,8 @@ func (m *Measures) merge(other *Measures) {
 	m.CPU += other.CPU
 	m.CPULimit += other.CPULimit
 	m.Bytes += other.Bytes
+	m.LaterSteps += other.LaterSteps
+	m.Renewals.merge(other.Renewals)
 	m.LastSent = max(m.LastSent, other.LastSent)
 	if m.Details == nil {
 		m.Details = map[Failure]string{}
@@ -123,10 +179,14 @@ type Interval struct {
 	Length time.Duration `json:"length_nanoseconds"`
 
 	Requests []Tally `json:"requests"` // in the order of Setup.Names
-	Warmup   Tally   `json:"warmup,omitzero"`
+	// Flows counts whole flows, each with the outcome of the step that ended it.
+	Flows  []Tally `json:"flows,omitempty"`
+	Warmup Tally   `json:"warmup,omitzero"`
 	Measures
-	// Sent counts the requests written, those of the warm-up too.
-	Sent int64 `json:"sent"`
+	// Started counts the plain requests and the flows that came due, and Sent all
+	// requests written. Both include the warm-up.
+	Started int64 `json:"started,omitempty"`
+	Sent    int64 `json:"sent"`
 	// Connections and Outstanding requests are as of the interval's end.
 	Connections int64 `json:"connections"`
 	Outstanding int64 `json:"outstanding"`
@@ -140,6 +200,10 @@ func (in *Interval) Merge(other *Interval) {
 	for i := range other.Requests {
 		in.Requests[i].Merge(&other.Requests[i])
 	}
+	for i := range other.Flows {
+		in.Flows[i].Merge(&other.Flows[i])
+	}
+	in.Started += other.Started
 	in.Warmup.Merge(&other.Warmup)
 	in.merge(&other.Measures)
 	in.Sent += other.Sent

@@ -37,6 +37,8 @@ const (
 	sequenceValue valueKind = 1 << iota
 	uuidValue
 	dataValue
+	savedValue
+	cookieValue
 )
 
 // template is text with gaps. What can be escaped ahead of the run has been.
@@ -47,6 +49,10 @@ type part struct {
 	text   string
 	kind   valueKind
 	column []string // by row
+	// A saved value is escaped for its place each time that it is used.
+	slot      int
+	place     place
+	cookieURL *cookieURL
 }
 
 func (t template) withText(text string) template {
@@ -84,6 +90,10 @@ func (t template) render(to []byte, j *job) []byte {
 			to = appendUUID(to, &j.id)
 		case dataValue:
 			to = append(to, p.column[j.row]...)
+		case savedValue:
+			to = appendSaved(to, j.saved(p.slot), p.place)
+		case cookieValue:
+			to = appendCookies(to, p.text, p.cookieURL, j)
 		default:
 			to = append(to, p.text...)
 		}
@@ -104,8 +114,9 @@ func appendUUID(to []byte, id *uuid.UUID) []byte {
 type values struct {
 	data    *Data
 	escaped map[escapedColumn][]string
-	// secrets are what came from the environment.
-	secrets []string
+	saved   variables
+	// fromEnv are the values that came from the environment, which are secrets.
+	fromEnv []string
 }
 
 type escapedColumn struct {
@@ -154,11 +165,13 @@ func (v *values) placeholder(name string, at place) (template, error) {
 	case source == "env":
 		secret, err := v.env(key, at)
 		return template{{text: secret}}, err
+	case source == "saved":
+		return v.saved.use(key, at)
 	case source == "data":
 		column, err := v.column(key, at)
 		return template{{kind: dataValue, column: column}}, err
 	}
-	return nil, fmt.Errorf("{{%.40s}} is not a placeholder; use {{uuid}}, {{seq}}, {{data.COLUMN}} or {{env.NAME}}, "+
+	return nil, fmt.Errorf("{{%.40s}} is not a placeholder; use {{uuid}}, {{seq}}, {{data.COLUMN}}, {{saved.NAME}} or {{env.NAME}}, "+
 		"or write {{{{ to send the two braces themselves", name)
 }
 
@@ -170,7 +183,7 @@ func (v *values) env(name string, at place) (string, error) {
 	if at == inHeader && !httpguts.ValidHeaderFieldValue(secret) {
 		return "", fmt.Errorf("the environment variable %s holds a line break or control character, which a header cannot carry", name)
 	}
-	v.secrets = append(v.secrets, secret)
+	v.fromEnv = append(v.fromEnv, secret)
 	return at.escape(secret), nil
 }
 
@@ -202,7 +215,7 @@ func (v *values) column(name string, at place) ([]string, error) {
 
 // hide takes secrets out of a message.
 func (v *values) hide(message string) string {
-	for _, secret := range v.secrets {
+	for _, secret := range v.fromEnv {
 		message = strings.ReplaceAll(message, secret, "***")
 	}
 	return message

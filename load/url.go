@@ -75,7 +75,7 @@ func (t *target) parse(v *values, base, path string) error {
 // parseBase also returns the start of the path, which a base URL from the
 // environment may bring.
 func (t *target) parseBase(v *values, text string) (prefix string, err error) {
-	known := len(v.secrets)
+	known := len(v.fromEnv)
 	var user string
 	if found := userInfo.FindStringSubmatch(text); found != nil {
 		scheme := found[1]
@@ -84,7 +84,7 @@ func (t *target) parseBase(v *values, text string) (prefix string, err error) {
 			return "", err
 		}
 		user, text = escaped+"@", scheme+text[len(found[0]):]
-		known = len(v.secrets)
+		known = len(v.fromEnv)
 	}
 	if text, err = fixedText(v, text, inText); err != nil {
 		return "", err
@@ -98,8 +98,8 @@ func (t *target) parseBase(v *values, text string) (prefix string, err error) {
 	if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 {
 		return "", errors.New("the port must be from 1 to 65535")
 	}
-	if len(v.secrets) > known {
-		v.secrets = append(v.secrets, t.base.Hostname())
+	if len(v.fromEnv) > known {
+		v.fromEnv = append(v.fromEnv, t.base.Hostname())
 	}
 	t.address = net.JoinHostPort(t.base.Hostname(), port)
 	return Literal(strings.TrimSuffix(parts[2], "/")), nil

@@ -30,15 +30,15 @@ type planFlags struct {
 	duration, warmup time.Duration
 	count            int64
 	arrivals         string
-	burst            int
+	burst, maxFlows  int
 	seed             uint64
 }
 
 func (f *planFlags) add(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringVar(&f.rate, "rate", defaultRate, "requests a second, or max for a closed loop")
+	flags.StringVar(&f.rate, "rate", defaultRate, "requests or flows a second, or max for a closed loop")
 	flags.DurationVarP(&f.duration, "duration", "z", defaultDuration, "how long to send")
-	flags.Int64VarP(&f.count, "requests", "n", 0, "send this many requests, in place of a duration")
+	flags.Int64VarP(&f.count, "requests", "n", 0, "send this many requests or flows, in place of a duration")
 	f.addUnpaced(cmd)
 }
 
@@ -51,6 +51,7 @@ func (f *planFlags) addUnpaced(cmd *cobra.Command) {
 	flags.StringVar(&f.arrivals, "arrivals", string(load.Poisson), "how requests are spread: poisson, even or bursts")
 	flags.IntVar(&f.burst, "burst", load.DefaultBurst, "requests in a burst; implies --arrivals bursts")
 	flags.Uint64Var(&f.seed, "seed", 0, "repeat the due times and the mix of an earlier run")
+	flags.IntVar(&f.maxFlows, "max-flows", load.DefaultMaxFlows, "the most flows in progress at once")
 	f.request.add(cmd)
 	f.connection.add(cmd)
 }
@@ -159,6 +160,11 @@ func (f *planFlags) applyArrivals(cmd *cobra.Command, plan *load.Plan) error {
 	if given("arrivals") {
 		if plan.Arrivals = load.Arrivals(f.arrivals); !given("burst") && plan.Arrivals != load.Bursts {
 			plan.Burst = 0
+		}
+	}
+	if given("max-flows") {
+		if plan.MaxFlows = f.maxFlows; f.maxFlows <= 0 {
+			return fmt.Errorf("--max-flows is %d; use 1 or more", f.maxFlows)
 		}
 	}
 	if given("seed") {

@@ -22,8 +22,9 @@ type progress struct {
 	w        io.Writer
 	terminal *os.File // nil when w is not one
 
-	setup load.Setup
-	total load.Tally
+	setup   load.Setup
+	total   load.Tally
+	started int64 // after the warm-up
 	// shown are the lines on the terminal.
 	shown []string
 }
@@ -34,6 +35,12 @@ func newProgress(w io.Writer) *progress {
 		p.terminal = w.(*os.File)
 	}
 	return p
+}
+
+func (p *progress) logIn(rows int) {
+	if rows > 1 {
+		fmt.Fprintf(p.w, "Running setup for %s.\n", show.Count(rows, "row"))
+	}
 }
 
 func (p *progress) start(setup load.Setup) error {
@@ -54,6 +61,9 @@ func (p *progress) interval(in *load.Interval) {
 	for i := range in.Requests {
 		p.total.Merge(&in.Requests[i])
 	}
+	if in.At >= p.setup.Warmup {
+		p.started += in.Started
+	}
 	if in.Length < 250*time.Millisecond {
 		return // the run's last moment gives no meaningful rate
 	}
@@ -73,11 +83,14 @@ func (p *progress) event(e report.Event) {
 
 func (p *progress) line(now load.Point) string {
 	return fmt.Sprintf("%4.0f s  %s  P50 %s  P99 %s  failed %s%s", (now.At + now.Length).Seconds(), p.rates(now),
-		latency(now.P50, now.Ended), latency(now.P99, now.Ended), count(now.Failed), p.phase(now))
+		p.latency(now.P50, now), p.latency(now.P99, now), count(now.Failed), p.phase(now))
 }
 
 func (p *progress) rates(now load.Point) string {
 	sent := "sent " + show.Rate(float64(now.Sent)/now.Length.Seconds())
+	if len(p.setup.Flows) > 0 {
+		return "started " + show.Rate(float64(now.Started)/now.Length.Seconds()) + "  requests " + sent
+	}
 	if p.setup.ClosedLoop {
 		return sent
 	}
@@ -96,7 +109,7 @@ func (p *progress) phase(now load.Point) string {
 
 func (p *progress) view(now load.Point) []string {
 	const row = "%-12s %9s %9s %9s %9s %9s"
-	all, ended := p.total.Latency, p.total.Ended()
+	all, total := p.total.Latency, load.Point{Ended: p.total.Ended(), GivenUp: p.total.GivenUp()}
 	return []string{
 		report.Title(&p.setup),
 		report.Describe(&p.setup),
@@ -105,10 +118,10 @@ func (p *progress) view(now load.Point) []string {
 		fmt.Sprintf("%s  unanswered %s  connections %s", p.rates(now), count(now.Outstanding), count(now.Connections)),
 		"",
 		fmt.Sprintf(row, "", "P50", "P90", "P99", "max", "failed"),
-		fmt.Sprintf(row, "last second", latency(now.P50, now.Ended), latency(now.P90, now.Ended),
-			latency(now.P99, now.Ended), latency(now.Max, now.Ended), count(now.Failed)),
-		fmt.Sprintf(row, "so far", latency(all.Quantile(0.5), ended), latency(all.Quantile(0.9), ended),
-			latency(all.Quantile(0.99), ended), latency(all.Quantile(1), ended), count(p.total.Failed())),
+		fmt.Sprintf(row, "last second", p.latency(now.P50, now), p.latency(now.P90, now),
+			p.latency(now.P99, now), p.latency(now.Max, now), count(now.Failed)),
+		fmt.Sprintf(row, "so far", p.latency(all.Quantile(0.5), total), p.latency(all.Quantile(0.9), total),
+			p.latency(all.Quantile(0.99), total), p.latency(all.Quantile(1), total), count(p.total.Failed())),
 		"",
 		report.Outcomes(&p.total),
 	}
@@ -119,17 +132,20 @@ func (p *progress) bar(now load.Point) string {
 	elapsed, length := (now.At + now.Length).Round(time.Second), p.setup.Warmup+p.setup.Duration()
 	done, label := elapsed.Seconds()/length.Seconds(), fmt.Sprintf("%s of %s", elapsed, length)
 	if p.setup.Count > 0 {
-		done, label = float64(p.total.Scheduled*int64(p.setup.Shard.Count))/float64(p.setup.Count), elapsed.String()
+		done, label = float64(p.started*int64(p.setup.Shard.Count))/float64(p.setup.Count), elapsed.String()
 	}
 	filled := int(width * min(done, 1))
 	return strings.Repeat("█", filled) + strings.Repeat("░", width-filled) + "  " + label
 }
 
-func latency(d time.Duration, of int64) string {
-	if of == 0 {
+func (p *progress) latency(percentile time.Duration, of load.Point) string {
+	switch {
+	case of.Ended == 0:
 		return "-"
+	case p.setup.IsLowerBound(percentile, of.GivenUp):
+		return ">" + show.Seconds(percentile.Seconds())
 	}
-	return show.Seconds(d.Seconds())
+	return show.Seconds(percentile.Seconds())
 }
 
 func count(n int64) string { return show.Number(float64(n)) }

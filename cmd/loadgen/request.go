@@ -89,13 +89,12 @@ func (f *requestFlags) apply(_ *cobra.Command, plan *load.Plan) (err error) {
 	if f.user != "" && !strings.Contains(f.user, ":") {
 		return errors.New("--user is not written as USER:PASSWORD")
 	}
-	for i := range plan.Requests {
-		r := &plan.Requests[i]
+	for r := range plan.AllRequests() {
 		own := r.Header
 		if r.User = f.user; r.User != "" {
 			own = slices.DeleteFunc(own, func(h load.Header) bool { return strings.EqualFold(h.Name, "Authorization") })
 		}
-		r.Header = headers
+		r.Header = load.Shared(headers)
 		r.AddMissing(own...)
 	}
 	if f.dataFile != "" {

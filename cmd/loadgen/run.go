@@ -30,7 +30,8 @@ func runCommand() *cobra.Command {
 
 Latency runs from the moment a request was due, and service time from the moment
 it was written. A URL, a header or a body may hold {{uuid}}, {{seq}},
-{{data.COLUMN}} and {{env.NAME}}.
+{{data.COLUMN}} and {{env.NAME}}. A scenario can also log in, check answers, and
+carry values through the steps of a flow; the rate then counts flows.
 
 The run fails, with exit status 1, if it misses a threshold or does not deliver
 its load. 'errors<1%' applies unless a threshold on errors says otherwise. With
@@ -84,6 +85,9 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) error {
 	// A container's log mixes the two streams, which could break up the run's lines.
 	if !f.quiet && f.out != "-" {
 		s.Plan.OnStart, s.Plan.OnInterval, options.OnEvent = view.start, view.interval, view.event
+		if s.Plan.Login != nil {
+			s.Plan.Login.OnBegin = view.logIn
+		}
 	}
 	run, err := report.Measure(cmd.Context(), s.Plan, options)
 	view.clear()

@@ -51,6 +51,8 @@ func ownLimit(step, first Step) string {
 		return "loadgen ran out of file descriptors; raise ulimit -n"
 	case step.OwnLimit == load.PortLimit:
 		return "this machine ran out of local ports; keep connections alive"
+	case step.NotSentCauses[load.FlowLimit] > 0 && targetKeptPace:
+		return "loadgen had as many flows in progress as it may, while the target's service time held; raise --max-flows"
 	case step.Strain() != "":
 		return step.Strain() + "; give it more CPU"
 	case step.Waited > step.Scheduled/100 && targetKeptPace && step.Errors[load.Timeout] <= step.NotSent:
@@ -61,13 +63,8 @@ func ownLimit(step, first Step) string {
 
 // targetFailed reports a failure that no slowness of ours explains.
 func targetFailed(step Step) bool {
-	bad := step.Errors[load.Reset] + step.Errors[load.Refused] + step.Errors[load.Protocol] + step.Errors[load.TLS] +
+	bad := step.BadAnswers + step.Errors[load.Reset] + step.Errors[load.Refused] + step.Errors[load.Protocol] + step.Errors[load.TLS] +
 		step.Errors[load.RefusedStream] + step.Errors[load.StreamReset]
-	for status, n := range step.Status {
-		if status.Failed() {
-			bad += n
-		}
-	}
 	return slices.ContainsFunc(step.Failures(), func(c report.Check) bool {
 		return c.Subject == report.OnServer || c.Subject != report.OnLatency && bad > step.NotSent+step.Errors[load.Timeout]
 	})

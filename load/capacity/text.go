@@ -18,8 +18,8 @@ func (s Step) String() string {
 		verdict = "FAILED " + strings.Join(names, ", ")
 	}
 	p99, failed := "-", "-"
-	if seconds, known := s.Latency.P99.Get(); known {
-		p99, failed = show.Seconds(seconds), show.Percent(s.ErrorShare.Or(0))
+	if s.Latency.P99.IsKnown() {
+		p99, failed = s.Latency.Show("p99"), show.Percent(s.ErrorShare.Or(0))
 	}
 	return show.Text(fmt.Sprintf("%10s  P99 %8s  failed %6s  %s", show.Rate(s.Rate), p99, failed, verdict))
 }

@@ -52,6 +52,7 @@ type session struct {
 	mu sync.Mutex
 	// requests are those that ended since they were last taken.
 	requests load.Tally
+	setup    load.Setup
 }
 
 // Run leaves every pool as it found it, however it ends. When ctx is cancelled
@@ -69,6 +70,12 @@ func (p *Proof) Run(ctx context.Context) (*Result, error) {
 	}
 
 	loading, stop := context.WithCancel(ctx)
+	started := make(chan struct{})
+	plan.OnStart = func(setup load.Setup) error {
+		s.setup = setup
+		close(started)
+		return nil
+	}
 	var sent *load.Result
 	var loadErr error
 	var running sync.WaitGroup
@@ -76,6 +83,11 @@ func (p *Proof) Run(ctx context.Context) (*Result, error) {
 		defer stop()
 		sent, loadErr = load.Run(loading, plan)
 	})
+	// A scenario's setup may take long, and there is nothing to measure until it is over.
+	select {
+	case <-started:
+	case <-loading.Done():
+	}
 	result, err := s.prove(loading)
 	stop()
 	running.Wait()

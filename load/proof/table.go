@@ -46,6 +46,9 @@ func (r *Result) writeTable(out *bytes.Buffer) {
 		}
 		lines[0], lines[1] = lines[0]+c.group+"\t", lines[1]+c.name+"\t"
 		for i := range r.Trials {
+			if t := &r.Trials[i]; c.name == "P50" && t.P50AtLeast || c.name == "P99" && t.P99AtLeast {
+				lines[2+i] += ">"
+			}
 			lines[2+i] += c.figure(&r.Trials[i]).Show(c.write) + "\t"
 		}
 	}

@@ -46,6 +46,9 @@ type Trial struct {
 	Failed     int64        `json:"failed"`
 	LatencyP50 scrape.Value `json:"latency_p50_seconds"`
 	LatencyP99 scrape.Value `json:"latency_p99_seconds"`
+	// These mark a percentile that falls among requests that were given up.
+	P50AtLeast bool `json:"latency_p50_at_least,omitempty"`
+	P99AtLeast bool `json:"latency_p99_at_least,omitempty"`
 
 	// Spoiled says why the trial does not show what this size does.
 	Spoiled string `json:"spoiled,omitempty"`
@@ -120,8 +123,9 @@ func (s *session) measure(ctx context.Context, prediction sizing.Prediction) (*T
 	}
 	requests := s.takeRequests()
 	if trial.Requests, trial.Failed = requests.Ended(), requests.Failed(); trial.Requests > 0 {
-		trial.LatencyP50 = scrape.Known(requests.Latency.Quantile(0.5).Seconds())
-		trial.LatencyP99 = scrape.Known(requests.Latency.Quantile(0.99).Seconds())
+		p50, p99 := requests.Latency.Quantile(0.5), requests.Latency.Quantile(0.99)
+		trial.LatencyP50, trial.P50AtLeast = scrape.Known(p50.Seconds()), s.setup.IsLowerBound(p50, requests.GivenUp())
+		trial.LatencyP99, trial.P99AtLeast = scrape.Known(p99.Seconds()), s.setup.IsLowerBound(p99, requests.GivenUp())
 	}
 	return trial, nil
 }

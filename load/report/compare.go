@@ -38,6 +38,9 @@ func Compare(baseline, run *Summary) *Comparison {
 	c := &Comparison{Baseline: baseline, Run: run}
 	c.add("Delivered rate", "", metrics["rate"])
 	c.add("Failed requests", "", metrics["errors"])
+	if baseline.FailedChecks+run.FailedChecks > 0 {
+		c.add("Failed checks", "", metric{unit: percent, measure: func(_ *Summary, t *load.Tally) figure { return exact(share(t.ChecksFailed(), completed(t))) }})
+	}
 	c.add("P50", "", latencyMetric(0.5))
 	c.add("P90", "", latencyMetric(0.9))
 	c.add("P99", "", latencyMetric(0.99))
@@ -46,10 +49,10 @@ func Compare(baseline, run *Summary) *Comparison {
 	c.add("Alerts", "", metrics["alerts"])
 	c.add("Amplification", "", metrics["amplification"])
 	c.add("Saturation", "", metrics["saturation"])
-	if len(run.Requests) > 1 {
-		for _, r := range run.Requests {
-			c.add(r.Name+": P99", r.Name, latencyMetric(0.99))
-			c.add(r.Name+": failed", r.Name, metrics["errors"])
+	if names := run.run.Result.Setup.AllNames(); len(names) > 1 {
+		for _, name := range names {
+			c.add(name+": P99", name, latencyMetric(0.99))
+			c.add(name+": failed", name, metrics["errors"])
 		}
 	}
 	if before := &baseline.run.Result.Setup; !sameLoad(before, &run.run.Result.Setup) {

@@ -19,6 +19,7 @@ var obstacles = map[load.Obstacle]string{
 	load.FileLimit:       "loadgen ran out of file descriptors, which is no fault of the server's (raise ulimit -n)",
 	load.PortLimit:       "this machine ran out of local ports, which is no fault of the server's (keep connections alive, or add shards)",
 	load.GeneratorLate:   "loadgen fell behind its own schedule (give it more CPU, or add shards)",
+	load.FlowLimit:       "loadgen had as many flows in progress as it may (raise --max-flows, unless the server is stuck)",
 	load.LateStart:       "loadgen started after the start time (give a later --start-at)",
 }
 
@@ -26,8 +27,9 @@ func (s *Summary) measureDelivery() {
 	r := s.run.Result
 	length := max(min(r.Setup.Duration(), r.Elapsed-r.Setup.Warmup), 0)
 	s.Seconds = length.Seconds()
+	started := r.Started()
 	if !r.Setup.ClosedLoop {
-		s.AskedRate = scrape.Known(float64(r.Scheduled) / s.Seconds)
+		s.AskedRate = scrape.Known(float64(started) / s.Seconds)
 	}
 
 	var causes []string
@@ -51,8 +53,9 @@ func (s *Summary) measureDelivery() {
 		causes = append(causes, fmt.Sprintf("sending took %s instead of %s, because %s",
 			show.Seconds(sending.Seconds()), show.Seconds(s.Seconds), s.slowSender()))
 	}
-	s.DeliveredRate = scrape.Known(float64(written) / sending.Seconds())
-	s.DeliveredShare = scrape.Known(float64(r.Scheduled-unsent-unconnected) / float64(r.Scheduled) * (s.Seconds / sending.Seconds()))
+	s.DeliveredRate = scrape.Known(float64(written-r.LaterSteps) / sending.Seconds())
+	// A step that does not go out ends its flow, so no flow is taken off twice.
+	s.DeliveredShare = scrape.Known(float64(started-unsent-unconnected) / float64(started) * (s.Seconds / sending.Seconds()))
 	s.Undelivered = strings.Join(causes, "; ")
 }
 
@@ -87,6 +90,7 @@ func (s *Summary) addNotes() {
 		s.Notes = append(s.Notes, "This is a closed loop: a slow answer holds back the next request, so the percentiles "+
 			"understate what users would see. Use it for throughput, and a fixed --rate for latency.")
 	}
+	s.Notes = append(s.Notes, s.renewalNotes()...)
 	if strain := s.Strain(); strain != "" {
 		s.Notes = append(s.Notes, strain+", so the figures are partly its own and not the server's. Give it more CPU, or add shards.")
 	}

@@ -25,21 +25,27 @@ func Outcomes(t *load.Tally) string {
 	if unsent := t.Unsent(); unsent > 0 {
 		parts[2] = "not sent: " + count(unsent)
 	}
+	if failed := t.ChecksFailed(); failed > 0 {
+		parts = append(parts, "failed a check: "+count(failed))
+	}
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ", ")
 }
 
 // Title names what a run sends.
 func Title(setup *load.Setup) string {
-	if len(setup.Names) > 3 {
-		return show.Text(fmt.Sprintf("%s and %d more", strings.Join(setup.Names[:2], ", "), len(setup.Names)-2))
+	names := setup.MixNames()
+	if len(names) > 3 {
+		return show.Text(fmt.Sprintf("%s and %d more", strings.Join(names[:2], ", "), len(names)-2))
 	}
-	return show.Text(strings.Join(setup.Names, ", "))
+	return show.Text(strings.Join(names, ", "))
 }
 
 // Describe says in one line how a run sends it.
 func Describe(setup *load.Setup) string {
 	length := " for " + setup.Duration().String()
 	switch {
+	case setup.Count > 0 && len(setup.Flows) > 0:
+		length = " for " + count(setup.Count) + " flows or requests"
 	case setup.Count > 0:
 		length = " for " + show.Count(int(setup.Count), "request")
 	case setup.Duration() == load.Forever:
@@ -50,6 +56,9 @@ func Describe(setup *load.Setup) string {
 		parts = append(parts, "closed loop on "+show.Count(setup.Connections, "connection")+length)
 	} else {
 		parts = append(parts, describeRate(setup.Stages)+length, describeArrivals(setup))
+	}
+	if len(setup.Protocols) > 0 {
+		parts = append(parts, "over "+strings.Join(setup.Protocols, " and "))
 	}
 	if setup.Warmup > 0 {
 		parts = append(parts, "after a warm-up of "+setup.Warmup.String())

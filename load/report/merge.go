@@ -43,7 +43,7 @@ func merge(processes map[string]*process) (*Run, error) {
 		}
 	}
 	for _, second := range slices.Sorted(maps.Keys(seconds)) {
-		in, err := mergeSecond(seconds[second], len(first.Setup.Names))
+		in, err := mergeSecond(seconds[second], &first.Setup)
 		if err != nil {
 			return nil, err
 		}
@@ -88,7 +88,9 @@ func sameRun(a, b *load.Setup) bool {
 
 func sameLoad(a, b *load.Setup) bool {
 	return a.ClosedLoop == b.ClosedLoop && slices.Equal(a.Stages, b.Stages) && slices.Equal(a.Names, b.Names) &&
-		a.Arrivals == b.Arrivals && a.Burst == b.Burst && a.Timeout == b.Timeout && a.Connections == b.Connections
+		a.Arrivals == b.Arrivals && a.Burst == b.Burst && a.Timeout == b.Timeout && a.Connections == b.Connections &&
+		slices.Equal(a.Protocols, b.Protocols) && a.Streams == b.Streams &&
+		slices.EqualFunc(a.Flows, b.Flows, func(a, b load.Flow) bool { return a.Name == b.Name && slices.Equal(a.Steps, b.Steps) })
 }
 
 func (p *process) gaps() (gaps []string) {
@@ -121,15 +123,16 @@ func missingShards(present []int, total int) []string {
 	return []string{fmt.Sprintf("shards %s of %d are missing", strings.Join(missing, ", "), total)}
 }
 
-func mergeSecond(lines []*placedLine, names int) (*load.Interval, error) {
+func mergeSecond(lines []*placedLine, setup *load.Setup) (*load.Interval, error) {
 	var sum *load.Interval
 	for _, l := range lines {
 		in := &load.Interval{}
 		if err := json.Unmarshal(l.Interval, in); err != nil {
 			return nil, fmt.Errorf("%s: %w", l.where, err)
 		}
-		if len(in.Requests) != names {
-			return nil, fmt.Errorf("%s: the line has %d requests, and the run has %d", l.where, len(in.Requests), names)
+		if len(in.Requests) != len(setup.Names) || len(in.Flows) != len(setup.Flows) {
+			return nil, fmt.Errorf("%s: the line has %d requests and %d flows, and the run has %d and %d",
+				l.where, len(in.Requests), len(in.Flows), len(setup.Names), len(setup.Flows))
 		}
 		if sum == nil {
 			sum = in
@@ -140,17 +143,22 @@ func mergeSecond(lines []*placedLine, names int) (*load.Interval, error) {
 	return sum, nil
 }
 
-// settle accounts for requests of which the files hold only the start or the end.
+// settle accounts for requests and flows of which the files hold only the start or the end.
 func settle(r *load.Result) {
 	for i := range r.Requests {
-		t := &r.Requests[i]
-		var rest load.Tally
-		if open := t.Scheduled - t.Ended(); open > 0 {
-			rest.Errors = map[load.Failure]int64{load.Unfinished: open}
-		} else {
-			rest.Scheduled = -open
-		}
-		t.Merge(&rest)
-		r.Merge(&rest)
+		rest := unsettled(&r.Requests[i])
+		r.Requests[i].Merge(rest)
+		r.Merge(rest)
 	}
+	for i := range r.Flows {
+		r.Flows[i].Merge(unsettled(&r.Flows[i]))
+	}
+}
+
+func unsettled(t *load.Tally) *load.Tally {
+	open := t.Scheduled - t.Ended()
+	if open > 0 {
+		return &load.Tally{Errors: map[load.Failure]int64{load.Unfinished: open}}
+	}
+	return &load.Tally{Scheduled: -open}
 }

@@ -69,7 +69,7 @@ func statusMetric(status load.Status) metric {
 // latency is a lower bound when it falls among the requests that were given up.
 func (s *Summary) latency(t *load.Tally, q float64) figure {
 	f, timeout := exact(quantile(t.Latency, q)), s.run.Result.Setup.Timeout
-	if t.Errors[load.Timeout]+t.Unsent() > 0 && t.Latency.Quantile(q) >= timeout.Truncate(time.Microsecond) {
+	if s.run.Result.Setup.IsLowerBound(t.Latency.Quantile(q), t.GivenUp()) {
 		f.atLeast = "requests were given up at the timeout of " + timeout.String()
 	}
 	return f

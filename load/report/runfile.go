@@ -10,8 +10,9 @@ import (
 	"github.com/resiltop/resiltop/load"
 )
 
-// fileVersion rises when an older release would misread a run file.
-const fileVersion = 1
+// fileVersion rises when an older release would misread a run file. Version 2
+// only adds to version 1: checks, flows, gRPC's statuses and drills.
+const fileVersion = 2
 
 // lineMark begins each line, so that it can be found among a log's other text.
 const lineMark = `{"loadgen":`

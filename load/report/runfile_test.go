@@ -97,7 +97,7 @@ func TestFilesThatDoNotBelongAreRefused(t *testing.T) {
 	later.Start = later.Start.Add(time.Hour)
 	for want, files := range map[string][]string{
 		"holds no run":                      {join(lines), `{"scheduled": 1}`},
-		"run:1: the run file has version 2": {strings.ReplaceAll(join(lines), `{"loadgen":1`, `{"loadgen":2`)},
+		"run:1: the run file has version 3": {strings.ReplaceAll(join(lines), `{"loadgen":2`, `{"loadgen":3`)},
 		"--tail=-1":                         {join(lines[1:])},
 		"different runs":                    {join(lines), join(shardLines(t, later))},
 		"ran twice":                         {join(lines), join(shardLines(t, setup))},

@@ -25,7 +25,7 @@ type Run struct {
 	Drill []json.RawMessage
 }
 
-// tally counts the requests of one name, or without a name all of them.
+// tally counts the requests or flows of one name, or without a name all requests.
 func (r *Run) tally(request string) *load.Tally {
 	if request == "" {
 		return &r.Result.Tally
@@ -33,13 +33,17 @@ func (r *Run) tally(request string) *load.Tally {
 	if i := slices.Index(r.Result.Setup.Names, request); i >= 0 {
 		return &r.Result.Requests[i]
 	}
+	if i := slices.IndexFunc(r.Result.Setup.Flows, func(f load.Flow) bool { return f.Name == request }); i >= 0 {
+		return &r.Result.Flows[i]
+	}
 	return &load.Tally{}
 }
 
 // Summary is the verdict on a run, with its figures. It is what --json prints.
 type Summary struct {
 	Counts
-	ServiceTime Percentiles `json:"service_time_seconds"`
+	ServiceTime        Percentiles `json:"service_time_seconds"`
+	ServiceTimeAtLeast []string    `json:"service_time_at_least,omitempty"`
 	// Lateness is the generator's own part of the latency.
 	Lateness Percentiles `json:"lateness_seconds"`
 	// CPUShare is how much of its cores the generator used.
@@ -51,9 +55,9 @@ type Summary struct {
 	Seed    uint64    `json:"seed"`
 	Shards  []int     `json:"shards"`
 
-	// AskedRate is unknown in a closed loop.
+	// The rates count plain requests and flows. AskedRate is unknown in a closed loop.
 	AskedRate scrape.Value `json:"asked_rate"`
-	// DeliveredRate counts the requests that were written.
+	// DeliveredRate counts those that were written.
 	DeliveredRate  scrape.Value `json:"delivered_rate"`
 	DeliveredShare scrape.Value `json:"delivered_share"`
 	// Undelivered says why some load did not go out; empty when all did.
@@ -69,11 +73,16 @@ type Summary struct {
 	Bytes        int64                   `json:"bytes_received"`
 	ErrorDetails map[load.Failure]string `json:"error_details,omitempty"`
 
-	Requests []Request `json:"requests"`
-	Server   *Server   `json:"server"`
-	Checks   []Check   `json:"checks"`
-	Notes    []string  `json:"notes,omitempty"`
-	Passed   bool      `json:"passed"`
+	// Requests has the plain requests and each step of the Flows.
+	Requests    []Request     `json:"requests"`
+	Flows       []Flow        `json:"flows"`
+	CheckGroups []CheckGroup  `json:"failed_check_groups"`
+	Renewals    load.Renewals `json:"setup_repeats,omitzero"`
+
+	Server *Server  `json:"server"`
+	Checks []Check  `json:"checks"`
+	Notes  []string `json:"notes,omitempty"`
+	Passed bool     `json:"passed"`
 
 	run *Run
 }
@@ -86,9 +95,17 @@ type Counts struct {
 	NotSentCauses map[load.Obstacle]int64 `json:"not_sent_causes"`
 	Status        map[load.Status]int64   `json:"status"`
 	Errors        map[load.Failure]int64  `json:"errors"`
-	// ErrorShare counts whatever got no answer, or a status from 400 up.
+	// FailedChecks counts the answers that failed their expect, or had no value to save.
+	FailedChecks int64 `json:"failed_checks"`
+	// BadAnswers adds to those the answers whose status is an unexpected failure.
+	BadAnswers int64 `json:"bad_answers"`
+	// Skipped counts steps after a failed one, which are not among the Scheduled.
+	Skipped int64 `json:"skipped"`
+	// ErrorShare counts whatever got no answer, or a bad one.
 	ErrorShare scrape.Value `json:"error_share"`
 	Latency    Percentiles  `json:"latency_seconds"`
+	// LatencyAtLeast names the percentiles that are lower bounds.
+	LatencyAtLeast []string `json:"latency_at_least,omitempty"`
 }
 
 // Request holds the results of one name in the mix.
@@ -97,26 +114,18 @@ type Request struct {
 	Counts
 }
 
-// Percentiles are in seconds.
-type Percentiles struct {
-	P50  scrape.Value `json:"p50"`
-	P90  scrape.Value `json:"p90"`
-	P99  scrape.Value `json:"p99"`
-	P999 scrape.Value `json:"p999"`
-	Max  scrape.Value `json:"max"`
-}
-
 // Summarize works out a run's figures and checks its thresholds.
 func Summarize(run *Run) *Summary {
 	r := run.Result
 	s := &Summary{
-		Counts:      countsOf(&r.Tally),
-		ServiceTime: percentilesOf(r.ServiceTime), Lateness: percentilesOf(r.Lateness),
+		Lateness: percentilesOf(func(q float64) figure { return exact(quantile(r.Lateness, q)) }),
 		CPUShare: share(int64(r.CPU), int64(r.CPULimit)),
 		Mode:     "open_loop", Start: r.Setup.Start, Seed: r.Setup.Seed, Shards: run.Shards,
 		Interrupted: r.Interrupted, Waited: r.Waited, OwnLimit: r.OwnLimit, Bytes: r.Bytes, ErrorDetails: r.Details,
-		Server: run.Server, run: run,
+		Renewals: r.Renewals, Server: run.Server, run: run,
 	}
+	s.Counts, s.ServiceTime = s.countsOf(&r.Tally), percentilesOf(s.serviceTime)
+	s.ServiceTimeAtLeast = s.ServiceTime.lowerBounds()
 	if r.Setup.ClosedLoop {
 		s.Mode = "closed_loop"
 	}
@@ -127,20 +136,23 @@ func Summarize(run *Run) *Summary {
 		s.Connections = max(s.Connections, p.Connections)
 	}
 	for i, name := range r.Setup.Names {
-		s.Requests = append(s.Requests, Request{name, countsOf(&r.Requests[i])})
+		s.Requests = append(s.Requests, Request{name, s.countsOf(&r.Requests[i])})
 	}
+	s.addFlows()
+	s.groupChecks()
 	s.measureDelivery()
 	s.addNotes()
 	s.judge()
 	return s
 }
 
-func countsOf(t *load.Tally) Counts {
+func (s *Summary) countsOf(t *load.Tally) Counts {
 	c := Counts{
-		Scheduled: t.Scheduled, NotSent: t.Unsent(), Latency: percentilesOf(t.Latency),
+		Scheduled: t.Scheduled, NotSent: t.Unsent(), Latency: percentilesOf(func(q float64) figure { return s.latency(t, q) }),
 		NotSentCauses: map[load.Obstacle]int64{}, Status: map[load.Status]int64{}, Errors: map[load.Failure]int64{},
-		ErrorShare: errorShare(t),
+		FailedChecks: t.ChecksFailed(), BadAnswers: t.BadAnswers(), Skipped: t.Skipped, ErrorShare: errorShare(t),
 	}
+	c.LatencyAtLeast = c.Latency.lowerBounds()
 	maps.Copy(c.NotSentCauses, t.NotSent)
 	maps.Copy(c.Status, t.Status)
 	maps.Copy(c.Errors, t.Errors)
@@ -153,10 +165,6 @@ func completed(t *load.Tally) int64 {
 }
 
 func errorShare(t *load.Tally) scrape.Value { return share(t.Failed(), completed(t)) }
-
-func percentilesOf(h load.Histogram) Percentiles {
-	return Percentiles{quantile(h, 0.5), quantile(h, 0.9), quantile(h, 0.99), quantile(h, 0.999), quantile(h, 1)}
-}
 
 func quantile(h load.Histogram, q float64) scrape.Value {
 	if h.IsZero() {

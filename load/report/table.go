@@ -32,24 +32,32 @@ func (s *Summary) facts() table {
 	if s.AskedRate.IsKnown() {
 		delivered += " of " + s.AskedRate.Show(show.Rate) + " asked"
 	}
+	scheduled, failed := count(s.Scheduled), fmt.Sprintf("%s (%s)", count(s.run.Result.Failed()), s.ErrorShare.Show(show.Percent))
+	if len(s.Flows) > 0 {
+		scheduled, delivered = show.Count(int(s.Scheduled), "request"), delivered+", counting a flow as one"
+	}
+	if s.FailedChecks > 0 {
+		failed += ", " + count(s.FailedChecks) + " of them by a check"
+	}
 	facts := table{
-		{"Scheduled", count(s.Scheduled)},
+		{"Scheduled", scheduled},
 		{"Delivered", delivered},
 		{"Status", cmp.Or(listCounts(s.Status), "none")},
-		{"Failed", fmt.Sprintf("%s (%s)", count(s.run.Result.Failed()), s.ErrorShare.Show(show.Percent))},
+		{"Failed", failed},
 		{"No answer", cmp.Or(listCounts(s.Errors), "none")},
 	}
 	for _, failure := range slices.Sorted(maps.Keys(s.ErrorDetails)) {
 		facts = append(facts, []string{"", fmt.Sprintf("%s: %s", failure, s.ErrorDetails[failure])})
 	}
-	return append(facts, []string{"Not sent", cmp.Or(listCounts(s.NotSentCauses), "none")})
+	facts = append(facts, []string{"Not sent", cmp.Or(listCounts(s.NotSentCauses), "none")})
+	return append(facts, s.flowFacts()...)
 }
 
 func (s *Summary) latencyTable() table {
 	row := func(name string, p Percentiles) []string {
 		cells := []string{name}
-		for _, v := range []scrape.Value{p.P50, p.P90, p.P99, p.P999, p.Max} {
-			cells = append(cells, v.Show(show.Seconds))
+		for _, percentile := range percentileNames {
+			cells = append(cells, p.Show(percentile))
 		}
 		return cells
 	}
@@ -60,14 +68,30 @@ func (s *Summary) latencyTable() table {
 	return t
 }
 
+// requestTable has a flow's steps under it.
 func (s *Summary) requestTable() table {
-	if len(s.Requests) < 2 {
+	if len(s.Requests) < 2 && len(s.Flows) == 0 {
 		return nil
 	}
-	t := table{{"Request", "scheduled", "failed", "P50", "P99", "max"}}
-	for _, r := range s.Requests {
-		t = append(t, []string{r.Name, count(r.Scheduled), r.ErrorShare.Show(show.Percent),
-			r.Latency.P50.Show(show.Seconds), r.Latency.P99.Show(show.Seconds), r.Latency.Max.Show(show.Seconds)})
+	t := table{{"Request", "scheduled", "skipped", "failed", "P50", "P99", "max"}}
+	add := func(name, skipped string, c *Counts) {
+		t = append(t, []string{name, count(c.Scheduled), skipped, c.ErrorShare.Show(show.Percent), c.Latency.Show("p50"), c.Latency.Show("p99"), c.Latency.Show("max")})
+	}
+	setup := &s.run.Result.Setup
+	for _, e := range setup.Mix() {
+		if e.Flow < 0 {
+			add(e.Name, "", &s.Requests[e.Request].Counts)
+			continue
+		}
+		add(e.Name+", whole", "", &s.Flows[e.Flow].Counts)
+		for _, i := range setup.Flows[e.Flow].Steps {
+			add("  "+s.Requests[i].Name, count(s.Requests[i].Skipped), &s.Requests[i].Counts)
+		}
+	}
+	if s.Skipped == 0 {
+		for i := range t {
+			t[i] = slices.Delete(t[i], 2, 3)
+		}
 	}
 	return t
 }

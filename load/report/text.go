@@ -20,6 +20,7 @@ func (s *Summary) WriteText(w io.Writer) error {
 	}
 	writeTable(&b, s.latencyTable())
 	writeTable(&b, s.requestTable())
+	writeLines(&b, s.checkGroupLines())
 	writeTable(&b, s.Server.table())
 	writeLines(&b, eventLines(s.Server.timeline()))
 	writeLines(&b, s.Server.findings())

@@ -79,8 +79,15 @@ func (r *Run) hasThreshold(such func(Threshold) bool) bool {
 	return slices.ContainsFunc(r.Thresholds, such)
 }
 
-// expectsFailures reports whether the user has said how many of these requests may fail.
+// expectsFailures reports whether the user has said how many of these requests may
+// fail. What is said of a flow holds for its steps.
 func (r *Run) expectsFailures(request string) bool {
+	setup := &r.Result.Setup
+	for _, f := range setup.Flows {
+		if slices.Contains(f.Steps, slices.Index(setup.Names, request)) && r.expectsFailures(f.Name) {
+			return true
+		}
+	}
 	return r.hasThreshold(func(t Threshold) bool { return t.BoundsFailures(request) })
 }
 
@@ -114,7 +121,7 @@ func checkErrors(t *load.Tally) Check {
 func ifExpected(request string, t *load.Tally) string {
 	threshold := fmt.Sprintf("errors<=%.0f%%", min(math.Ceil(200*errorShare(t).Or(1)), 100))
 	for status, n := range t.Status {
-		if status.Failed() && n == completed(t) {
+		if status.Failed() && n == completed(t) && t.Overruled == 0 {
 			threshold = fmt.Sprintf("status.%s>=99%%", status)
 		}
 	}

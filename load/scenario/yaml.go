@@ -1,8 +1,10 @@
 package scenario
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -10,6 +12,7 @@ import (
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
 	"github.com/goccy/go-yaml/lexer"
+	"github.com/goccy/go-yaml/parser"
 	"github.com/goccy/go-yaml/token"
 )
 
@@ -23,14 +26,14 @@ const (
 // scalar is a value as it was typed, with its line. Read as a number, a
 // header such as 1.10 or 007 would change.
 type scalar struct {
-	text string
-	line int
+	text         string
+	line, column int
 }
 
 func (s scalar) given() bool { return s.line > 0 }
 
 func (s *scalar) UnmarshalYAML(node ast.Node) error {
-	s.line = node.GetToken().Position.Line
+	*s = at(node)
 	switch n := node.(type) {
 	case *ast.AnchorNode:
 		return s.UnmarshalYAML(n.Value)
@@ -42,6 +45,50 @@ func (s *scalar) UnmarshalYAML(node ast.Node) error {
 		return &yaml.SyntaxError{Token: node.GetToken(), Message: "this must be one value; put quotes round text that begins with { or ["}
 	}
 	return nil
+}
+
+// at is a node's place, without its text.
+func at(node ast.Node) scalar {
+	return scalar{line: node.GetToken().Position.Line, column: node.GetToken().Position.Column}
+}
+
+// scalars is one value, or a list of them.
+type scalars []scalar
+
+func (s *scalars) UnmarshalYAML(node ast.Node) error {
+	items := []ast.Node{withoutAnchor(node)}
+	if list, ok := items[0].(*ast.SequenceNode); ok {
+		items = list.Values
+	}
+	if len(items) == 0 {
+		return &yaml.SyntaxError{Token: node.GetToken(), Message: "the list is empty"}
+	}
+	*s = make(scalars, len(items))
+	for i, item := range items {
+		if err := (*s)[i].UnmarshalYAML(item); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// tree is a value whose shape is the user's. Its Node is nil when none is given.
+type tree struct{ ast.Node }
+
+func (t *tree) UnmarshalYAML(node ast.Node) error {
+	t.Node = withoutAnchor(node)
+	return nil
+}
+
+func withoutAnchor(node ast.Node) ast.Node {
+	if anchor, ok := node.(*ast.AnchorNode); ok {
+		return anchor.Value
+	}
+	return node
+}
+
+func inFileOrder[V any](in map[scalar]V) []scalar {
+	return slices.SortedFunc(maps.Keys(in), func(a, b scalar) int { return cmp.Or(a.line-b.line, a.column-b.column) })
 }
 
 func allGiven(values ...scalar) []scalar {
@@ -71,7 +118,39 @@ func decode(path string) (*document, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
+	var blank blankFinder
+	if file, err := parser.ParseBytes(text, 0); err == nil {
+		for _, document := range file.Docs {
+			ast.Walk(blank.within(false), document)
+		}
+	}
+	if key := blank.key; key != nil {
+		return nil, fmt.Errorf("%s:%d: %s has no value; indent what belongs to it, and put quotes round text that begins with #", path, key.Position.Line, key.Value)
+	}
 	return doc, nil
+}
+
+// blankFinder finds a key without a value, which the decoder passes over. In
+// these places that would silently drop a check or a step.
+type blankFinder struct{ key *token.Token }
+
+type visitor func(ast.Node) ast.Visitor
+
+func (v visitor) Visit(node ast.Node) ast.Visitor { return v(node) }
+
+func (f *blankFinder) within(expect bool) visitor {
+	return func(node ast.Node) ast.Visitor {
+		entry, ok := node.(*ast.MappingValueNode)
+		if !ok {
+			return f.within(expect)
+		}
+		key := entry.Key.GetToken()
+		needed := expect || slices.Contains([]string{"expect", "save", "steps", "setup"}, key.Value)
+		if needed && f.key == nil && entry.Value.GetToken().Type == token.ImplicitNullType {
+			f.key = key
+		}
+		return f.within(expect || key.Value == "expect")
+	}
 }
 
 // firstRefusal finds what the library would be slow to read, or would misread

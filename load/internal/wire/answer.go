@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"iter"
 	"strings"
@@ -35,6 +36,8 @@ type Answer struct {
 	Body   []byte
 	// Unread says why Body is not the whole body.
 	Unread error
+	// Room, if set, is a lower limit than MaxBody.
+	Room int
 }
 
 // Reset empties the answer. It keeps its room, unless that is large.
@@ -52,7 +55,7 @@ func AppendField[Text string | []byte](header []byte, name, value Text) []byte {
 
 // Write adds to the body, up to its limit. It never fails.
 func (a *Answer) Write(p []byte) (int, error) {
-	room := MaxBody - len(a.Body)
+	room := cmp.Or(a.Room, MaxBody) - len(a.Body)
 	if len(p) > room {
 		a.Unread = ErrLargeBody
 	}

@@ -1,0 +1,140 @@
+package check
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+)
+
+type part int
+
+const (
+	bodyPart part = iota
+	jsonPart
+	headerPart
+	cookiePart
+)
+
+// Source is a place in an answer. The zero Source is the body.
+type Source struct {
+	part    part
+	key     string // a header's or a cookie's name
+	path    Path
+	pattern *regexp.Regexp
+	shown   string
+}
+
+// ParseSource reads "body", "json", "json.PATH", "header.NAME" or "cookie.NAME".
+func ParseSource(text string) (Source, error) {
+	if path, ok := strings.CutPrefix(text, "json"); ok && (path == "" || path[0] == '.' || path[0] == '[') {
+		keys, err := ParsePath(strings.TrimPrefix(path, "."))
+		return keys.source(), err
+	}
+	switch kind, name, _ := strings.Cut(text, "."); {
+	case text == "body":
+		return Source{}, nil
+	case (kind == "header" || kind == "headers") && httpguts.ValidHeaderFieldName(name):
+		return Source{part: headerPart, key: name, shown: "header." + name}, nil
+	case (kind == "cookie" || kind == "cookies") && name != "":
+		return Source{part: cookiePart, key: name, shown: "cookie." + name}, nil
+	}
+	return Source{}, fmt.Errorf("%.60q is not a place in an answer; use json.PATH, header.NAME, cookie.NAME or body", text)
+}
+
+// Matching narrows a source to the first match of a regular expression, or to
+// its group if it has one.
+func (s Source) Matching(pattern string) (Source, error) {
+	var err error
+	if s.pattern, err = regexp.Compile(pattern); err != nil {
+		return s, fmt.Errorf("the pattern: %w", err)
+	}
+	if s.pattern.NumSubexp() > 1 {
+		return s, fmt.Errorf("the pattern has %d groups; keep the one round the value, and begin the others with (?: instead", s.pattern.NumSubexp())
+	}
+	return s, nil
+}
+
+// NeedsBody reports whether the source is in the body, and not in the header.
+func (s *Source) NeedsBody() bool { return s.part == bodyPart || s.part == jsonPart }
+
+func (s Source) String() string {
+	if s.part == bodyPart {
+		return "body"
+	}
+	return s.shown
+}
+
+// Value is what a source holds.
+type Value struct {
+	Text string
+	// JSON is the value as the answer wrote it, if it came from JSON. Numbers
+	// never pass through a float, so large ones stay exact.
+	JSON string
+}
+
+// Find returns a value that lasts only as long as the answer, unless it is cloned.
+func (s *Source) Find(a *Answer) (v Value, found bool) {
+	if v, found = s.whole(a); !found || s.pattern == nil {
+		return v, found
+	}
+	match := s.pattern.FindStringSubmatch(v.Text)
+	if match == nil {
+		return Value{}, false
+	}
+	return Value{Text: match[len(match)-1]}, true
+}
+
+func (s *Source) whole(a *Answer) (v Value, found bool) {
+	switch s.part {
+	case headerPart:
+		value, found := a.Get(s.key)
+		return Value{Text: view(value)}, found
+	case cookiePart:
+		for _, cookie := range a.Cookies() {
+			if cookie.Name == s.key {
+				v, found = Value{Text: cookie.Value}, true
+			}
+		}
+		return v, found
+	case jsonPart:
+		return a.json(s.path)
+	}
+	return Value{Text: view(a.Body)}, a.Unread == nil
+}
+
+// Clone returns a value that outlasts its answer.
+func (v Value) Clone() Value { return Value{strings.Clone(v.Text), strings.Clone(v.JSON)} }
+
+// IsEmpty reports no text, null, or a list or object with nothing in it.
+func (v Value) IsEmpty() bool {
+	if v.isStructure() {
+		return strings.TrimSpace(v.JSON[1:len(v.JSON)-1]) == ""
+	}
+	return v.JSON == "null" || strings.TrimSpace(v.Text) == ""
+}
+
+func (v Value) isStructure() bool { return v.JSON != "" && (v.JSON[0] == '{' || v.JSON[0] == '[') }
+
+func (v Value) isString() bool { return strings.HasPrefix(v.JSON, `"`) }
+
+// Describe says what an answer has at this source, or else why it has nothing there.
+func (s *Source) Describe(a *Answer, secrets Secrets) string {
+	whole, found := s.whole(a)
+	switch {
+	case s.NeedsBody() && a.Unread != nil:
+		return a.Unread.Error()
+	case s.part == bodyPart:
+		return secrets.Body(a)
+	case s.part == jsonPart && !a.isJSON:
+		return "not JSON: " + secrets.Body(a)
+	case s.part == jsonPart && !found:
+		return "missing from " + secrets.Body(a)
+	case !found:
+		return "missing"
+	case s.part == jsonPart:
+		return "got " + secrets.Quote(whole.JSON)
+	}
+	return `got "` + secrets.Quote(whole.Text) + `"`
+}

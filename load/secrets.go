@@ -1,0 +1,76 @@
+package load
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/resiltop/resiltop/load/check"
+)
+
+// secrets are the parts of a plan that must stay out of a quoted answer, since
+// a server may echo what it was sent.
+type secrets struct {
+	fixed map[string]bool
+	data  *Data
+}
+
+func (s *secrets) add(values ...string) {
+	if s.fixed == nil {
+		s.fixed = map[string]bool{}
+	}
+	for _, value := range values {
+		s.fixed[value] = true
+	}
+}
+
+// addHeader also takes a value's parts, as the token in "Bearer token".
+func (s *secrets) addHeader(name string, value template) {
+	if !check.SecretName.MatchString(name) {
+		return
+	}
+	for _, p := range value {
+		for part := range strings.FieldsFuncSeq(p.text, func(r rune) bool { return r == ' ' || r == ';' || r == '=' }) {
+			if !strings.EqualFold(part, "Bearer") && !strings.EqualFold(part, "Basic") {
+				s.add(part)
+			}
+		}
+	}
+}
+
+// of adds what is secret about one request.
+func (s *secrets) of(j *job, more ...string) check.Secrets {
+	all := slices.AppendSeq(more, maps.Keys(s.fixed))
+	if j.flow != nil {
+		all = j.flow.appendSecrets(all)
+	}
+	if j.session != nil {
+		all = j.session.appendSecrets(all)
+	}
+	if s.data != nil {
+		for i, value := range s.data.Rows[j.row].Values {
+			if i < len(s.data.Columns) && check.SecretName.MatchString(s.data.Columns[i]) {
+				all = append(all, value)
+			}
+		}
+	}
+	return all
+}
+
+// memory is what a flow or a login has taken from its answers.
+type memory struct {
+	values  []check.Value // by slot
+	cookies jar
+}
+
+func (m *memory) appendSecrets(to []string) []string {
+	for _, value := range m.values {
+		to = append(to, value.Text)
+	}
+	for _, set := range m.cookies.sets {
+		for _, cookie := range set.cookies {
+			to = append(to, cookie.Value)
+		}
+	}
+	return to
+}
