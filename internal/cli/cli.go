@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/signal"
 	"strings"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -42,9 +43,42 @@ func Run(ctx context.Context, root *cobra.Command) int {
 	root.Version = Version
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(explainFlag)
+	out := &output{Writer: root.OutOrStdout()}
+	if !IsTerminal(out.Writer) { // A dashboard needs the terminal's own file.
+		root.SetOut(out)
+	}
 	addCompletion(root)
 	requireSubcommand(root)
-	return exitStatus(root, root.ExecuteContext(ctx))
+	err := root.ExecuteContext(ctx)
+	switch failed := out.failure(); {
+	case failed != nil && (err == nil || errors.Is(err, ErrFinding) || errors.Is(err, failed)):
+		// Whatever the command has found, nobody has read it.
+		err = fmt.Errorf("writing the output: %w", failed)
+	case ctx.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, context.Cause(ctx))):
+		err = errors.New("interrupted before it had finished")
+	}
+	return exitStatus(root, err)
+}
+
+// output remembers the first write that failed, so that no command can overlook one.
+type output struct {
+	io.Writer
+	failed atomic.Pointer[error]
+}
+
+func (o *output) Write(p []byte) (int, error) {
+	n, err := o.Writer.Write(p)
+	if err != nil {
+		o.failed.CompareAndSwap(nil, &err)
+	}
+	return n, err
+}
+
+func (o *output) failure() error {
+	if err := o.failed.Load(); err != nil {
+		return *err
+	}
+	return nil
 }
 
 func addCompletion(root *cobra.Command) {

@@ -21,9 +21,6 @@ func Tell(ctx context.Context, d *Demo, w io.Writer) error {
 	announce(w, 0)
 	for {
 		snapshot, err := d.Feed.Next(ctx)
-		if ctx.Err() != nil {
-			return nil
-		}
 		if err != nil {
 			return err
 		}

@@ -1,0 +1,54 @@
+package main
+
+import (
+	"context"
+	"io"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/resiltop/resiltop/internal/cli"
+	"github.com/resiltop/resiltop/tuning"
+)
+
+type fullDisk struct{}
+
+func (fullDisk) Write([]byte) (int, error) { return 0, syscall.ENOSPC }
+
+func runInto(ctx context.Context, out io.Writer, line string) (status int, stderr string) {
+	var errOut strings.Builder
+	root := rootCommand()
+	root.SetArgs(strings.Fields(line))
+	root.SetOut(out)
+	root.SetErr(&errOut)
+	return cli.Run(ctx, root), errOut.String()
+}
+
+const oldRecording = "../../scrape/testdata/version1.recording"
+
+func TestEveryCommandReportsAFailedWrite(t *testing.T) {
+	t.Setenv(tuning.TokenVariable, tuneToken)
+	service, _ := startTunable(t, tuneToken)
+	page := savedAs(t, "saved.prom", `resil_breaker_state{caller="a",dependency="b",state="open"} 1`+"\n")
+	policies := savedAs(t, "policies.yaml", "guards: {db: {timeout: 1m}}\n")
+	for _, line := range []string{
+		page, "snapshot " + page, "check " + page, "check --json " + page, "doctor " + policies, "size --rate 5 --mean 1s", "rules", "grafana",
+		"tune " + service, "tune --export " + service, "replay --summary " + oldRecording, "demo", "demo --serve", "--help", "--version", "completion bash",
+	} {
+		if status, stderr := runInto(t.Context(), fullDisk{}, line); status != 2 || !strings.Contains(stderr, "writing the output: no space left") {
+			t.Errorf("%s: status %d, and %q", line, status, stderr)
+		}
+	}
+}
+
+func TestEveryCommandSaysThatItWasInterrupted(t *testing.T) {
+	t.Setenv(tuning.TokenVariable, tuneToken)
+	service, _ := startTunable(t, tuneToken)
+	ctx, interrupt := context.WithCancel(t.Context())
+	interrupt()
+	for _, line := range []string{service, "snapshot " + service, "check " + service, "doctor " + service, "size " + service, "tune " + service, "replay " + oldRecording, "demo"} {
+		if status, stderr := runInto(ctx, io.Discard, line); status != 2 || !strings.Contains(stderr, "resiltop: interrupted") {
+			t.Errorf("%s: status %d, and %q", line, status, stderr)
+		}
+	}
+}
