@@ -55,6 +55,9 @@ func (a *Analyzer) Observe(s *scrape.Snapshot) *Report {
 		if b := e.Figures.Breaker; b != nil && len(e.Live) > 0 {
 			r.OpenBreakers += b.OpenInstances
 		}
+		if j := &e.Injection; j.On > 0 {
+			r.Faults = append(r.Faults, Fault{e.Edge, j.Settings(), j.On, j.SecondsLeft})
+		}
 	}
 	return r
 }

@@ -19,7 +19,7 @@ func causeRows(groups []alert.Group, g *cause.Graph, users *Users) []Cause {
 		group := &groups[i]
 		causes[i] = Cause{
 			Edge: group.Edge, Subject: group.Subject, Kind: group.Kind, Severity: group.Severity, Since: group.Since, Easing: group.Easing,
-			Action: group.Action, Instances: group.Instances, Candidates: group.Candidates,
+			Action: group.Action, Instances: group.Instances, Candidates: group.Candidates, Injected: group.Injected,
 		}
 		causes[i].Message, causes[i].Timeless = describe(group, g.Now, users)
 		if s := g.Service(group.Service); s != nil {
@@ -87,6 +87,9 @@ func evidenceOf(s *cause.Service, g *alert.Group) *Evidence {
 	}
 	if g.OwnSettings() {
 		ev.OwnErrorShare = scrape.Value{} // They are the guard's doing.
+	}
+	if g.Injected {
+		ev = &Evidence{Service: s.Name} // None of it is the service's doing.
 	}
 	view := func(name string, v *health.Verdict) View {
 		c, a := v.After(g.From), usualAnswers(v)

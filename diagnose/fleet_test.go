@@ -1,14 +1,18 @@
 package diagnose_test
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"math"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -17,6 +21,7 @@ import (
 
 	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/resil"
+	"github.com/resiltop/resiltop/resil/resiladmin"
 	"github.com/resiltop/resiltop/resil/resilhttp"
 	"github.com/resiltop/resiltop/scrape"
 )
@@ -67,7 +72,7 @@ type simLink struct {
 func popularItems(context.Context, error) (bool, error) { return false, nil }
 
 type simInstance struct {
-	metrics http.Handler
+	metrics, admin http.Handler
 	server  *resil.Server
 	guards  map[string]*resil.Guard
 	down    bool
@@ -107,6 +112,9 @@ func (f *simFleet) restart(name string, i int) {
 	if in.server, err = registry.Server(resil.Limits{}); err != nil {
 		f.t.Fatal(err)
 	}
+	if in.admin, err = registry.AdminHandler(simToken, resil.AllowFaults(), resil.AdminLog(slog.New(slog.DiscardHandler))); err != nil {
+		f.t.Fatal(err)
+	}
 	for _, link := range s.links {
 		if in.guards[link.to], err = registry.Guard(link.to, link.policy); err != nil {
 			f.t.Fatal(err)
@@ -127,6 +135,26 @@ func (f *simFleet) tune(caller, dependency string, change func(*resil.Policy)) {
 		change(&policy)
 		if err := in.guards[dependency].SetPolicy(policy); err != nil {
 			f.t.Fatal(err)
+		}
+	}
+}
+
+const simToken = "a token for the simulation"
+
+// inject sets "name=value ..." for some seconds, on the first so many instances of the caller.
+func (f *simFleet) inject(caller, dependency string, instances int, settings string, seconds float64) {
+	change := resiladmin.Change{Dependency: dependency, Set: map[string]string{}, TTLSeconds: seconds}
+	for setting := range strings.FieldsSeq(settings) {
+		name, value, _ := strings.Cut(setting, "=")
+		change.Set[name] = value
+	}
+	body, _ := json.Marshal(change)
+	for _, in := range f.services[caller].instances[:instances] {
+		request, answer := httptest.NewRequest(http.MethodPost, "/resil/guards", bytes.NewReader(body)), httptest.NewRecorder()
+		request.Header.Set("Authorization", "Bearer "+simToken)
+		request.Header.Set("Content-Type", "application/json")
+		if in.admin.ServeHTTP(answer, request); answer.Code != http.StatusOK {
+			f.t.Fatalf("injecting %s: %s", settings, answer.Body)
 		}
 	}
 }

@@ -28,6 +28,7 @@ type judge struct {
 type edgeDetectors struct {
 	calls, members health.Group
 	fallbacks      health.Majority
+	real           cause.RealTrouble
 	seen           time.Time
 }
 
@@ -44,14 +45,25 @@ func (j *judge) observe(f *measure.Fleet, window time.Duration) *cause.Graph {
 	}
 	cutOff := f.ServicesBelow(func(e *measure.Calls) bool { return e.Breaker.Open > 0 })
 	shortcuts := f.ServicesAbove((*measure.Calls).TookShortcuts)
+	injectedBefore := f.ServicesAbove((*measure.Calls).InjectedBefore)
+	g := cause.NewGraph(f)
 	lookAt := func(service string) health.Look {
-		return health.Look{At: f.Now, Window: window, Disturbed: j.disturbed[service] || j.thinned[service], Shortcuts: shortcuts[service], CutOff: cutOff[service]}
+		look := health.Look{
+			At: f.Now, Window: window, Disturbed: j.disturbed[service] || j.thinned[service], Shortcuts: shortcuts[service], CutOff: cutOff[service],
+			InjectedBefore: injectedBefore[service],
+		}
+		for _, injected := range g.Injections {
+			if injected.Injection.Affects(f.Now) {
+				look.Injected, look.Disturbed = look.Injected || injected.Above[service], look.Disturbed || injected.Around[service]
+			}
+		}
+		return look
 	}
 
-	g := cause.NewGraph(f)
 	for _, e := range g.Edges {
 		look := lookAt(e.Target)
 		look.Tolerated, look.Crowded, look.CutOff = toleratedOnEdges, e.Pool.Full > 0, cutOff[e.Caller] || e.Breaker.Open > 0
+		look.Injected, look.InjectedBefore = look.Injected || e.Injection.Affects(f.Now), look.InjectedBefore || e.InjectedBefore()
 		if f.Now.Sub(e.First) < health.LongestStart*time.Second {
 			look.Ceiling = ceiling(e)
 		}
@@ -106,6 +118,8 @@ func (j *judge) judgeEdge(e *cause.Edge, look health.Look) {
 	if since, holds := d.fallbacks.Holds(); holds {
 		e.OnFallback = since
 	}
+	d.real.Update(e)
+	e.Real = d.real
 }
 
 func (j *judge) judgeService(s *cause.Service, in []*measure.Calls, look health.Look) {

@@ -71,6 +71,7 @@ func breakEverything(f *simFleet) (start func()) {
 	pair("nofallback", simLink{fallback: func(_ context.Context, err error) (bool, error) { return false, err }}, failing(1))
 	pair("switched", simLink{policy: resil.Policy{Degrade: true, Breaker: resil.Breaker{Force: resil.ForceDisabled}}}, unharmed)
 	pair("limited", simLink{}, unharmed)
+	pair("drilled", simLink{}, unharmed)
 	pair("dead", simLink{}, unharmed)
 
 	twice := resil.Policy{Retry: resil.Retry{Attempts: 2, Backoff: millisecond, EveryLayer: true}}
@@ -85,6 +86,7 @@ func breakEverything(f *simFleet) (start func()) {
 			fault()
 		}
 		f.tune("limited", "limited_dep", func(p *resil.Policy) { p.RateLimit.Rate = 0.1 })
+		f.inject("drilled", "drilled_dep", 1, "fault.delay=1ms", 3600)
 		f.change("dead", func(s *simService) { s.instances[0].down = true })
 	}
 }
@@ -113,6 +115,7 @@ func TestPrometheusRulesFireOnWhatTheLibraryExports(t *testing.T) {
 			"warning rate_limited limited limited_dep",
 			"warning retry_amplification inner inner_dep",
 			"warning retry_amplification outer via",
+			"warning fault_injected drilled drilled_dep",
 			"warning source_down",
 		},
 	})

@@ -25,6 +25,8 @@ type Report struct {
 	Alerts       []Alert      `json:"alerts"`       // worst first
 	Causes       []Cause      `json:"causes"`       // most likely first
 	Services     []Service    `json:"services"`     // by name
+	// Faults are those that are injected now.
+	Faults []Fault `json:"faults,omitempty"`
 	// Users is who is hurt. It is nil when no entry service has figures.
 	Users *Users `json:"users,omitempty"`
 	// Unread says what should have been read and was not. Nothing is known to
@@ -39,6 +41,19 @@ type Report struct {
 	// Events is the timeline so far, oldest first and bounded in length.
 	Events []Event `json:"events"`
 }
+
+// Fault is one that an operator has injected into a guard, as in a drill.
+type Fault struct {
+	Edge
+	// Settings are as resiltop tune takes them: "fault.delay=2s fault.errors=0.5".
+	Settings string `json:"settings"`
+	// Instances counts those of the caller that have it.
+	Instances   int          `json:"instances"`
+	SecondsLeft scrape.Value `json:"seconds_left"`
+}
+
+// IsFaultSetting reports a setting that belongs to an injected fault.
+func IsFaultSetting(name string) bool { return measure.IsFaultSetting(name) }
 
 // Source says how reading one source goes.
 type Source struct {
@@ -191,6 +206,7 @@ const (
 	ServiceFailing     = alert.ServiceFailing
 	ServiceSlow        = alert.ServiceSlow
 	OnFallback         = alert.OnFallback
+	FaultInjected      = alert.FaultInjected
 	SourceDown         = alert.SourceDown
 )
 
@@ -213,6 +229,8 @@ type Cause struct {
 	// Candidates are other subjects that the evidence fits as well.
 	Candidates []string  `json:"candidates,omitempty"`
 	Evidence   *Evidence `json:"evidence,omitempty"`
+	// Injected means that the cause is an injected fault, or what one has left behind.
+	Injected bool `json:"injected,omitempty"`
 	// Easing means that all its alerts are.
 	Easing bool `json:"easing,omitempty"`
 

@@ -3,6 +3,7 @@ package diagnose
 import (
 	"fmt"
 	"maps"
+	"math"
 	"time"
 
 	"github.com/resiltop/resiltop/diagnose/alert"
@@ -34,7 +35,9 @@ func (s *sizers) observe(f *measure.Fleet, g *cause.Graph, standing alert.Standi
 	for _, e := range g.Edges {
 		state := sizing.State{HeldBack: heldBack[e.Edge], Doubtful: e.Health.Lateness > 0.02, Settled: e.Health.Settled}
 		own, target := faults[e.String()], faults[e.Target]
-		switch pool := e.StarvedBy(); {
+		switch pool, injected := e.StarvedBy(), injectedInto(g, e); {
+		case injected != nil:
+			state.Trouble, state.Since, state.Injected = "A fault is injected into "+injected.String(), injected.Injection.Since, true
 		case pool != nil:
 			state.Trouble, state.Since = "Its calls wait for the pool of "+pool.String(), e.Health.Since
 		case target != nil && target.Kind == cause.Overloaded:
@@ -61,6 +64,22 @@ func (s *sizers) observe(f *measure.Fleet, g *cause.Graph, standing alert.Standi
 		}
 	}
 	maps.DeleteFunc(s.all, func(_ *measure.Instance, one *seenSizer) bool { return f.Now.Sub(one.seen) > measure.ForgetAfter })
+}
+
+// injectedInto finds a fault that slows an edge's calls, fails them, or keeps many of them from being made.
+func injectedInto(g *cause.Graph, e *cause.Edge) *cause.Injected {
+	for _, j := range g.Injections {
+		if !j.Injection.Affects(g.Now) || !j.Around[e.Caller] {
+			continue
+		}
+		c := e.Health.After(j.Injection.Since)
+		usual := e.Health.Usual.Rate * c.Seconds
+		// The calls that a fault has held are all sent as it ends.
+		if j.Waits(e) || j.Injection.On == 0 || c.Offered < 0.9*usual-2*math.Sqrt(usual) || c.TimedOut > 0 {
+			return j
+		}
+	}
+	return nil
 }
 
 func slowCalls(e *cause.Edge) string {

@@ -22,6 +22,9 @@ func TestTheLibrarysPageGivesWhatItsCallersSaw(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
+		if _, err := reg.AdminHandler("a token of some length", resil.AllowFaults()); err != nil {
+			t.Fatal(err)
+		}
 		feed := open(t, Config{Sources: []string{"orders:1"}, Transport: network{"orders": reg.Handler().ServeHTTP}})
 		advance(t, feed, 1)
 
@@ -56,7 +59,7 @@ func TestTheLibrarysPageGivesWhatItsCallersSaw(t *testing.T) {
 		}
 		// A metric renamed on one side only would leave its count unknown.
 		for field, value := range reflect.ValueOf(c).Fields() {
-			if v, ok := reflect.TypeAssert[Value](value); ok && !v.IsKnown() && field.Name != "RetriesExhausted" && field.Name != "WaitSeconds" {
+			if v, ok := reflect.TypeAssert[Value](value); ok && !v.IsKnown() && field.Name != "RetriesExhausted" && field.Name != "WaitSeconds" && field.Name != "Limited" {
 				t.Errorf("%s is not read", field.Name)
 			}
 		}

@@ -36,7 +36,7 @@ func (r *edgeReport) instance() Instance {
 		Source: r.name, At: r.at, Stale: r.stale(), Restarted: r.restarted, Summed: r.summed() || e.Covers > 0, Covers: e.Covers,
 		Breaker: e.Breaker, Bulkhead: e.Bulkhead, InFlight: e.InFlight, OldestCall: e.OldestCall, RecentErrors: e.RecentErrors,
 		Members: e.Members, MembersOut: e.MembersOut, Panic: e.Panic, QuotedP99: e.QuotedP99, PeakDemand: e.PeakDemand,
-		Policy: r.history.policy, Overrides: slices.Clone(e.Overrides),
+		FaultEnded: e.FaultEnded, Policy: r.history.policy, Overrides: slices.Clone(e.Overrides),
 		Window: r.history.window.sum(), Step: r.history.step, Total: e.Total,
 	}
 	in.Total.Seconds = e.Uptime.Or(0)
@@ -81,7 +81,8 @@ type serverReport struct {
 func (r *serverReport) served(service string) Server {
 	return Server{
 		Caller: service, Source: r.name, At: r.at, Stale: r.stale(), Restarted: r.restarted, Summed: r.summed(),
-		InFlight: r.server.InFlight, Window: r.tally.window.sum(), Step: r.tally.step, Total: r.server.Total,
+		InFlight: r.server.InFlight, Limit: r.server.Limit, Ceiling: r.server.Ceiling,
+		Window: r.tally.window.sum(), Step: r.tally.step, Total: r.server.Total,
 	}
 }
 

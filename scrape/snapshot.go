@@ -118,6 +118,8 @@ type Instance struct {
 	QuotedP99 Value
 	// PeakDemand is the highest slot taken lately, as if the pool had no limit.
 	PeakDemand Value
+	// FaultEnded is the seconds since an injected fault ended. One that is on is in Policy.
+	FaultEnded Value
 	// Policy holds the settings in force; nil when they are not exported.
 	Policy    *resil.Policy
 	Overrides []Override
@@ -139,8 +141,10 @@ type Server struct {
 	Caller, Source string
 	At             time.Time // when it was read
 	// Stale, Restarted, Summed and the three stretches are as in an [Instance].
-	Stale, Restarted    bool
-	Summed              bool
-	InFlight            Value
+	Stale, Restarted bool
+	Summed           bool
+	InFlight         Value
+	// Limit is how many requests it admits at once now, and Ceiling the most that it ever does.
+	Limit, Ceiling      Value
 	Window, Step, Total Served
 }

@@ -125,7 +125,7 @@ func (f finding) full(r *diagnose.Report, width int) []line {
 		return drawCause(f.cause, width)
 	}
 	a, indent := f.alert, f.indent()
-	about := muted.text(string(a.Severity) + " " + a.Kind + ", for " + show.Age(r.At.Sub(a.Since)))
+	about := muted.text(string(a.Severity) + " " + a.Label() + ", for " + show.Age(r.At.Sub(a.Since)))
 	lines := []line{join(f.prefix(), alertSubject(a))}
 	if lines[0].width()+2+about.width() <= width {
 		lines[0] = spaced(2, lines[0], about)

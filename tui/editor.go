@@ -2,7 +2,6 @@ package tui
 
 import (
 	"slices"
-	"strings"
 
 	"charm.land/bubbles/v2/key"
 	tea "charm.land/bubbletea/v2"
@@ -29,8 +28,11 @@ type editor struct {
 
 func newEditor(t *tuner, edge diagnose.Edge, targets []target) *editor {
 	e := &editor{tuner: t, edge: edge, targets: targets, names: resil.SettingNames()}
-	// The target says how rows link up, and faults are for drills. Neither is a knob for an incident.
-	e.names = slices.DeleteFunc(e.names, func(name string) bool { return name == "target" || strings.HasPrefix(name, "fault.") })
+	// The target says how rows link up, which is no knob for an incident.
+	// A fault is listed only while it is on, so that it can be ended and no slip begins one.
+	e.names = slices.DeleteFunc(e.names, func(name string) bool {
+		return name == "target" || diagnose.IsFaultSetting(name) && e.override(name) == nil
+	})
 	e.cursor.at = max(slices.IndexFunc(e.names, func(name string) bool { return e.override(name) != nil }), 0)
 	return e
 }
@@ -50,6 +52,8 @@ func (e *editor) press(k tea.KeyPressMsg) bool {
 	}
 	name := e.names[e.cursor.at]
 	switch {
+	case key.Matches(k, keyChange) && diagnose.IsFaultSetting(name):
+		e.problem = "r ends this fault; to change it, use resiltop tune --ttl"
 	case key.Matches(k, keyChange):
 		e.typing = newInput("")
 	case key.Matches(k, keyReset) && e.override(name) == nil:

@@ -12,6 +12,9 @@ import (
 // drawTopLine says who is hurt. The count of open breakers shows at any width.
 func drawTopLine(r *diagnose.Report, width int) line {
 	breakers := breakerCount(r)
+	if len(r.Faults) > 0 && width >= 40 {
+		breakers = spaced(1, warningBanner.text(" INJECTED "), breakers)
+	}
 	room := width - breakers.width() - 2
 	if room < 16 {
 		return breakers
@@ -68,6 +71,16 @@ func breakerCount(r *diagnose.Report) line {
 		return muted.text("0 breakers open")
 	}
 	return good.text("0 breakers open")
+}
+
+// injectedText names the faults that are on.
+func injectedText(r *diagnose.Report) string {
+	f := r.Faults[0]
+	text := "A fault is injected into " + f.String() + ": " + f.Settings
+	if more := len(r.Faults) - 1; more > 0 {
+		text += " (+" + show.Count(more, "more fault") + ")"
+	}
+	return text
 }
 
 func allEasing(r *diagnose.Report) bool {

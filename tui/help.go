@@ -39,6 +39,7 @@ var legend = [][2]string{
 	{"usual", "the figure to its left, in healthy times"},
 	{"- ≥ ~", "not known, a lower bound, an estimate"},
 	{"◆", "an override with its time left, or one lost in a restart; under a chart, a change of settings"},
+	{"INJECTED", "a fault is on, as in a drill; its row has ◆fault, and a cause that it explains says so"},
 	{"R", "under a chart, a restart"},
 }
 

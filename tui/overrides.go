@@ -66,6 +66,9 @@ var overrideColumn = column{need: important, left: true, cell: func(r *row) line
 	for _, o := range r.overrides {
 		soonest = min(soonest, o.SecondsLeft.Or(soonest))
 	}
+	if slices.ContainsFunc(r.overrides, func(o override) bool { return diagnose.IsFaultSetting(o.Name) }) && !math.IsInf(soonest, 1) {
+		return warning.text("◆fault")
+	}
 	if math.IsInf(soonest, 1) {
 		return tuned.text("◆")
 	}

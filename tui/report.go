@@ -27,6 +27,9 @@ func WriteReport(w io.Writer, r *diagnose.Report, ended ...diagnose.Alert) error
 	var b strings.Builder
 	fmt.Fprintf(&b, "%s open, %s, %d of %s up\n", show.Count(r.OpenBreakers, "breaker"), show.Count(len(r.Alerts), "alert"),
 		sourcesUp(r), show.Count(len(r.Sources), "source"))
+	if len(r.Faults) > 0 {
+		b.WriteString(injectedText(r) + "\n")
+	}
 	if r.Users != nil {
 		b.WriteString(usersForms[0].draw(r.Users).String() + "\n")
 	}
@@ -97,7 +100,7 @@ func endedLines(alerts []diagnose.Alert) []string {
 }
 
 func alertTitle(a *diagnose.Alert) string {
-	return strings.ToUpper(string(a.Severity)) + " " + a.Kind + " " + subjectText(a.Edge, a.Source)
+	return strings.ToUpper(string(a.Severity)) + " " + a.Label() + " " + subjectText(a.Edge, a.Source)
 }
 
 func subjectText(e diagnose.Edge, source string) string {

@@ -41,6 +41,8 @@ answered. The examples run on: resiltop demo --serve --port 9101`,
 		Example: `  resiltop tune --ttl 10m localhost:9102 risk bulkhead.size=60
   resiltop tune localhost:9102 risk breaker.force=open     # =auto releases it
   resiltop tune localhost:9103 credit degrade=on retry=off
+  resiltop tune --ttl 1m localhost:9103 credit fault.delay=2s fault.errors=0.5
+  resiltop tune localhost:9103 credit fault=off            # ends that early
   resiltop tune localhost:9102 localhost:9103              # what differs
   resiltop tune --export localhost:9102                    # the same, as YAML
   resiltop tune --reset localhost:9102 risk`,
@@ -106,6 +108,9 @@ func (f *tuneFlags) run(cmd *cobra.Command, args []string) error {
 	_ = asking.Wait() // failures are in the answers
 	if err := f.print(cmd, answers); err != nil {
 		return err
+	}
+	if cmd.Context().Err() != nil && slices.ContainsFunc(answers, func(a answer) bool { return a.Error != "" }) {
+		return errors.New("interrupted before every instance had answered; to see what each has now, run tune without a change")
 	}
 	return tuneStatus(answers)
 }

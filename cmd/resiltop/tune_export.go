@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/resil/resiladmin"
 )
 
@@ -41,6 +42,8 @@ func sharedOverrides(answers []answer) (caller string, overrides map[string][]re
 	overrides = map[string][]resiladmin.Override{}
 	for _, a := range answers {
 		for _, guard := range a.Guards {
+			// A policy file cannot hold a fault.
+			guard.Overrides = slices.DeleteFunc(slices.Clone(guard.Overrides), func(o resiladmin.Override) bool { return diagnose.IsFaultSetting(o.Setting) })
 			if caller != "" && caller != guard.Caller {
 				return "", nil, fmt.Errorf("a policy file is for one service; export %s and %s apart", caller, guard.Caller)
 			}

@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/resiltop/resiltop/fixtures"
 	"github.com/resiltop/resiltop/resil"
@@ -20,14 +21,14 @@ import (
 const tuneToken = "open-sesame-123"
 
 // startTunable serves orders, whose guard risk has 40 slots, and returns its host:port.
-func startTunable(t *testing.T, token string) (string, *resil.Guard) {
+func startTunable(t *testing.T, token string, options ...resil.AdminOption) (string, *resil.Guard) {
 	t.Setenv(tuning.TokenVariable, tuneToken)
 	registry := resil.NewRegistry("orders")
 	guard, err := registry.Guard("risk", resil.Policy{Retry: resil.Retry{Attempts: 3}, Bulkhead: resil.Bulkhead{Size: 40}})
 	if err != nil {
 		t.Fatal(err)
 	}
-	admin, err := registry.AdminHandler(token, resil.AdminLog(slog.New(slog.DiscardHandler)))
+	admin, err := registry.AdminHandler(token, append(options, resil.AdminLog(slog.New(slog.DiscardHandler)))...)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -173,6 +174,30 @@ func TestTheExamplesOfTuneRunOnTheDemoShop(t *testing.T) {
 		}
 		expectCommand(t, strings.TrimPrefix(example, "  resiltop"), 0)
 	}
+}
+
+func TestAFaultIsShownEverywhereAndNeverExported(t *testing.T) {
+	strict, _ := startTunable(t, tuneToken)
+	expectCommand(t, "tune --ttl 1m "+strict+" risk fault.hang=on", 1, "refused", "resil.AllowFaults()")
+
+	service, guard := startTunable(t, tuneToken, resil.AllowFaults())
+	expectCommand(t, "tune "+service+" risk fault.delay=2s", 1, "needs a TTL", "--ttl")
+	expectCommand(t, "tune --ttl 1m "+service+" risk fault.errors=50", 1, "fault.errors")
+	expectCommand(t, "tune --ttl 1m "+service+" risk fault.delay=2s fault.errors=0.5 bulkhead.size=9", 0, "fault.delay=2s")
+	if f := guard.Policy().Fault; f != (resil.Fault{Delay: 2 * time.Second, Errors: 0.5}) {
+		t.Errorf("the guard has %+v", f)
+	}
+	recording := filepath.Join(t.TempDir(), "drill.rec")
+	expectCommand(t, "check --window 200ms --record "+recording+" "+service, 1, "A fault is injected into orders -> risk: fault.delay=2s fault.errors=0.5", "fault_injected")
+	expectCommand(t, "replay "+recording, 0, "fault_injected")
+	expectCommand(t, "snapshot --json --window 200ms "+service, 0, `"settings": "fault.delay=2s fault.errors=0.5"`)
+	for _, change := range []string{"", "fault=off"} {
+		expectCommand(t, "tune "+service+" risk "+change, 0)
+		if file := expectCommand(t, "tune --export "+service, 0, "bulkhead.size: 9"); strings.Contains(file, "fault") {
+			t.Errorf("a fault was exported:\n%s", file)
+		}
+	}
+	expectCommand(t, "check --window 200ms "+service, 0)
 }
 
 func FuzzTuneArguments(f *testing.F) {

@@ -49,6 +49,7 @@ const (
 	ServiceFailing     = "service_failing"
 	ServiceSlow        = "service_slow"
 	OnFallback         = "on_fallback"
+	FaultInjected      = "fault_injected"
 	SourceDown         = "source_down"
 )
 
@@ -68,4 +69,6 @@ type Alert struct {
 	Easing bool `json:"easing,omitempty"`
 	// Cause is the Subject of the cause that this alert belongs to.
 	Cause string `json:"cause,omitempty"`
+	// Injected means that this cause is an injected fault.
+	Injected bool `json:"injected,omitempty"`
 }

@@ -119,7 +119,9 @@ func (b *Board) post(key key, s *sign, target string) {
 			return
 		}
 		hold := shortHold
-		if h != nil {
+		if s.exact {
+			hold = 0
+		} else if h != nil {
 			hold = longHold
 		}
 		h = &held{key: key, hold: hold, Alert: Alert{Edge: key.Edge, Source: key.source, Since: now}}
@@ -155,7 +157,7 @@ func (b *Board) settle() (all []*held) {
 		quiet := now.Sub(h.seenAt)
 		if !h.cleared {
 			h.Easing, h.cleared = quiet > 0, quiet > h.hold && !h.postedAt.Equal(now)
-			h.foldedInto, h.Cause, h.advice = "", "", ""
+			h.foldedInto, h.Cause, h.advice, h.Injected = "", "", "", false
 			all = append(all, h)
 		} else if quiet > h.hold+longHold {
 			delete(b.held, key)
@@ -184,7 +186,7 @@ func (b *Board) publish(all []*held, groups []Group) (alerts []Alert, news []New
 		case hidden && h.shownAs != "":
 			news = append(news, News{false, h.Edge, h.Source, fmt.Sprintf("%s, after %s", h.shownAs, show.Lasted(h.seenAt.Sub(h.Since)))})
 		case !hidden && h.shownAs != h.Kind:
-			news = append(news, News{true, h.Edge, h.Source, h.Kind + ": " + h.Message})
+			news = append(news, News{true, h.Edge, h.Source, h.Label() + ": " + h.Message})
 		}
 		h.shownAs = ""
 		if !hidden {

@@ -66,6 +66,13 @@ func (b *Board) group(all []*held, g *cause.Graph) []Group {
 	}
 	attachRest(all, bySubject)
 
+	// A real fault goes before an injected one, however mild, unless it may be only its effect.
+	for _, g := range groups {
+		if g.Injected {
+			g.weight = min(g.weight, 2+Warning.Rank())
+			g.Harm = 0
+		}
+	}
 	// The leader keeps its place until another does twice its harm, so that the top line stays still.
 	harm := func(g *Group) float64 {
 		if g.Subject == b.leader {
@@ -125,6 +132,10 @@ func attachRest(all []*held, bySubject map[string]*Group) {
 		var group *Group
 		switch {
 		case h.Cause != "":
+		case h.Kind == FaultInjected:
+			if g := cmp.Or(bySubject[h.String()], bySubject[h.target]); g != nil && g.Injected {
+				group = g
+			}
 		case h.Kind == SourceDown:
 			group = bySubject[h.target]
 		case h.Dependency == "" || h.Kind == LoadShed:
@@ -147,11 +158,11 @@ var guardKinds = map[string][]string{
 func (g *Group) sumUp(edges map[measure.Edge]*cause.Edge) {
 	saturated, affected := map[string]bool{}, map[string]bool{}
 	for _, h := range g.alerts {
-		h.advice = g.advise(h)
+		h.advice, h.Injected = g.advise(h), g.Injected
 		if own := guardKinds[g.Kind]; slices.Contains(own, h.Kind) && h.Edge == g.Edge && g.Since.After(h.Since) {
 			g.Since = h.Since
 		}
-		if h.Easing || h.Dependency == "" {
+		if h.Easing || h.Dependency == "" || h.Kind == FaultInjected {
 			continue
 		}
 		if e := edges[h.Edge]; e != nil && h.Kind == RetryAmplification && h.foldedInto == "" {
@@ -174,6 +185,9 @@ func (g *Group) sumUp(edges map[measure.Edge]*cause.Edge) {
 
 // advise returns "" where the rule's own advice fits the fault.
 func (g *Group) advise(h *held) string {
+	if g.Injected && h.fault != nil {
+		return g.Action
+	}
 	plain := g.Subject == h.target && len(g.Instances) == 0 && g.Kind != cause.Overloaded && len(g.Candidates) == 0
 	switch h.Kind {
 	case BulkheadSaturated, LoadShed:

@@ -203,6 +203,13 @@ groups:
         annotations:
           summary: "{{ $labels.caller }} -> {{ $labels.dependency }}: {{ $value }} instance(s) have the degrade switch on, with no end set"
           action: Reset degrade when it is no longer needed.
+      - alert: ResilFaultInjected
+        expr: sum by ($EDGE) (resil_policy_info{settings=~"(.* )?fault[.](delay|errors|hang)=.*"})
+        keep_firing_for: $WINDOW
+        labels: {kind: fault_injected, severity: warning}
+        annotations:
+          summary: "{{ $labels.caller }} -> {{ $labels.dependency }}: a fault is injected on {{ $value }} instance(s), so other alerts on these calls may be its doing"
+          action: The fault ends by itself. To end it now, set fault=off on the guard with resiltop tune.
       - alert: ResilMembersOut
         expr: max by ($EDGE) (resil_cluster_members_out) > 0
         for: $WINDOW
@@ -310,7 +317,7 @@ groups:
       - alert: ResilServiceFailing
         expr: |
           service:resil_errors:ratio >= 0.05 unless (
-            service:resil_own_errors:ratio < 0.05 and on ($SERVICE) ALERTS{alertname=~"Resil.*", dependency!=""})
+            service:resil_own_errors:ratio < 0.05 and on ($SERVICE) ALERTS{alertname=~"Resil.*", dependency!="", kind!="fault_injected"})
         for: $WINDOW
         keep_firing_for: $WINDOW
         labels: {kind: service_failing, severity: critical}

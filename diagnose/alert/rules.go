@@ -21,6 +21,8 @@ type sign struct {
 	past bool
 	// dated signs still stand, but the latest calls add nothing to them: the alert keeps its words.
 	dated bool
+	// exact signs cannot come and go by chance, so their alert ends when they do.
+	exact bool
 	// since is when the condition began, if that is known.
 	since time.Time
 	// covers lists the kinds on the same edge that say nothing more than this one.
@@ -34,9 +36,10 @@ type sign struct {
 var edgeRules = []struct {
 	kind  string
 	check func(*cause.Edge) *sign
-	// blame finds the fault behind the sign.
+	// blame finds the fault behind the sign. It is nil for a sign that is no trouble by itself.
 	blame func(*cause.Blame, *cause.Edge) *cause.Fault
 }{
+	{FaultInjected, checkInjected, nil},
 	{BreakerOpen, checkOpen, (*cause.Blame).OfCalls},
 	{BreakerFlapping, checkFlapping, (*cause.Blame).OfCalls},
 	{BreakerTripped, checkTripped, (*cause.Blame).OfCalls},
@@ -79,7 +82,7 @@ func (b *Board) checkEdge(e *cause.Edge, blame *cause.Blame) {
 			if s.since.IsZero() {
 				s.since = e.StepBegan()
 			}
-			if !s.past && !s.dated {
+			if rule.blame != nil && !s.past && !s.dated {
 				s.fault = rule.blame(blame, e)
 			}
 			b.post(key{Edge: e.Edge, kind: rule.kind, order: order}, s, e.Target)

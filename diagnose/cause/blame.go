@@ -15,9 +15,10 @@ import (
 // subject are one [Fault]. Its methods return nil where they see none, or
 // cannot yet tell.
 type Blame struct {
-	now       time.Time
-	bySubject map[string]*Fault
-	byEdge    map[*Edge]*Fault
+	now        time.Time
+	injections []*Injected
+	bySubject  map[string]*Fault
+	byEdge     map[*Edge]*Fault
 	// trail is the way down so far, with how much of each edge's trouble the next explains.
 	trail []trailStep
 	// doubting holds the services that are being looked into, so that a cycle ends.
@@ -32,7 +33,7 @@ type trailStep struct {
 
 // Find reads the graph, and changes nothing in it.
 func Find(g *Graph) *Blame {
-	return &Blame{now: g.Now, bySubject: map[string]*Fault{}, byEdge: map[*Edge]*Fault{}, doubting: map[*Service]bool{}}
+	return &Blame{now: g.Now, injections: g.Injections, bySubject: map[string]*Fault{}, byEdge: map[*Edge]*Fault{}, doubting: map[*Service]bool{}}
 }
 
 // OfCalls is for an edge whose calls are slow or fail, or whose breaker has opened.
@@ -56,7 +57,8 @@ func (b *Blame) ofCalls(e *Edge, onset time.Time) *Fault {
 }
 
 func (b *Blame) trace(e *Edge, s symptom) *Fault {
-	if f := cmp.Or(switchedOff(e), badSetting(e, s), cutShortAbove(e, s)); f != nil {
+	injected, s := b.injected(e, s)
+	if f := cmp.Or(switchedOff(e), injected, badSetting(e, s), cutShortAbove(e, s)); f != nil {
 		return b.keep(f)
 	}
 	if f, decided := b.beneath(e); decided {
@@ -119,6 +121,9 @@ func (b *Blame) ofGuard(e *Edge, onset time.Time) *Fault {
 	if holdsSlotsLonger(e) {
 		return b.ofCalls(e, onset)
 	}
+	if f := b.fillsPool(e); f != nil {
+		return b.keep(f)
+	}
 	// Its own baseline may be too thin, or too new, to show what others see.
 	if v := e.To.Verdict(); v.Slow && !v.Easing && !b.doubting[e.To] && len(e.To.In) > 1 {
 		b.doubting[e.To] = true
@@ -174,13 +179,16 @@ func (b *Blame) OfService(s *Service) *Fault {
 	if !sy.delayed && !sy.erring {
 		return nil
 	}
+	if f := b.injectedBelow(s, sy); f != nil {
+		return b.keep(f)
+	}
 	// A request whose caller has given up often ends in an error.
 	var hungUp float64
 	for _, e := range s.In {
-		hungUp += e.Health.After(sy.from).TimedOut
+		hungUp += e.gaveUp(e.Health.After(sy.from))
 	}
 	if sy.erring && hungUp >= explainedShare*sy.Failed {
-		return b.throughCaller(s, sy.from, func(_ *Edge, c health.Counts) float64 { return c.TimedOut })
+		return b.throughCaller(s, sy.from, (*Edge).gaveUp)
 	}
 	if e := s.sameInstanceBelow(sy); e != nil {
 		return b.follow(e, sy.from)
@@ -194,7 +202,7 @@ func (b *Blame) OfService(s *Service) *Fault {
 	// Its callers' view has the time that requests wait to be accepted, too.
 	for _, e := range s.In {
 		if e.troubled() {
-			if f := b.ofCalls(e, sy.from); f != nil && (f.Subject == s.Name || sy.delayed && e.Health.Slow && f.Kind == Slow) {
+			if f := b.ofCalls(e, sy.from); f != nil && !f.Injected && (f.Subject == s.Name || sy.delayed && e.Health.Slow && f.Kind == Slow) {
 				return f
 			}
 		}
@@ -217,6 +225,9 @@ func (b *Blame) doubt(f *Fault, s *Service, through *Edge, sy symptom) *Fault {
 	b.doubting[s] = true
 	defer delete(b.doubting, s)
 	if below := b.follow(a.worst, sy.from); below != nil && below.Subject != f.Subject && (below.judged || a.mayQueue()) {
+		if b.queuesFor(below, f) {
+			return below
+		}
 		return f.behind(cmp.Or(below.Behind, below.Subject))
 	}
 	return f
@@ -256,7 +267,7 @@ func (b *Blame) keep(f *Fault) *Fault {
 		f.Since = b.now
 	}
 	kept := b.bySubject[f.Subject]
-	if kept == nil {
+	if kept == nil || kept == f {
 		b.bySubject[f.Subject] = f
 		return f
 	}

@@ -50,6 +50,8 @@ type Fault struct {
 	// Harm ranks faults: the seconds of waiting that it adds in a second, with an error as one.
 	Harm float64
 
+	// Injected means that an operator has put it there, as in a drill.
+	Injected bool
 	// Behind is the subject of a fault further down, of which this one may be only an effect.
 	Behind string
 
@@ -167,7 +169,8 @@ func (e *Edge) noMember() bool {
 
 // declined reports calls that are of no use although they do not fail.
 func (e *Edge) declined(s symptom) bool {
-	return s.refusals || !e.OnFallback.IsZero() && !e.Health.Ill() && e.Breaker.Open == 0 && e.Window.Calls[scrape.Ignored].Or(0) >= e.Window.Ended(scrape.Failure, scrape.Timeout).Or(0)
+	ignored, failed := e.Window.Calls[scrape.Ignored].Or(0), e.Window.Ended(scrape.Failure, scrape.Timeout, scrape.RejectedOpen).Or(0)
+	return s.refusals || !e.OnFallback.IsZero() && !e.Health.Ill() && e.Breaker.Open == 0 && ignored > 0 && ignored >= failed
 }
 
 func declinedAction(e *Edge) string {

@@ -23,6 +23,9 @@ type Graph struct {
 	Edges    []*Edge    // by caller, then dependency
 	Services []*Service // by name: every caller and every target
 
+	// Injections are the edges that have a fault on, or have lately had.
+	Injections []*Injected
+
 	byName map[string]*Service
 }
 
@@ -35,6 +38,8 @@ type Edge struct {
 	Health, ByMember health.Verdict
 	// OnFallback is since when most calls have got their fallback, and zero if they have not.
 	OnFallback time.Time
+	// Real is what the calls show beyond a fault that is injected into them.
+	Real RealTrouble
 }
 
 // Service is a caller, a dependency or both.
@@ -162,6 +167,9 @@ func NewGraph(f *measure.Fleet) *Graph {
 	for i, calls := range f.Edges {
 		e := &Edge{Calls: calls, From: service(calls.Caller), To: service(calls.Target)}
 		g.Edges[i], e.From.Out, e.To.In = e, append(e.From.Out, e), append(e.To.In, e)
+		if calls.Injection.Known() {
+			g.Injections = append(g.Injections, injectedIn(f, e))
+		}
 	}
 	for _, s := range f.Services {
 		service(s.Name)

@@ -175,7 +175,7 @@ func (e *Edge) tookLonger(limit float64) bool {
 // cutShortAbove finds a time limit further up that has been lowered, and now
 // ends these calls sooner than they usually do.
 func cutShortAbove(e *Edge, s symptom) *Fault {
-	if !s.delayed || s.verdict.Slow || !timingOut(s.Counts) && !e.cutOff(s.Counts) || s.Mean() > 1.2*s.verdict.Usual.Mean {
+	if !e.cutShort(s) {
 		return nil
 	}
 	f := shownBy("", e.To, e, s)
@@ -198,6 +198,11 @@ func cutShortAbove(e *Edge, s symptom) *Fault {
 		}
 	}
 	return nil
+}
+
+// cutShort reports calls that run out of time although they are no slower than usual.
+func (e *Edge) cutShort(s symptom) bool {
+	return s.delayed && !s.verdict.Slow && (timingOut(s.Counts) || e.cutOff(s.Counts)) && s.Mean() <= 1.2*s.verdict.Usual.Mean
 }
 
 func lowered(change measure.Change, limit float64) bool {

@@ -48,7 +48,7 @@ func witnessesOf(e *Edge, s symptom) (w witnesses) {
 		s.from = measure.SecondsBefore(s.from, min(s.Mean(), 5)) // when those calls were sent
 	}
 	for _, other := range e.To.In {
-		if other.Caller == e.Caller || len(other.Live) == 0 {
+		if other.Caller == e.Caller || !other.vouches() {
 			continue
 		}
 		c := other.Health.After(s.from)
@@ -101,7 +101,7 @@ func starved(e *Edge, s symptom, w witnesses) *Fault {
 	suffering, well, vouched := []string{e.Target}, 0, w.vouch()
 	for _, other := range caller.Out {
 		c := other.Health.After(s.from)
-		if other.To == e.To || len(other.Live) == 0 || c.Idle() && other.Breaker.Open == 0 {
+		if other.To == e.To || !other.vouches() || c.Idle() && other.Breaker.Open == 0 {
 			continue
 		}
 		if !s.sharedBy(other, c) && !oddTogether(e, other) {

@@ -14,7 +14,7 @@ func (s *Service) OnlyMix(through *Edge) bool {
 	if through != nil {
 		v = &through.Health
 	}
-	if !v.Slow || v.Failing {
+	if !v.Slow || v.Failing || v.Injected {
 		return false
 	}
 	from := v.Lately(v.Since)

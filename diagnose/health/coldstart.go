@@ -12,6 +12,8 @@ const startSeconds, startCalls, LongestStart = 5, 300, 120
 // the process started. They may hold an incident that is still going on.
 type start struct {
 	past, seen stretch
+	// injected means that the past holds injected faults, whose errors are quick.
+	injected bool
 	// straggling counts the latest steps that had stragglers.
 	straggling int
 }
@@ -40,7 +42,7 @@ func (s *start) healthyPast(step *Sample, t times, look Look) (healthy stretch, 
 	if oldest := step.Oldest.Or(0); oldest > 1 && step.Waiting > max(1, s.seen.Ended) {
 		now.counts[now.bucketOf(oldest/2)] += step.Waiting
 	}
-	if vanished := s.vanishedCalls(now, look.Shortcuts); vanished.counts != nil {
+	if vanished := s.vanishedCalls(now, look.Shortcuts || s.injected); vanished.counts != nil {
 		quick, all = vanished, true
 	}
 	if quick.counts == nil {

@@ -29,6 +29,9 @@ type Look struct {
 	Tolerated float64
 	// Disturbed means that trouble nearby makes these calls unlike their usual, quicker perhaps.
 	Disturbed bool
+	// Injected means that these calls met an injected fault, here or further down.
+	// InjectedBefore means that some in the counters since the start did.
+	Injected, InjectedBefore bool
 	// Shortcuts means that quick calls in the past may have been fallbacks further down.
 	Shortcuts bool
 	// CutOff means that an open breaker keeps calls away, so that their absence says nothing.
@@ -60,6 +63,10 @@ type Detector struct {
 	// baseline is only the healthy part of it.
 	start    *start
 	fromPast *stretch
+	// injectedPast means that the counters since the start hold injected faults.
+	// While the baseline rests on them, clean gathers the calls to replace it.
+	injectedPast bool
+	clean        *stretch
 	// missed counts the slow calls from before the first step.
 	missed float64
 
@@ -85,10 +92,10 @@ type step struct {
 func (d *Detector) Started() bool { return !d.first.IsZero() }
 
 // Start takes the counters since the process started as the first baseline.
-func (d *Detector) Start(total Sample, at time.Time) {
-	d.first, d.calm, d.start = at, total.Waiting, &start{}
+func (d *Detector) Start(total Sample, look Look) {
+	d.first, d.calm, d.start, d.injectedPast = look.At, total.Waiting, &start{injected: look.InjectedBefore}, look.InjectedBefore
 	d.start.past.add(total.Counts, timesOf(total.Times))
-	d.restart(&d.start.past)
+	d.restartFromPast(&d.start.past)
 	// Errors in the past are a head start, as a single look has few chances to be wrong.
 	if total.FailedShare() >= leastErrors {
 		d.failing.level = 0.5
@@ -99,7 +106,25 @@ func (d *Detector) restart(from *stretch) {
 	d.usual = baseline{}
 	d.usual.add(from.Counts, from.times)
 	d.usual.fit()
-	d.held, d.missed = stretch{}, 0
+	d.held, d.missed, d.clean = stretch{}, 0, nil
+}
+
+func (d *Detector) restartFromPast(past *stretch) {
+	if d.restart(past); d.injectedPast {
+		d.clean = &stretch{}
+	}
+}
+
+// learnHeld adds the held calls to the baseline, or has them replace one that holds injected faults.
+func (d *Detector) learnHeld(look Look) {
+	d.usual.learn(&d.held)
+	if clean := d.clean; clean != nil {
+		if clean.add(d.held.Counts, d.held.times); clean.Seconds >= look.Patience() && clean.Ended >= 4*fewCalls {
+			d.restart(&stretch{})
+			d.usual.learn(clean)
+		}
+	}
+	d.held.empty()
 }
 
 // Observe takes the next step. An empty one, from a scrape that is late, changes nothing.
@@ -113,7 +138,7 @@ func (d *Detector) Observe(s Sample, look Look) {
 	if d.start != nil {
 		d.lookBack(&s, t, look)
 	}
-	if !d.usual.known() && s.Ended > 0 {
+	if !d.usual.known() && s.Ended > 0 && !look.Injected {
 		// The first calls can only be taken as usual.
 		d.usual.add(Counts{Ended: s.Ended, Spent: s.Spent}, t)
 		d.usual.fit()
@@ -306,10 +331,12 @@ func (d *Detector) learn(c Counts, t times, look Look) {
 	slow := d.slower.raised || slices.ContainsFunc(d.late[:], func(t shareTest) bool { return t.raised })
 	if d.fromPast != nil && !slow {
 		// The healthy part lacks the slow kinds of call, which are now needed again.
-		d.restart(d.fromPast)
+		d.restartFromPast(d.fromPast)
 		d.fromPast = nil
 	}
 	switch {
+	case look.Injected:
+		d.held.empty()
 	case slow:
 		harmless := d.held.FailedShare() < alarmingErrors && !d.failing.raised && !d.stalled && !look.Crowded && !look.CutOff
 		if harmless && firm && (look.At.Sub(d.since) >= settledAfter || d.usual.slight(d.missed+d.held.Ended) || d.usual.incomplete(&d.held)) {
@@ -323,8 +350,7 @@ func (d *Detector) learn(c Counts, t times, look Look) {
 		d.forgetSlowness()
 		fallthrough
 	case !doubt:
-		d.usual.learn(&d.held)
-		d.held.empty()
+		d.learnHeld(look)
 	}
 	d.wasSlow = slow
 }

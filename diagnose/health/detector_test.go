@@ -62,7 +62,7 @@ func (s *stream) open(past ...calls) *stream {
 		next := s.sample(c, 60)
 		total = health.Sample{Counts: total.Plus(next.Counts), Times: total.Times.Plus(next.Times)}
 	}
-	s.Start(total, s.now)
+	s.Start(total, health.Look{At: s.now})
 	return s
 }
 

@@ -58,7 +58,7 @@ func (g *Group) Observe(whole Source, instances []Source, look Look) Verdict {
 			g.members[in.Name] = m
 		}
 		if m.seen = look.At; !m.Started() {
-			m.Start(in.Total(), look.At)
+			m.Start(in.Total(), look)
 		}
 		young = young || m.start != nil
 	}
@@ -112,10 +112,12 @@ func (g *Group) Accept(v *Verdict) {
 
 func (d *Detector) take(s *Source, look Look) Verdict {
 	if !d.Started() {
-		d.Start(s.Total(), look.At)
+		d.Start(s.Total(), look)
 	}
 	d.Observe(s.Step, look)
-	return d.Verdict(look.At)
+	v := d.Verdict(look.At)
+	v.Injected = look.Injected
+	return v
 }
 
 // Odd names the instances that are slow or failing while others are well.

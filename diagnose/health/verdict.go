@@ -21,7 +21,9 @@ type Verdict struct {
 	FromStart bool
 	// Settled means that a slowdown has just been taken as the new usual.
 	Settled bool
-	Usual   Usual
+	// Injected means that the latest calls met an injected fault, here or further down.
+	Injected bool
+	Usual    Usual
 	// Parts are the instances, where there are several.
 	Parts []Part
 

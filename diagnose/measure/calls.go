@@ -46,10 +46,11 @@ type Calls struct {
 	Window, Step, Latest scrape.Counts
 	Figures              Figures
 
-	Breaker Breakers
-	Retries Retries
-	Pool    Pools
-	Path    Path
+	Breaker   Breakers
+	Retries   Retries
+	Pool      Pools
+	Path      Path
+	Injection Injection
 
 	patience float64
 	bySource map[string]*Instance
@@ -101,6 +102,7 @@ func (e *Calls) observe(edge *scrape.Edge, now time.Time, sources sourceIndex) {
 		e.Latest = mergeCounts(e.Live, latestOf)
 	}
 
+	e.Injection.update(e)
 	e.Pool = e.readPools()
 	e.Breaker.update(e)
 	e.Retries.update(e)

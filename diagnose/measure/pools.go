@@ -139,8 +139,8 @@ type Pools struct {
 	// Sudden means that there has been room for a while. A stall fills a pool
 	// before any call is late enough to show it, so the cause is still open.
 	Sudden bool
-	// LastOngoing is when it was last so.
-	LastOngoing time.Time
+	// Since is when it last became full, and LastOngoing when it was last so.
+	Since, LastOngoing time.Time
 	slots       float64
 }
 
@@ -164,6 +164,9 @@ func (e *Calls) readPools() Pools {
 		p.Nearly++
 	}
 	p.Sudden = p.Ongoing && e.Pool.Full == 0 && e.Now.Sub(e.First).Seconds() > e.patience && e.Now.Sub(p.LastOngoing) > 30*time.Second
+	if p.Since = e.Pool.Since; p.Full > 0 && e.Pool.Full == 0 {
+		p.Since = e.Now
+	}
 	if p.Ongoing {
 		p.LastOngoing = e.Now
 	} else if p.slots != e.Pool.slots {

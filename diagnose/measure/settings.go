@@ -54,7 +54,8 @@ func overrideOf(in *scrape.Instance, setting string) *scrape.Override {
 func (in *Instance) followSettings() {
 	if in.Restarted && in.before != nil {
 		for _, o := range in.before.Overrides {
-			if left, expires := o.SecondsLeft.Get(); !expires || left > in.At.Sub(in.before.At).Seconds() {
+			// Nobody wants a fault back.
+			if left, expires := o.SecondsLeft.Get(); !IsFaultSetting(o.Setting) && (!expires || left > in.At.Sub(in.before.At).Seconds()) {
 				in.lost = append(in.lost, lostOverride{o, in.seen})
 			}
 		}

@@ -122,10 +122,12 @@ func (d *Diagnosis) record(rule rule, p *patient) {
 
 // blindSpots keeps "no findings" from promising more than was examined.
 func blindSpots(patients []*patient) []string {
-	var noSettings, noTraffic []string
+	var noSettings, noTraffic, injected []string
 	for _, p := range patients {
 		if !p.hasPolicy {
 			noSettings = append(noSettings, p.String())
+		} else if p.injected {
+			injected = append(injected, p.String())
 		} else if p.seen.Arrivals.Or(0) == 0 {
 			noTraffic = append(noTraffic, p.String())
 		}
@@ -133,6 +135,9 @@ func blindSpots(patients []*patient) []string {
 	var notes []string
 	if len(noSettings) > 0 {
 		notes = append(notes, "no settings are exported for "+firstFew(noSettings)+", so only pools were examined; give the policy file or application.yml too")
+	}
+	if len(injected) > 0 {
+		notes = append(notes, "a fault is injected into "+firstFew(injected)+", so the rules that need traffic were left out")
 	}
 	if len(noTraffic) > 0 {
 		notes = append(notes, "no calls were seen on "+firstFew(noTraffic)+", so the rules that need traffic were left out; try a longer --window")

@@ -16,10 +16,11 @@ type patient struct {
 	// policy has its defaults. It is zero unless hasPolicy.
 	policy    resil.Policy
 	hasPolicy bool
-	// seen is all unknown for a file.
-	seen scrape.Counts
-	pool *scrape.Bulkhead
-	live bool
+	// seen is all unknown for a file, and while a fault is injected.
+	seen     scrape.Counts
+	injected bool
+	pool     *scrape.Bulkhead
+	live     bool
 	// middleware means that the service counts incoming requests with resil,
 	// and so takes part in passing deadlines down and "already retried" up.
 	middleware bool
@@ -65,6 +66,9 @@ func livePatients(snapshot *scrape.Snapshot) []*patient {
 			p := &patient{
 				Guard: Guard{edge.Caller, edge.Dependency}, target: edge.Target, where: in.Source,
 				seen: in.Window, pool: in.Bulkhead, live: true, middleware: middleware[own],
+			}
+			if p.injected = in.Window.Injected.Or(0) > 0 || in.Policy != nil && in.Policy.Fault.On(); p.injected {
+				p.seen = scrape.Counts{}
 			}
 			if in.Policy != nil {
 				p.policy, p.hasPolicy = *in.Policy, true

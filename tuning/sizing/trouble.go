@@ -17,6 +17,8 @@ type State struct {
 	Trouble   string
 	Since     time.Time
 	FromStart bool
+	// Injected means that the trouble is an injected fault, which accounts for any failures too.
+	Injected bool
 	// Doubtful means that they may be turning slow.
 	Doubtful bool
 	// Settled means that their slower speed has just been taken as usual.
@@ -66,10 +68,10 @@ func (s *Sizer) findTrouble(state State) trouble {
 	}
 	found := findFailures(sum(s.recent[start:]))
 	switch {
-	case found.found():
+	case found.found() && !state.Injected:
 		found.from = start
 	case state.Trouble != "":
-		found.why, found.inferred = state.Trouble, state.FromStart
+		found = trouble{why: state.Trouble, inferred: state.FromStart}
 		// It may have begun at the very end of the part before.
 		for found.from+1 < len(s.recent) && s.recent[found.from+1].end.Before(state.Since) {
 			found.from++

@@ -17,11 +17,11 @@ var resilDialect = dialect{
 	counters: `arrivals_total calls_total attempts_total attempt_failures_total timeouts_total retries_refused_total
 		fallbacks_total fallback_loops_total shed_total overruns_total inherited_deadlines_total busy_seconds_total
 		call_duration_seconds* attempt_duration_seconds* demand_slots* bulkhead_waits_total breaker_transitions_total
-		cluster_refused_total cluster_member_attempts_total cluster_member_failures_total
+		faults_injected_total bulkhead_limited_total cluster_refused_total cluster_member_attempts_total cluster_member_failures_total
 		requests_total request_errors_total requests_refused_total requests_abandoned_total abandoned_seconds_total request_duration_seconds*`,
 	gauges: `start_time_seconds uptime_seconds policy_info override_seconds_left in_flight recent_errors oldest_call_seconds
-		demand_peak_slots bulkhead_size bulkhead_queued cluster_members cluster_members_out cluster_member_out
-		breaker_state breaker_state_seconds breaker_not_closed_seconds breakers_open requests_in_flight`,
+		demand_peak_slots fault_ended_seconds bulkhead_size bulkhead_limit bulkhead_queued cluster_members cluster_members_out cluster_member_out
+		breaker_state breaker_state_seconds breaker_not_closed_seconds breakers_open requests_in_flight requests_limit requests_ceiling`,
 	labels:  "caller dependency outcome kind phase reason to state settings setting configured member",
 	subject: func(l text.Labels) (subject, bool) { return between(l.Get("caller"), l.Get("dependency")), true },
 	read: func(g *group, o *output) {
@@ -42,7 +42,7 @@ var resilDialect = dialect{
 }
 
 func readResilServer(g *group, o *output) {
-	s := measure.Server{InFlight: g.sum("requests_in_flight"), Total: resilServed(g)}
+	s := measure.Server{InFlight: g.sum("requests_in_flight"), Limit: g.sum("requests_limit"), Ceiling: g.sum("requests_ceiling"), Total: resilServed(g)}
 	if s.System, s.Name = resilName, g.caller; g.hasSteps {
 		s.Step = resilServed(g.steps())
 	}
@@ -51,9 +51,12 @@ func readResilServer(g *group, o *output) {
 
 func resilServed(g *group) measure.Served {
 	refused := g.get("requests_refused_total")
+	// No handler sees a request that is refused for overload, and its user gets a 503 all the same.
+	overloaded := refused.sumOf("reason", "overload")
 	return measure.Served{
 		Requests:         g.sum("requests_total"),
-		Errors:           g.sum("request_errors_total"),
+		Errors:           g.sum("request_errors_total").Plus(overloaded),
+		Overloaded:       overloaded,
 		Expired:          refused.sumOf("reason", "expired"),
 		RateLimited:      refused.sumOf("reason", "rate"),
 		Abandoned:        g.sum("requests_abandoned_total"),
@@ -71,6 +74,7 @@ func resilEdge(g *group) measure.Edge {
 		InFlight:   g.sum("in_flight"),
 		OldestCall: g.highest("oldest_call_seconds"),
 		PeakDemand: g.sum("demand_peak_slots"),
+		FaultEnded: g.highest("fault_ended_seconds"),
 		Members:    g.sum("cluster_members"),
 		MembersOut: g.sum("cluster_members_out"),
 	}}
@@ -85,7 +89,7 @@ func resilEdge(g *group) measure.Edge {
 		}
 	}
 	if size := g.sum("bulkhead_size"); size.Or(0) > 0 {
-		e.Bulkhead = &measure.Bulkhead{Size: size, InUse: e.InFlight, Queued: g.sum("bulkhead_queued")}
+		e.Bulkhead = &measure.Bulkhead{Size: size, Limit: g.sum("bulkhead_limit"), InUse: e.InFlight, Queued: g.sum("bulkhead_queued")}
 	}
 	for l := range g.get("policy_info").each {
 		e.Settings = l.Get("settings")
@@ -137,6 +141,8 @@ func resilCounts(g *group) (measure.Counts, map[string]measure.Value) {
 		FallbackFailures:  fallbacks.sumOf("outcome", "failure"),
 		FallbackLoops:     g.sum("fallback_loops_total"),
 		Shed:              g.sum("shed_total"),
+		Limited:           g.sum("bulkhead_limited_total"),
+		Injected:          g.sum("faults_injected_total"),
 		Waits:             g.sum("bulkhead_waits_total"),
 		Overruns:          g.sum("overruns_total"),
 		Inherited:         g.sum("inherited_deadlines_total"),

@@ -49,6 +49,8 @@ type Counts struct {
 	FallbackLoops Value `json:",omitzero"`
 
 	Shed      Value `json:",omitzero"` // of RejectedFull, those refused for their low priority
+	Limited   Value `json:",omitzero"` // of RejectedFull, those refused while an adaptive limit was under the pool's size
+	Injected  Value `json:",omitzero"` // attempts that met an injected fault
 	Waits     Value `json:",omitzero"` // calls that had to queue for a slot
 	Overruns  Value `json:",omitzero"` // attempts that ran well past their timeout
 	Inherited Value `json:",omitzero"` // calls that came with a deadline from their caller
@@ -66,12 +68,12 @@ type Counts struct {
 
 // Plain lists the plain counts, so that arithmetic on them is written once.
 func (c *Counts) Plain() []*Value {
-	all := append(make([]*Value, 0, 32),
+	all := append(make([]*Value, 0, 34),
 		&c.Arrivals, &c.FirstAttempts, &c.Retries, &c.Hedges, &c.FailedAttempts,
 		&c.RetriesOverBudget, &c.RetriesUnsafe, &c.RetriesExhausted,
 		&c.FallbackSuccesses, &c.FallbackFailures, &c.FallbackLoops,
 		&c.Shed, &c.Waits, &c.Overruns, &c.Inherited, &c.Opens, &c.Closes, &c.HalfOpens,
-		&c.BusySeconds, &c.WaitSeconds, &c.TimedOutAttempts)
+		&c.BusySeconds, &c.WaitSeconds, &c.TimedOutAttempts, &c.Limited, &c.Injected)
 	for i := range c.Calls {
 		all = append(all, &c.Calls[i])
 	}

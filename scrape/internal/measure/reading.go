@@ -162,6 +162,8 @@ type Server struct {
 	// Serves lists the gRPC services that it answers for.
 	Serves   []string `json:",omitzero"`
 	InFlight Value    `json:",omitzero"`
-	Total    Served   `json:",omitzero"`
-	Step     Served   `json:",omitzero"`
+	// Limit is how many requests it admits at once now, and Ceiling the most that it ever does.
+	Limit, Ceiling Value  `json:",omitzero"`
+	Total          Served `json:",omitzero"`
+	Step           Served `json:",omitzero"`
 }

@@ -8,6 +8,7 @@ type Served struct {
 	Errors      Value   `json:",omitzero"` // answered with a server error
 	Expired     Value   `json:",omitzero"` // refused because their deadline had passed
 	RateLimited Value   `json:",omitzero"`
+	Overloaded  Value   `json:",omitzero"` // of Errors, those that a limit on concurrency refused
 	Abandoned   Value   `json:",omitzero"` // still running after their caller had gone
 	// AbandonedSeconds is the time spent on them after that.
 	AbandonedSeconds Value `json:",omitzero"`
@@ -17,7 +18,7 @@ type Served struct {
 
 // Plain lists the plain counts, so that arithmetic on them is written once.
 func (s *Served) Plain() []*Value {
-	return []*Value{&s.Requests, &s.Errors, &s.Expired, &s.RateLimited, &s.Abandoned, &s.AbandonedSeconds}
+	return []*Value{&s.Requests, &s.Errors, &s.Expired, &s.RateLimited, &s.Overloaded, &s.Abandoned, &s.AbandonedSeconds}
 }
 
 // Then returns the counts of this stretch and the next one together.

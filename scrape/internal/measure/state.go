@@ -15,6 +15,8 @@ type State struct {
 	MembersOut   Value              `json:",omitzero"`
 	QuotedP99    Value              `json:",omitzero"`
 	PeakDemand   Value              `json:",omitzero"`
+	// FaultEnded is the seconds since an injected fault ended.
+	FaultEnded Value `json:",omitzero"`
 	// Started and Uptime are those of the guard, in seconds.
 	Started Value `json:",omitzero"`
 	Uptime  Value `json:",omitzero"`
@@ -46,6 +48,8 @@ type Breaker struct {
 type Bulkhead struct {
 	Size      Value // unknown when Unlimited
 	Unlimited bool
+	// Limit is set for an adaptive pool: the slots that it allows now, up to Size.
+	Limit     Value `json:",omitzero"`
 	InUse     Value
 	Queued    Value
 	QueueSize Value
