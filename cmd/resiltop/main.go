@@ -12,6 +12,6 @@ func main() { cli.Main(rootCommand()) }
 
 func rootCommand() *cobra.Command {
 	root := dashboardCommand()
-	root.AddCommand(demoCommand(), snapshotCommand(), checkCommand(), sizeCommand(), tuneCommand(), doctorCommand(), replayCommand(), rulesCommand())
+	root.AddCommand(demoCommand(), snapshotCommand(), checkCommand(), sizeCommand(), tuneCommand(), doctorCommand(), replayCommand(), rulesCommand(), grafanaCommand())
 	return root
 }
