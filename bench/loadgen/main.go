@@ -1,6 +1,6 @@
-// Command loadgen measures the CPU that loadgen, wrk and vegeta spend on a
-// request to nginx on loopback, each pinned to one core with nginx on another.
-// It needs Linux, nginx, wrk and taskset, and builds the rest.
+// Command loadgen measures the CPU that loadgen, wrk, h2load, ghz and vegeta spend
+// on a request to nginx or grpc-go on loopback, each pinned to one core with the
+// server on another. It needs Linux, nginx, wrk, h2load and taskset, and builds the rest.
 //
 //	cd bench && go run ./loadgen
 //
@@ -17,20 +17,30 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
+	"strings"
 	"text/tabwriter"
 	"time"
 )
 
-const vegetaModule = "github.com/tsenart/vegeta/v12@v12.13.0"
+const (
+	vegetaModule = "github.com/tsenart/vegeta/v12@v12.13.0"
+	ghzModule    = "github.com/bojand/ghz/cmd/ghz@v0.93.0"
+)
 
 var (
 	rounds   = flag.Int("rounds", 3, "runs of each generator, taken in turn; the median is shown")
 	duration = flag.Duration("duration", 2*time.Second, "length of a run, in whole seconds")
-	rate     = flag.Int("rate", 20000, "requests a second in the open loop; 0 leaves it out")
+	rate     = flag.Int("rate", 20000, "requests a second in the open loop")
+	only     = flag.String("only", "", "run the comparisons whose names hold this text")
+	asServer = flag.Bool("serve-grpc", false, "be the gRPC server; the benchmark uses this itself")
 	stalls   = flag.Bool("stalls", false, "measure P99 and memory against stalled servers instead")
 	tools    = flag.String("tools", "", "directory for the built programs; those already in it are used")
 )
+
+// counter is a server that counts the requests it takes.
+type counter interface {
+	requests() (int, error)
+}
 
 // generator is one command line, and what its runs measured.
 type generator struct {
@@ -49,6 +59,9 @@ func main() {
 }
 
 func run() error {
+	if *asServer {
+		return serveGRPC()
+	}
 	dir, err := os.MkdirTemp("", "loadgen-bench")
 	if err != nil {
 		return err
@@ -63,24 +76,39 @@ func run() error {
 	if *stalls {
 		return measureStalls()
 	}
-	server, err := startNginx(dir)
+	web, err := startNginx(dir)
 	if err != nil {
 		return err
 	}
-	defer server.stop()
-	targets := filepath.Join(dir, "targets")
-	if err := os.WriteFile(targets, []byte("GET "+server.url+"\n"), 0o600); err != nil {
+	defer web.stop()
+	rpc, err := startGRPC()
+	if err != nil {
 		return err
 	}
-	all := generators(server.url, targets)
-	for range *rounds {
-		for _, g := range all {
-			if err := g.measure(server); err != nil {
-				return fmt.Errorf("%s: %w", g.name, err)
+	defer rpc.stop()
+	all, err := comparisons(dir, web, rpc)
+	if err != nil {
+		return err
+	}
+	for _, c := range all {
+		if strings.Contains(c.name, *only) {
+			if err := c.run(); err != nil {
+				return err
 			}
 		}
 	}
-	return printTable(all)
+	return nil
+}
+
+func (c comparison) run() error {
+	for range *rounds {
+		for _, g := range c.generators {
+			if err := g.measure(c.server); err != nil {
+				return fmt.Errorf("%s: %s: %w", c.name, g.name, err)
+			}
+		}
+	}
+	return c.print()
 }
 
 func build(dir string) error {
@@ -89,6 +117,7 @@ func build(dir string) error {
 		"loadgen":          {"build", "-C", "..", "-o", filepath.Join(dir, "loadgen"), loadgen},
 		"loadgen-portable": {"build", "-C", "..", "-tags", "portable", "-o", filepath.Join(dir, "loadgen-portable"), loadgen},
 		"vegeta":           {"install", vegetaModule},
+		"ghz":              {"install", ghzModule},
 	} {
 		if _, err := os.Stat(filepath.Join(dir, name)); err == nil {
 			continue
@@ -102,33 +131,8 @@ func build(dir string) error {
 	return nil
 }
 
-func generators(url, targets string) []*generator {
-	d, open := strconv.Itoa(int(duration.Seconds()))+"s", strconv.Itoa(*rate)
-	loadgen := func(program string, args ...string) []string {
-		return append([]string{filepath.Join(*tools, program), "run", "--json", "--quiet", "--duration", d, url}, args...)
-	}
-	vegeta := func(args ...string) []string {
-		return append([]string{filepath.Join(*tools, "vegeta"), "attack", "-targets", targets, "-output", os.DevNull, "-duration", d}, args...)
-	}
-	closed := []*generator{
-		{name: "wrk", command: []string{"wrk", "-t1", "-c64", "-d" + d, url}},
-		{name: "loadgen", command: loadgen("loadgen", "--rate", "max", "-c", "64")},
-		{name: "loadgen, portable", command: loadgen("loadgen-portable", "--rate", "max", "-c", "64")},
-		{name: "vegeta", command: vegeta("-rate", "0", "-workers", "64", "-max-workers", "64")},
-	}
-	if *rate == 0 {
-		return closed
-	}
-	// Without a cap on its workers, vegeta on one core never recovers from falling behind.
-	return append(closed, []*generator{
-		{name: "open loop: loadgen", command: loadgen("loadgen", "--rate", open)},
-		{name: "open loop: loadgen, portable", command: loadgen("loadgen-portable", "--rate", open)},
-		{name: "open loop: vegeta", command: vegeta("-rate", open, "-max-workers", "64")},
-	}...)
-}
-
-// measure divides the whole process's CPU time by the requests that nginx counted.
-func (g *generator) measure(server *nginx) error {
+// measure divides the whole process's CPU time by the requests that the server counted.
+func (g *generator) measure(server counter) error {
 	before, err := server.requests()
 	if err != nil {
 		return err
@@ -143,7 +147,7 @@ func (g *generator) measure(server *nginx) error {
 	if err != nil {
 		return err
 	}
-	requests := float64(after - before - 1)
+	requests := float64(after - before)
 	cpu := cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
 	g.micros = append(g.micros, float64(cpu.Microseconds())/requests)
 	g.rates = append(g.rates, requests/duration.Seconds())
@@ -156,7 +160,7 @@ func (g *generator) measure(server *nginx) error {
 		return nil // a peer
 	}
 	if report.Scheduled != requests {
-		return fmt.Errorf("it reports %.0f requests, and nginx counted %.0f", report.Scheduled, requests)
+		return fmt.Errorf("it reports %.0f requests, and the server counted %.0f", report.Scheduled, requests)
 	}
 	if late := report.Lateness; late.P50 != nil {
 		g.lateP50, g.lateP99 = append(g.lateP50, *late.P50*1e6), append(g.lateP99, *late.P99*1e6)
@@ -164,9 +168,10 @@ func (g *generator) measure(server *nginx) error {
 	return nil
 }
 
-func printTable(all []*generator) error {
+func (c comparison) print() error {
+	all := c.generators
 	w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(w, "generator\trequests/s\tCPU µs/request\trange\tof wrk\tlate P50 µs\tlate P99 µs")
+	fmt.Fprintf(w, "\n%-40s\trequests/s\tCPU µs/request\trange\tratio\tlate P50 µs\tlate P99 µs\n", c.name)
 	for _, g := range all {
 		fmt.Fprintf(w, "%s\t%.0f\t%.2f\t%.2f-%.2f\t%.2f", g.name, median(g.rates), median(g.micros),
 			slices.Min(g.micros), slices.Max(g.micros), median(g.micros)/median(all[0].micros))

@@ -80,7 +80,7 @@ func (a *answerReader) read(r *wire.Request, into *wire.Answer) (o wire.Outcome,
 	}
 	switch {
 	case err == nil:
-		return wire.Outcome{Status: h.status, Bytes: a.source.bytes}, !h.closes && a.buffer.Buffered() == 0
+		return wire.Outcome{Status: h.status, Bytes: a.source.bytes}, !h.closes && a.source.err == nil && a.buffer.Buffered() == 0
 	case errors.Is(err, a.source.err):
 		return socket.ReadOutcome(err), false
 	}

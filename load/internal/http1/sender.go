@@ -48,7 +48,7 @@ func (*Sender) Flush() {}
 // Close closes the connection.
 func (s *Sender) Close() {
 	if s.last != nil {
-		s.last.socket.Close()
+		s.last.socket.Interrupt()
 	}
 }
 
@@ -139,19 +139,25 @@ func (c *conn) writeRest() {
 
 func (c *conn) serve() {
 	answers := newAnswerReader(c.socket)
-	for reusable := true; reusable; {
+	defer c.socket.Close()
+	for {
 		answers.await()
 		call := c.answered()
 		if call == nil {
 			return
 		}
+		var reusable bool
 		call.Outcome, reusable = answers.read(call.Request, &call.Answer)
 		call.Outcome.Written, call.Outcome.Ended = c.written, c.run.Now()
 		if c.uploading && reusable {
 			reusable = call.Outcome.Status < 300 && c.uploadEnds()
 		}
-		reusable = c.finish(reusable && !call.Request.Closes)
-		call.Done()
+		if !c.finish(reusable && !call.Request.Closes) {
+			c.socket.Close()
+			call.Done()
+			return
+		}
+		c.socket.Await(call.Done)
 	}
 }
 
@@ -189,7 +195,7 @@ func (c *conn) uploadEnds() bool {
 // finish frees the connection for the next call, or else closes it.
 func (c *conn) finish(reusable bool) bool {
 	if !reusable {
-		c.socket.Close()
+		c.socket.Interrupt()
 	}
 	c.writer.Wait() // the body is the call's, which is about to be used again
 	c.mu.Lock()
@@ -216,8 +222,9 @@ func (c *conn) expire() {
 	}
 }
 
+// close leaves the socket itself to the connection's goroutine.
 func (c *conn) close() {
 	c.closed = true
 	c.timer.Clear()
-	c.socket.Close()
+	c.socket.Interrupt()
 }

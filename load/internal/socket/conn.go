@@ -56,6 +56,14 @@ func (o *Origin) Connect(run *wire.Run, deadline time.Duration) (*Conn, wire.Out
 // Silent reports whether nothing has come, not even a close, that Read has yet to see.
 func (c *Conn) Silent() bool { return c.tcp.silent() }
 
+// Await calls first, and may then wait until there is news to read. That saves the
+// read which would find nothing so soon after a request. It can miss what came
+// before it was called, so a writer must check Silent. First must not call Close.
+func (c *Conn) Await(first func()) { c.tcp.await(first) }
+
+// Interrupt fails every Await, Read and Drain. Unlike Close, it waits for none of them.
+func (c *Conn) Interrupt() { _ = c.tcp.SetDeadline(time.Unix(1, 0)) }
+
 // Backlog is how many written bytes have yet to be passed on.
 func (c *Conn) Backlog() int {
 	c.tcp.mu.Lock()

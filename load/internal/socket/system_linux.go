@@ -25,6 +25,8 @@ type system struct {
 	receive func(fd uintptr) bool
 	send    func(fd uintptr)
 	in, out transfer
+	wait    func(fd uintptr) bool
+	first   func() // wait's argument
 }
 
 // transfer is the argument and the results of one call.
@@ -50,7 +52,22 @@ func newSystem(tcp *net.TCPConn) *system {
 		s.in.do(unix.SYS_RECVFROM, fd, 0)
 		return s.in.errno != unix.EAGAIN
 	}
+	s.wait = func(uintptr) bool {
+		first := s.first
+		if s.first = nil; first != nil {
+			first()
+		}
+		return first == nil
+	}
 	return s
+}
+
+// await runs first from inside the runtime's read loop, which forgets earlier
+// wake-ups as it begins. So it can go straight to waiting, and miss none.
+func (s *system) await(first func()) {
+	if s.first = first; s.raw.Read(s.wait) != nil && s.first != nil {
+		s.wait(0)
+	}
 }
 
 func (s *system) Read(p []byte) (int, error) {
