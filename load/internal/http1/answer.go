@@ -28,6 +28,13 @@ type answerReader struct {
 	buffer *bufio.Reader
 	// room is what is left of the limit on a header or a trailer.
 	room int
+	// last spares the parser a header that is the same as the one before. Many
+	// servers change theirs only with the date, once a second.
+	last struct {
+		text   []byte
+		head   head
+		fields []byte // empty if they were not kept
+	}
 }
 
 // source counts the stream's bytes, and keeps its error.
@@ -90,12 +97,34 @@ func (a *answerReader) read(r *wire.Request, into *wire.Answer) (o wire.Outcome,
 // readFinalHead passes over interim answers, such as 100 Continue.
 func (a *answerReader) readFinalHead(keep *wire.Answer) (h head, err error) {
 	for err == nil && h.status < 200 && h.status != http.StatusSwitchingProtocols {
+		h, err = a.readHead(keep)
+	}
+	return h, err
+}
+
+func (a *answerReader) readHead(keep *wire.Answer) (head, error) {
+	held, _ := a.buffer.Peek(a.buffer.Buffered())
+	last := &a.last
+	if len(last.text) > 0 && bytes.HasPrefix(held, last.text) && (keep == nil || len(last.fields) > 0) {
 		if keep != nil {
-			keep.Reset()
+			keep.Header = append(keep.Header[:0], last.fields...)
 		}
-		a.room = wire.MaxHeader
-		if h, err = a.readStatusLine(); err == nil {
-			err = a.readFields(&h, keep)
+		_, err := a.buffer.Discard(len(last.text))
+		return last.head, err
+	}
+	if keep != nil {
+		keep.Header = keep.Header[:0]
+	}
+	read := a.source.bytes
+	a.room, last.text, last.fields = wire.MaxHeader, last.text[:0], last.fields[:0]
+	h, err := a.readStatusLine()
+	if err == nil {
+		err = a.readFields(&h, keep)
+	}
+	if err == nil && a.source.bytes == read { // so held is still what was parsed
+		last.text, last.head = append(last.text, held[:len(held)-a.buffer.Buffered()]...), h
+		if keep != nil {
+			last.fields = append(last.fields, keep.Header...)
 		}
 	}
 	return h, err

@@ -31,6 +31,19 @@ func TestKeptAnswerHasTheFinalHeaderTheTrailerAndTheBody(t *testing.T) {
 	}
 }
 
+func TestRepeatedHeaderIsKeptWhetherOrNotTheLastWas(t *testing.T) {
+	const text = "HTTP/1.1 200 OK\r\nA: b\r\nContent-Length: 2\r\n\r\nok"
+	reader := newAnswerReader(strings.NewReader(strings.Repeat(text, 5)))
+	for _, r := range []*wire.Request{{}, keepAll, keepAll, {}, keepAll} {
+		var a wire.Answer
+		reader.await()
+		o, _ := reader.read(r, &a)
+		if value, _ := a.Get("a"); o.Status != 200 || r == keepAll && string(value)+string(a.Body) != "bok" {
+			t.Errorf("got %+v, %q and %q", o, a.Header, a.Body)
+		}
+	}
+}
+
 func TestBodyOverTheLimitIsReadToItsEndAndMarked(t *testing.T) {
 	var a wire.Answer
 	text := fmt.Sprintf("HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s", wire.MaxBody+1, make([]byte, wire.MaxBody+1))

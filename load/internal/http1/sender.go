@@ -157,7 +157,7 @@ func (c *conn) serve() {
 			call.Done()
 			return
 		}
-		c.socket.Await(call.Done)
+		c.socket.BeforeRead(call.Done)
 	}
 }
 

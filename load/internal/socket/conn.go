@@ -6,8 +6,8 @@ import (
 	"context"
 	"crypto/tls"
 	"io"
-	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/resiltop/resiltop/load/internal/wire"
@@ -36,7 +36,7 @@ func (o *Origin) Connect(run *wire.Run, deadline time.Duration) (*Conn, wire.Out
 	run.Open.Add(1)
 	c := &Conn{tcp: &backlogged{system: newSystem(tcp)}, run: run}
 	c.ReadWriter = c.tcp
-	c.release = context.AfterFunc(run.Alive, func() { _ = tcp.Close() })
+	c.release = context.AfterFunc(run.Alive, func() { _ = c.tcp.Close() })
 	if o.tls == nil {
 		return c, wire.Outcome{}
 	}
@@ -56,20 +56,23 @@ func (o *Origin) Connect(run *wire.Run, deadline time.Duration) (*Conn, wire.Out
 // Silent reports whether nothing has come, not even a close, that Read has yet to see.
 func (c *Conn) Silent() bool { return c.tcp.silent() }
 
-// Await calls first, and may then wait until there is news to read. That saves the
-// read which would find nothing so soon after a request. It can miss what came
-// before it was called, so a writer must check Silent. First must not call Close.
-func (c *Conn) Await(first func()) { c.tcp.await(first) }
+// BeforeRead calls first, now or as the next Read begins. That Read may then wait
+// for news, without first trying a read that would find nothing so soon after a
+// request. It can miss what came earlier, so a writer must check Silent. First
+// must not call Close.
+func (c *Conn) BeforeRead(first func()) {
+	if c.ReadWriter == c.tcp {
+		c.tcp.beforeRead(first)
+	} else {
+		first() // TLS may have bytes in hand, and not read at all
+	}
+}
 
-// Interrupt fails every Await, Read and Drain. Unlike Close, it waits for none of them.
+// Interrupt fails every Read and Drain. Unlike Close, it waits for none of them.
 func (c *Conn) Interrupt() { _ = c.tcp.SetDeadline(time.Unix(1, 0)) }
 
 // Backlog is how many written bytes have yet to be passed on.
-func (c *Conn) Backlog() int {
-	c.tcp.mu.Lock()
-	defer c.tcp.mu.Unlock()
-	return c.tcp.unsent
-}
+func (c *Conn) Backlog() int64 { return c.tcp.unsent.Load() }
 
 // Drain blocks until there is no backlog, or the connection fails.
 func (c *Conn) Drain() error { return c.tcp.drain() }
@@ -90,13 +93,12 @@ type backlogged struct {
 
 	mu      sync.Mutex
 	backlog []byte
-	unsent  int // the backlog, and the part of it that is being drained
+	closed  bool
+	unsent  atomic.Int64 // the backlog, and the part of it that is being drained
 
 	draining sync.Mutex
 	spare    []byte
 }
-
-var _ net.Conn = (*backlogged)(nil)
 
 func (b *backlogged) Write(p []byte) (int, error) {
 	if b.blocks {
@@ -105,12 +107,21 @@ func (b *backlogged) Write(p []byte) (int, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	rest := p
-	if b.unsent == 0 {
+	if b.unsent.Load() == 0 && !b.closed {
 		rest = p[b.writeNow(p):]
 	}
-	b.backlog = append(b.backlog, rest...)
-	b.unsent += len(rest)
+	if len(rest) > 0 {
+		b.backlog = append(b.backlog, rest...)
+		b.unsent.Add(int64(len(rest)))
+	}
 	return len(p), nil
+}
+
+func (b *backlogged) Close() error {
+	b.mu.Lock()
+	b.closed = true
+	b.mu.Unlock()
+	return b.Conn.Close()
 }
 
 func (b *backlogged) drain() (err error) {
@@ -118,12 +129,12 @@ func (b *backlogged) drain() (err error) {
 	defer b.draining.Unlock()
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for b.unsent > 0 && err == nil {
+	for b.unsent.Load() > 0 && err == nil {
 		b.backlog, b.spare = b.spare[:0], b.backlog
 		b.mu.Unlock()
 		_, err = b.Conn.Write(b.spare)
 		b.mu.Lock()
-		b.unsent -= len(b.spare)
+		b.unsent.Add(-int64(len(b.spare)))
 	}
 	return err
 }

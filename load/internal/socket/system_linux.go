@@ -21,79 +21,72 @@ type system struct {
 	raw syscall.RawConn
 	fd  uintptr
 
-	// These are method values, which would allocate on each use.
-	receive func(fd uintptr) bool
-	send    func(fd uintptr)
-	in, out transfer
-	wait    func(fd uintptr) bool
-	first   func() // wait's argument
-}
-
-// transfer is the argument and the results of one call.
-type transfer struct {
-	bytes []byte
+	// step is the method value of receive, which would allocate on each use.
+	step func(fd uintptr) bool
+	// These are receive's arguments and results.
+	first func()
+	into  []byte
 	n     int
 	errno syscall.Errno
-}
-
-func (t *transfer) do(call, fd, flags uintptr) {
-	n, _, errno := syscall.RawSyscall6(call, fd, uintptr(unsafe.Pointer(unsafe.SliceData(t.bytes))), uintptr(len(t.bytes)), flags, 0, 0)
-	if t.n, t.errno = int(n), errno; errno != 0 {
-		t.n = 0
-	}
 }
 
 func newSystem(tcp *net.TCPConn) *system {
 	s := &system{Conn: tcp}
 	s.raw, _ = tcp.SyscallConn() // fails only on a nil connection
 	_ = s.raw.Control(func(fd uintptr) { s.fd = fd })
-	s.send = func(fd uintptr) { s.out.do(unix.SYS_SENDTO, fd, unix.MSG_NOSIGNAL) }
-	s.receive = func(fd uintptr) bool {
-		s.in.do(unix.SYS_RECVFROM, fd, 0)
-		return s.in.errno != unix.EAGAIN
-	}
-	s.wait = func(uintptr) bool {
-		first := s.first
-		if s.first = nil; first != nil {
-			first()
-		}
-		return first == nil
-	}
+	s.step = s.receive
 	return s
 }
 
-// await runs first from inside the runtime's read loop, which forgets earlier
-// wake-ups as it begins. So it can go straight to waiting, and miss none.
-func (s *system) await(first func()) {
-	if s.first = first; s.raw.Read(s.wait) != nil && s.first != nil {
-		s.wait(0)
+func transfer(call, fd uintptr, p []byte, flags uintptr) (int, syscall.Errno) {
+	n, _, errno := syscall.RawSyscall6(call, fd, uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)), flags, 0, 0)
+	if errno != 0 {
+		return 0, errno
 	}
+	return int(n), 0
 }
+
+func (s *system) beforeRead(first func()) { s.first = first }
 
 func (s *system) Read(p []byte) (int, error) {
-	s.in.bytes = p
-	switch err := s.raw.Read(s.receive); {
+	s.into = p
+	switch err := s.raw.Read(s.step); {
+	case err != nil && s.first != nil:
+		s.receive(s.fd)
+		return 0, err
 	case err != nil:
 		return 0, err
-	case s.in.errno != 0:
-		return 0, &net.OpError{Op: "read", Net: "tcp", Err: s.in.errno}
-	case s.in.n == 0:
+	case s.errno != 0:
+		return 0, &net.OpError{Op: "read", Net: "tcp", Err: s.errno}
+	case s.n == 0:
 		return 0, io.EOF
 	}
-	return s.in.n, nil
+	return s.n, nil
 }
 
-// writeNow returns how much the socket took without waiting.
+// receive returns false to wait until there is something to read. The runtime's
+// read loop forgets earlier wake-ups as it begins, so first runs inside it: the
+// loop can then go straight to waiting, and miss no answer to what first wrote.
+func (s *system) receive(fd uintptr) bool {
+	if first := s.first; first != nil {
+		s.first = nil
+		first()
+		return false
+	}
+	s.n, s.errno = transfer(unix.SYS_RECVFROM, fd, s.into, 0)
+	return s.errno != unix.EAGAIN
+}
+
+// writeNow returns how much the socket took without waiting. The caller keeps it
+// from closing meanwhile.
 func (s *system) writeNow(p []byte) int {
-	s.out = transfer{bytes: p}
-	_ = s.raw.Control(s.send)
-	return s.out.n
+	n, _ := transfer(unix.SYS_SENDTO, s.fd, p, unix.MSG_NOSIGNAL)
+	return n
 }
 
 // A peek changes nothing, so it needs no guard against a close at the same time.
 func (s *system) silent() bool {
 	var one [1]byte
-	peek := transfer{bytes: one[:]}
-	peek.do(unix.SYS_RECVFROM, s.fd, unix.MSG_PEEK|unix.MSG_DONTWAIT)
-	return peek.errno == unix.EAGAIN
+	_, errno := transfer(unix.SYS_RECVFROM, s.fd, one[:], unix.MSG_PEEK|unix.MSG_DONTWAIT)
+	return errno == unix.EAGAIN
 }

@@ -14,6 +14,6 @@ func newSystem(tcp *net.TCPConn) *system { return &system{tcp} }
 
 func (*system) writeNow([]byte) int { return 0 }
 
-func (*system) await(first func()) { first() }
+func (*system) beforeRead(first func()) { first() }
 
 func (*system) silent() bool { return true }
