@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/resiltop/resiltop/load/check"
 	"github.com/resiltop/resiltop/load/internal/grpc"
 	"github.com/resiltop/resiltop/load/internal/wire"
 )
@@ -73,13 +74,14 @@ func newRPC(r *Request, t *target) (*rpc, error) {
 type typeFinder struct {
 	plan    *Plan
 	origins []*origin
+	slots   int         // for saved values
 	given   *grpc.Types // nil without a descriptor set
 	// reflected's lock also keeps two goroutines from preparing one request.
 	reflected *Reflected
 }
 
 func (c *compiler) typeFinder() (f *typeFinder, err error) {
-	f = &typeFinder{plan: c.plan, origins: c.origins, reflected: cmp.Or(c.plan.Reflected, &Reflected{})}
+	f = &typeFinder{plan: c.plan, origins: c.origins, slots: len(c.saved.all), reflected: cmp.Or(c.plan.Reflected, &Reflected{})}
 	if c.plan.Descriptors != nil {
 		if f.given, err = grpc.ParseTypes(c.plan.Descriptors); err != nil {
 			return nil, fmt.Errorf("the protoset file: %w", err)
@@ -149,7 +151,12 @@ func (f *typeFinder) encodeAhead(r *compiled, method *grpc.Method) (err error) {
 	switch {
 	case uses == 0:
 		r.fixed.Body, err = method.Encode(nil, r.body.render(nil, &job{}))
-	case uses&^(sequenceValue|uuidValue|dataValue) != 0:
+	case uses&savedValue != 0:
+		// Made-up values may fit no field, but the names around them must be right.
+		standIn := &session{memory: memory{values: slices.Repeat([]check.Value{{Text: "0", JSON: "null"}}, f.slots)}}
+		if _, err := method.Encode(nil, r.body.render(nil, &job{sequence: 1, session: standIn})); grpc.IsUnknownField(err) {
+			return err
+		}
 	case uses&dataValue == 0:
 		_, err = method.Encode(nil, r.body.render(nil, &job{sequence: 1}))
 	default:
@@ -163,12 +170,27 @@ func (f *typeFinder) encodeAhead(r *compiled, method *grpc.Method) (err error) {
 	return err
 }
 
-// findTypes prepares the gRPC requests of the load.
+// findTypes prepares the gRPC requests of the load. Reflection gets the first login's values.
 func (e *engine) findTypes(ctx context.Context) error {
-	for _, r := range e.rpcs {
-		if err := e.types.prepare(ctx, &job{request: r, sequence: 1, id: newUUID()}); err != nil {
-			return errors.New(e.hide(err.Error()))
+	j := job{sequence: 1, id: newUUID(), session: &session{memory: newFlow(e.slots).memory}}
+	if len(e.mix.accounts) > 0 {
+		j.row, j.session = e.mix.accounts[0].row, e.mix.accounts[0].session.Load()
+	}
+	for _, j.request = range e.rpcs {
+		if err := e.findType(ctx, &j); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+func (e *engine) findType(ctx context.Context, j *job) error {
+	err := e.types.prepare(ctx, j)
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return errors.New("interrupted while asking for gRPC types; no load was sent")
+	}
+	return errors.New(e.secrets.of(j).Hide(err.Error()))
 }

@@ -129,6 +129,9 @@ func (e *engine) renew(ctx context.Context, a *account, lasts time.Duration) err
 	j := job{row: a.row, flow: newFlow(e.slots), sequence: 1 + e.plan.Shard.nth(e.plan.Login.sequence.Add(1)-1)}
 	for r := e.login; r != nil; r = r.step.next {
 		j = j.following(r)
+		if err := e.findType(ctx, &j); err != nil {
+			return err
+		}
 		if o := e.once(ctx, &j); o.isFailure() {
 			return e.loginError(&j, &o, a)
 		}

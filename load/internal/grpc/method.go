@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
@@ -43,6 +44,11 @@ func (m *Method) Encode(to, text []byte) ([]byte, error) {
 	to, err := proto.MarshalOptions{}.MarshalAppend(append(to, make([]byte, prefixSize)...), message)
 	binary.BigEndian.PutUint32(to[start+1:], uint32(len(to)-start-prefixSize))
 	return to, err
+}
+
+// IsUnknownField reports whether Encode failed on a field's name, and not on a value.
+func IsUnknownField(err error) bool {
+	return err != nil && strings.Contains(err.Error(), "unknown field")
 }
 
 // appendJSON gives a stream's messages as an array.
