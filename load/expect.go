@@ -84,7 +84,7 @@ func (c *compiler) compileExpect(r *Request, out *compiled, in *inspection) erro
 			return placed(r.Where, fmt.Errorf("the status cannot be %s; gRPC answers with a name such as OK, and HTTP with a number", s))
 		}
 	}
-	in.statuses, in.status.name = r.Expect.Status, "status is "+strings.Join(names, " or ")
+	in.statuses, in.status.name = r.Expect.Status, "status is "+cmp.Or(strings.Join(names, " or "), "a success")
 	for _, given := range r.Expect.Checks {
 		want, err := c.parse(given.Want, inText)
 		if err != nil {
@@ -134,7 +134,12 @@ func (in *inspection) inspect(j *job, o *outcome, read *wire.Answer, room *[]byt
 	for _, c := range in.checks {
 		*room = c.want.render((*room)[:0], j)
 		if !c.Holds(a, unsafe.String(unsafe.SliceData(*room), len(*room))) {
-			o.failed = in.fail(&c.rule, &c.Source, j, o, a)
+			if o.isFailure() {
+				// An error page fails every check, and its status says more than they do.
+				o.failed = in.fail(&in.status, nil, j, o, a)
+			} else {
+				o.failed = in.fail(&c.rule, &c.Source, j, o, a)
+			}
 			return
 		}
 	}
@@ -158,7 +163,7 @@ func (in *inspection) fail(r *rule, at *check.Source, j *job, o *outcome, a *che
 	}
 	secrets := in.secrets.of(j, in.unsaved(o.Status, a)...)
 	var example string
-	if at == nil || o.Status.Failed() {
+	if at == nil {
 		message, _ := a.Get("grpc-message")
 		unescaped, _ := url.PathUnescape(string(message))
 		example = strings.TrimSuffix(fmt.Sprintf("got %s: %s", o.Status, secrets.Quote(cmp.Or(unescaped, string(a.Body)))), ": ")

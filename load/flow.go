@@ -48,6 +48,19 @@ type timing struct{ due, latency, lateness time.Duration }
 
 func newFlow(slots int) *flow { return &flow{memory: memory{values: make([]check.Value, slots)}} }
 
+// LongestThink is the most think time in any one flow. Until the load has run
+// for that long, the later steps have not reached their rate.
+func (p *Plan) LongestThink() (longest time.Duration) {
+	for _, r := range p.Requests {
+		var think time.Duration
+		for _, s := range r.Steps[:max(len(r.Steps)-1, 0)] {
+			think += s.Think.Most
+		}
+		longest = max(longest, think)
+	}
+	return longest
+}
+
 // compileEntry prepares an item of the mix, and returns its first request.
 func (c *compiler) compileEntry(r Request) (*compiled, error) {
 	if !(r.Weight >= 0 && r.Weight <= 1e12) {
@@ -167,17 +180,26 @@ func (e *engine) advance(j *job, o *outcome) (next job, more bool) {
 		next.due = o.Ended + e.mix.draw(s.think)
 		return next, true
 	}
+	e.endFlow(j, o, s.next)
+	return job{}, false
+}
+
+// endFlow takes the first of the steps that will not be sent, if any.
+func (e *engine) endFlow(j *job, o *outcome, skipped *compiled) {
 	e.inProgress--
 	e.tellEnded(j, o, j.flow.timing)
-	if !j.warmup {
-		whole := &e.interval.Flows[s.flow]
-		whole.count(o, j.flow.latency)
-		for skipped := s.next; skipped != nil; skipped = skipped.step.next {
-			e.interval.Requests[skipped.name].Skipped++
-			whole.Skipped++
-		}
+	if j.warmup {
+		return
 	}
-	return job{}, false
+	whole := &e.interval.Flows[j.request.step.flow]
+	// Part of a flow would pass for a quick whole one.
+	if whole.countOutcome(o); !o.wasCutOff() {
+		whole.Latency.Record(j.flow.latency)
+	}
+	for ; skipped != nil; skipped = skipped.step.next {
+		e.interval.Requests[skipped.name].Skipped++
+		whole.Skipped++
+	}
 }
 
 // following keeps the flow's row and sequence number. The UUID is new: as an

@@ -90,8 +90,8 @@ func (p *Plan) accounts(login *compiled) int {
 	return int(p.Shard.share(int64(len(p.Data.Rows))))
 }
 
-// logIn makes the logins that are missing or have run out. The first that fails
-// stops them all.
+// logIn makes the logins that are missing or have run out. If a missing one
+// fails, it stops them all.
 func (e *engine) logIn(ctx context.Context) error {
 	login := e.plan.Login
 	if login == nil {
@@ -110,9 +110,18 @@ func (e *engine) logIn(ctx context.Context) error {
 	group, running := errgroup.WithContext(ctx)
 	group.SetLimit(loginsAtOnce)
 	for i, a := range login.accounts {
-		if running.Err() == nil && (a.session.Load() == nil || login.Every > 0 && time.Now().After(a.renewAt)) {
-			// The first renewals come early, so that they are spread over the period.
-			group.Go(func() error { return e.renew(running, a, time.Duration(float64(login.Every)*float64(i+1)/float64(n))) })
+		// The first renewals come early, so that they are spread over the period.
+		lasts := time.Duration(float64(login.Every) * float64(i+1) / float64(n))
+		switch {
+		case running.Err() != nil:
+		case a.session.Load() == nil:
+			group.Go(func() error { return e.renew(running, a, lasts) })
+		case login.Every > 0 && time.Now().After(a.renewAt):
+			group.Go(func() error {
+				// The run before may have overloaded the server. This one tries again, and reports it.
+				_ = e.renew(running, a, lasts)
+				return nil
+			})
 		}
 	}
 	err := group.Wait()

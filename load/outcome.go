@@ -56,6 +56,8 @@ type outcome struct {
 	expected bool
 }
 
+func (o *outcome) wasCutOff() bool { return o.Obstacle == Interrupted || o.Failure == Unfinished }
+
 func (o *outcome) isFailure() bool {
 	return o.Status == 0 || o.failed != nil || o.Status.Failed() && !o.expected
 }

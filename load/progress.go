@@ -36,9 +36,8 @@ func (e *engine) tellEnded(j *job, o *outcome, whole timing) {
 	if e.plan.OnRequest == nil {
 		return
 	}
-	cutOff := o.Obstacle == Interrupted || o.Failure == Unfinished
 	e.plan.OnRequest(Progress{
 		Name: e.entryName(j), Due: whole.due, Ended: true, Latency: whole.latency, Lateness: whole.lateness,
-		Status: o.Status, Failed: !cutOff && o.isFailure(), Obstacle: o.Obstacle,
+		Status: o.Status, Failed: !o.wasCutOff() && o.isFailure(), Obstacle: o.Obstacle,
 	})
 }

@@ -6,6 +6,8 @@ import (
 	"iter"
 	"math"
 	"time"
+
+	"github.com/resiltop/resiltop/load/internal/wire"
 )
 
 const (
@@ -162,6 +164,10 @@ func (e *engine) releaseLater(now time.Duration) {
 }
 
 func (e *engine) resume(j *job, now time.Duration) {
+	if j.request != nil && e.stopping {
+		e.endFlow(j, &outcome{Outcome: wire.Outcome{Failure: Unfinished}}, j.request)
+		return
+	}
 	if j.request != nil {
 		j.released, j.taken = now, 0
 		e.schedule(j)

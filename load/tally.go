@@ -18,7 +18,7 @@ type Tally struct {
 	// Overruled counts the answers whose status alone would make them failures,
 	// but which were expected or are among FailedChecks.
 	Overruled int64 `json:"overruled,omitempty"`
-	// Skipped counts steps after a failed one. They are not among the Scheduled.
+	// Skipped counts steps after a failed one, or after an interruption. They are not among the Scheduled.
 	Skipped int64 `json:"skipped,omitempty"`
 	// Latency runs from the moment a request was due.
 	Latency Histogram `json:"latency,omitzero"`
@@ -40,6 +40,11 @@ func (t *Tally) addFailedCheck(name string, more FailedCheck) {
 }
 
 func (t *Tally) count(o *outcome, latency time.Duration) {
+	t.countOutcome(o)
+	t.Latency.Record(latency)
+}
+
+func (t *Tally) countOutcome(o *outcome) {
 	switch {
 	case o.Status != 0:
 		addTo(&t.Status, o.Status, 1)
@@ -54,7 +59,6 @@ func (t *Tally) count(o *outcome, latency time.Duration) {
 	default:
 		addTo(&t.NotSent, o.Obstacle, 1)
 	}
-	t.Latency.Record(latency)
 }
 
 // Merge adds another tally.

@@ -66,11 +66,14 @@ func (f *capacityFlags) run(cmd *cobra.Command, args []string) error {
 	}
 	defer stop()
 	options.Thresholds = capacity.Thresholds(options.Thresholds, options.Watcher != nil)
-	fmt.Fprintln(cmd.ErrOrStderr(), show.Text(fmt.Sprintf("Each step lasts %s and must meet %s", f.search.Step, options.Thresholds)))
+	// Without this a step could end before the later steps of its flows come due, and never put the whole load on the target.
+	think := s.Plan.LongestThink()
+	fmt.Fprintln(cmd.ErrOrStderr(), show.Text(fmt.Sprintf("Each step lasts %s and must meet %s", f.search.Step+think, options.Thresholds)))
 
 	plan := s.Plan
 	plan.ClosedLoop = false
 	f.search.Try = func(ctx context.Context, rate float64, d time.Duration) (*report.Summary, error) {
+		d += think
 		plan.Stages = []load.Stage{load.Hold(rate, d)}
 		run, err := report.Measure(ctx, plan, options)
 		if err != nil {

@@ -124,6 +124,7 @@ func TestAnExpectedFailureIsASuccessAndNoOtherIs(t *testing.T) {
 		"{url: /200, expect: {status: 404}}":                    {1, 4},
 		"{url: /404, expect: {status: 404, json: {ok: false}}}": {1, 4},
 		"{url: /500, expect: {json: {ok: true}}}":               {1, 0},
+		"{url: /500, expect: {json: {ok: false}}}":              {1, 4},
 		"{url: /500, save: {id: json.id}}":                      {1, 0},
 		"{url: /200, save: {id: json.id}}":                      {1, 4},
 		"{url: /200, save: {ok: json.ok}}":                      {0, 0},
@@ -131,6 +132,9 @@ func TestAnExpectedFailureIsASuccessAndNoOtherIs(t *testing.T) {
 		r := runJSON(t, want.status, "-n", "4", scenarioFor(t, server, "requests: ["+request+"]"))
 		if r.FailedChecks != want.failedChecks || r.ErrorShare != float64(want.status) {
 			t.Errorf("%s: %+v", request, r)
+		}
+		if strings.Contains(request, "/500") && len(r.Groups) > 0 && r.Groups[0].Check != "status is a success" {
+			t.Errorf("an error page was put down to %s", r.Groups[0].Check)
 		}
 	}
 }
@@ -190,6 +194,8 @@ func TestEachFlowKeepsItsOwnValuesAndCookies(t *testing.T) {
 		case "/in":
 			http.SetCookie(w, &http.Cookie{Name: "s", Value: n, Secure: true})
 			http.SetCookie(w, &http.Cookie{Name: "admin", Value: "1", Path: "/admin"})
+			w.Header().Add("Set-Cookie", `p[a]={"b":"c"}`)
+			w.Header().Add("Set-Cookie", `q="1"`)
 			w.Header().Set("X-N", n)
 		case "/out":
 			http.SetCookie(w, &http.Cookie{Name: "s", MaxAge: -1})
@@ -206,9 +212,11 @@ func TestEachFlowKeepsItsOwnValuesAndCookies(t *testing.T) {
 	keys := map[string]bool{}
 	for _, r := range server.requests() {
 		keys[r.Header.Get("X-Key")] = true
-		var want []string
+		want := []string{`p[a]={"b":"c"}; q="1"`}
 		if n := r.URL.Query().Get("n"); r.URL.Path == "/out" && n == r.URL.Query().Get("seq") {
-			want = []string{"own=1; s=" + n}
+			want = []string{"own=1; s=" + n + "; " + want[0]}
+		} else if r.URL.Path == "/in" {
+			want = nil
 		}
 		if !slices.Equal(r.Header["Cookie"], want) {
 			t.Errorf("%s came with %q", r.URL, r.Header["Cookie"])
@@ -339,5 +347,15 @@ func TestCapacityCountsFlowsAndChecksAndLogsInOnce(t *testing.T) {
 		expect(t, 1, "Capacity: at least 80/s", "At 160/s, the target gave way", "errors<1%")
 	if server.count("/login") != 1 || server.count("/b") != 30 {
 		t.Errorf("%d logins and %d second steps", server.count("/login"), server.count("/b"))
+	}
+}
+
+func TestCapacityHoldsARateUntilItsLaterStepsHaveReachedIt(t *testing.T) {
+	t.Parallel()
+	server := startCounter(t, nil)
+	path := scenarioFor(t, server, "requests: [{steps: [{url: /a, think: 600ms}, {url: /b}]}]")
+	invoke(t, "capacity", "--from", "50", "--to", "50", "--step", "200ms", "--threshold", "p99<5s", path).expect(t, 0, "Each step lasts 800ms", "at least 50/s")
+	if server.count("/a") != 40 {
+		t.Errorf("%d flows started", server.count("/a"))
 	}
 }

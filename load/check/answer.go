@@ -6,7 +6,10 @@ import (
 	"bytes"
 	"net/http"
 	"strconv"
+	"strings"
 	"unsafe"
+
+	"golang.org/x/net/http/httpguts"
 
 	"github.com/resiltop/resiltop/load/internal/wire"
 )
@@ -45,7 +48,16 @@ func (a *Answer) json(path Path) (v Value, found bool) {
 // Cookies are those that the answer sets.
 func (a *Answer) Cookies() (cookies []*http.Cookie) {
 	for value := range a.Values("Set-Cookie") {
-		if cookie, err := http.ParseSetCookie(string(value)); err == nil {
+		pair, attributes, _ := strings.Cut(string(value), ";")
+		name, text, named := strings.Cut(pair, "=")
+		name, text = strings.TrimSpace(name), strings.TrimSpace(text)
+		// net/http would drop a cookie whose value is JSON or whose name has
+		// brackets, which browsers keep. So it reads only the attributes.
+		if cookie, err := http.ParseSetCookie("a=b;" + attributes); err == nil && named && name != "" && httpguts.ValidHeaderFieldValue(pair) {
+			cookie.Name, cookie.Value = name, text
+			if cookie.Quoted = len(text) > 1 && text[0] == '"' && text[len(text)-1] == '"'; cookie.Quoted {
+				cookie.Value = text[1 : len(text)-1]
+			}
 			cookies = append(cookies, cookie)
 		}
 	}

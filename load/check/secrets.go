@@ -77,7 +77,7 @@ func (s Secrets) Hide(text string) string {
 	return h.String()
 }
 
-var longWord = regexp.MustCompile(`[\w+=-]{20,}`)
+var longWord = regexp.MustCompile(`[\w+-]{20,}=*`)
 
 // looksRandom tells a token from a long name, by how often it goes from
 // letters to digits and back.

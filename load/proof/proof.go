@@ -146,7 +146,7 @@ func (s *session) prove(ctx context.Context) (*Result, error) {
 	s.say("Sending %s, and measuring %s for %s.", show.Rate(s.Rate), s.edge, s.Measure)
 	// Connections open and caches fill in the first moments, which are not the
 	// traffic to size for.
-	if err := s.watch(ctx, max(s.Plan.Warmup, s.settleTime()), nil); err != nil {
+	if err := s.watch(ctx, max(s.Plan.Warmup, s.settleTime()+s.Plan.LongestThink()), nil); err != nil {
 		return nil, err
 	}
 	s.analyzer = diagnose.NewAnalyzer()

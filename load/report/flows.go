@@ -63,7 +63,7 @@ func (s *Summary) flowFacts() (facts table) {
 		}
 		text := fmt.Sprintf("%s scheduled, %s completed", count(started), count(done))
 		if s.Skipped > 0 {
-			text += "; " + show.Count(int(s.Skipped), "step") + " skipped after a failed one"
+			text += "; " + show.Count(int(s.Skipped), "step") + " skipped"
 		}
 		facts = append(facts, []string{"Flows", text})
 	}

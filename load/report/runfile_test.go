@@ -1,6 +1,9 @@
 package report
 
 import (
+	"encoding/json"
+	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -119,6 +122,60 @@ func TestVersion1Opens(t *testing.T) {
 	if s.Status[200] != 400 || s.Latency.P99.Or(0) != 0.112895 || len(s.Server.Dependencies) != 2 ||
 		!strings.Contains(failures(s), "hidden open breaker: gateway -> recommendations") || !strings.Contains(failures(s), "alerts=0") {
 		t.Errorf("%+v\n%s", s.Counts, failures(s))
+	}
+}
+
+// Beside each run file is what the release that wrote it printed with --json,
+// without the verdict. A later release may add figures, and change none.
+func TestEveryStoredVersionOpensWhole(t *testing.T) {
+	var compare func(where string, got, want any)
+	compare = func(where string, got, want any) {
+		switch want := want.(type) {
+		case map[string]any:
+			fields, _ := got.(map[string]any)
+			for key := range want {
+				compare(where+"."+key, fields[key], want[key])
+			}
+		case []any:
+			items, _ := got.([]any)
+			if len(items) != len(want) {
+				t.Fatalf("%s is %v, and was %v", where, got, want)
+			}
+			for i := range want {
+				compare(fmt.Sprint(where, ".", i), items[i], want[i])
+			}
+		default:
+			if got != want {
+				t.Errorf("%s is %v, and was %v", where, got, want)
+			}
+		}
+	}
+	for _, name := range []string{"v1", "v1-shards", "v2"} {
+		run, err := Read("testdata/" + name + ".jsonl")
+		if err != nil {
+			t.Fatal(err)
+		}
+		var got, want any
+		now, _ := json.Marshal(Summarize(run))
+		then, _ := os.ReadFile("testdata/" + name + ".json")
+		if err := errors.Join(json.Unmarshal(now, &got), json.Unmarshal(then, &want)); err != nil {
+			t.Fatal(err)
+		}
+		compare(name, got, want)
+	}
+}
+
+func TestAKilledRunAccountsForItsFlows(t *testing.T) {
+	setup := testSetup(load.Shard{Count: 1})
+	setup.Flows = []load.Flow{{Name: "f", Steps: []int{0}}}
+	in := answered(0, 7, 200, time.Millisecond)
+	in.Flows = []load.Tally{{Scheduled: 10, Status: map[load.Status]int64{200: 7}}}
+	lines := shardLines(t, setup, in)
+	if f := mustRead(t, lines[0]+lines[1]).Flows[0]; f.Completed != 7 || f.Errors[load.Unfinished] != 3 {
+		t.Errorf("%+v", f)
+	}
+	if _, err := readTexts(t, strings.Replace(join(lines), `"steps":[0]`, `"steps":[9]`, 1)); err == nil {
+		t.Error("a flow with a step that does not exist was read")
 	}
 }
 

@@ -99,7 +99,7 @@ type Counts struct {
 	FailedChecks int64 `json:"failed_checks"`
 	// BadAnswers adds to those the answers whose status is an unexpected failure.
 	BadAnswers int64 `json:"bad_answers"`
-	// Skipped counts steps after a failed one, which are not among the Scheduled.
+	// Skipped counts steps after a failed one or an interruption, which are not among the Scheduled.
 	Skipped int64 `json:"skipped"`
 	// ErrorShare counts whatever got no answer, or a bad one.
 	ErrorShare scrape.Value `json:"error_share"`
