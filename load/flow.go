@@ -152,7 +152,9 @@ func (c *compiler) compileStep(r Request, in *inspection, followsAnother bool) (
 			in.cookieURL = u
 		}
 	}
-	in.attach(out)
+	if in.attach(out); out.inspect != nil {
+		c.secrets.addFields(out)
+	}
 	out.prepare()
 	return out, nil
 }

@@ -38,6 +38,13 @@ func (s *secrets) addHeader(name string, value template) {
 	}
 }
 
+// addFields takes the passwords and keys that are typed into a URL or a body.
+func (s *secrets) addFields(r *compiled) {
+	for _, p := range slices.Concat(r.path, r.body) {
+		s.add(check.SecretsIn(p.text)...)
+	}
+}
+
 // of adds what is secret about one request.
 func (s *secrets) of(j *job, more ...string) check.Secrets {
 	all := slices.AppendSeq(more, maps.Keys(s.fixed))

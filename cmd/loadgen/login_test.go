@@ -113,10 +113,11 @@ func TestAFailedSetupSendsNoLoadAndShowsTheAnswer(t *testing.T) {
 		fmt.Fprintf(w, "{\"error\": \"bad password %s\x1b\"}", r.URL.Query().Get("p"))
 	})
 	for setup, want := range map[string]string{
-		"{url: '/login?u={{data.u}}&p={{data.password}}'}": `u.csv:3: got 401: {"error": "bad password ***` + "\ufffd",
-		"{url: /login, save: {token: json.token}}":         `setup failed at GET /login: save token from json.token: not JSON: {"error"`,
-		"{url: /login, expect: {status: 201}}":             `status is 201: got 200: {"error"`,
-		"{url: 'http://127.0.0.1:1/login'}":                "no answer (refused)",
+		"{url: '/login?u={{data.u}}&p={{data.password}}'}":             `u.csv:3: got 401: {"error": "bad password ***` + "\ufffd",
+		"{url: '/login?u=b&p=a%40b', json: '{\"password\": \"a@b\"}'}": `got 401: {"error": "bad password ***`,
+		"{url: /login, save: {token: json.token}}":                     `setup failed at GET /login: save token from json.token: not JSON: {"error"`,
+		"{url: /login, expect: {status: 201}}":                         `status is 201: got 200: {"error"`,
+		"{url: 'http://127.0.0.1:1/login'}":                            "no answer (refused)",
 	} {
 		path := scenarioFor(t, server, "data: u.csv\nsetup: ["+setup+"]\nrequests: [{url: /load}]", "u.csv", "u,password\na,hunter1\nb,hunter2\n")
 		for _, command := range []string{"run", "capacity"} {

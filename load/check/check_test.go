@@ -124,6 +124,7 @@ func TestQuotesHideSecrets(t *testing.T) {
 		{"order 7 of 170, order_7", "7", "order *** of 170, order_***"},
 		{"new token eyJhbGciOiJIUzI1NiJ9x8 for customer_preferences_v2", "", "new token *** for customer_preferences_v2"},
 		{`{"Refresh_Token": "a\"b", "error": "bad token"}`, "", `{"Refresh_Token": "***", "error": "bad token"}`},
+		{"no /cb?api_key=abc&page=2", "", "no /cb?api_key=***&page=2"},
 		{"a\r\n\t b\xff", "", "a b\ufffd"},
 		{strings.Repeat("é", 5000), "", strings.Repeat("é", maxQuote) + "…"},
 	} {

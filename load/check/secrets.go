@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"html"
+	"iter"
 	"net/url"
 	"regexp"
 	"strconv"
@@ -35,7 +36,29 @@ const secretNames = `(?i)authoriz|pass|secret|token|key|cookie|session|credentia
 // is likely a secret.
 var SecretName = regexp.MustCompile(secretNames)
 
-var secretField = regexp.MustCompile(`"[\w-]*(?:` + secretNames + `)[\w-]*"\s*:\s*"((?:[^"\\]|\\.)+)`)
+// secretField matches such a key with its value, in JSON or in a query.
+var secretField = regexp.MustCompile(`(?:` + secretNames + `)[\w-]*(?:"\s*:\s*"((?:[^"\\]|\\.)+)|=([^\s&;"'<>]+))`)
+
+// secretSpans yields where each such value begins and ends.
+func secretSpans(text string) iter.Seq2[int, int] {
+	return func(yield func(int, int) bool) {
+		for _, at := range secretField.FindAllStringSubmatchIndex(text, -1) {
+			if !yield(max(at[2], at[4]), max(at[3], at[5])) {
+				return
+			}
+		}
+	}
+}
+
+// SecretsIn returns the values that a request's body or query gives under a [SecretName].
+func SecretsIn(text string) (found Secrets) {
+	text = text[:min(len(text), maxSearched)]
+	for begin, end := range secretSpans(text) {
+		decoded, _ := url.QueryUnescape(text[begin:end])
+		found = append(found, text[begin:end], decoded)
+	}
+	return found
+}
 
 // Body quotes the start of an answer's body.
 func (s Secrets) Body(a *Answer) string {
@@ -66,8 +89,8 @@ func (s Secrets) Hide(text string) string {
 	for _, secret := range s {
 		h.hideSpellings(secret)
 	}
-	for _, at := range secretField.FindAllStringSubmatchIndex(text, -1) {
-		h.hide(at[2], at[3])
+	for begin, end := range secretSpans(text) {
+		h.hide(begin, end)
 	}
 	for _, at := range longWord.FindAllStringIndex(text, -1) {
 		if looksRandom(text[at[0]:at[1]]) {
