@@ -141,7 +141,7 @@ func (c *compiler) compileStep(r Request, in *inspection, followsAnother bool) (
 		return nil, err
 	}
 	in.secrets = &c.secrets
-	if err := cmp.Or(c.compileExpect(&r, out, in), c.compileSaves(&r, in)); err != nil {
+	if err := cmp.Or(c.compileExpect(&r, out, in), c.compileSaves(&r, out, in)); err != nil {
 		return nil, err
 	}
 	if u := newCookieURL(&r, out); u != nil {

@@ -84,10 +84,13 @@ type boundSave struct {
 var variableName = regexp.MustCompile(`^[\p{L}\p{N}_.-]+$`)
 
 // compileSaves comes last for a request, which cannot use what it saves itself.
-func (c *compiler) compileSaves(r *Request, in *inspection) error {
+func (c *compiler) compileSaves(r *Request, out *compiled, in *inspection) error {
 	for _, s := range r.Save {
 		if !variableName.MatchString(s.Name) {
 			return placed(s.Where, fmt.Errorf("%.40q cannot name a saved value; use letters, digits, _ and -", s.Name))
+		}
+		if out.rpc != nil {
+			s.From = s.From.ForProtobuf()
 		}
 		name := fmt.Sprintf("save %s from %s", s.Name, s.From)
 		bound := &boundSave{from: s.From, into: find(c.saved.all, s.Name), rule: rule{name: name}}

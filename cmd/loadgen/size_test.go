@@ -109,6 +109,7 @@ func TestSize(t *testing.T) {
 		return
 	}
 	run("measures each size beside its prediction", sizeMeasures)
+	run("counts flows after a login", sizeCountsFlows)
 	run("puts back an override when interrupted", sizeRestores)
 	run("sends nothing when it cannot do its job", sizeRefuses)
 }
@@ -149,6 +150,23 @@ func (s *sizedShop) wantOverrideBack(t *testing.T) {
 	t.Helper()
 	if left := s.state(t).Overrides; len(left) != 1 || left[0].Value != "28" || left[0].SecondsLeft != nil {
 		t.Errorf("the overrides are now %+v", left)
+	}
+}
+
+func sizeCountsFlows(t *testing.T) {
+	shop := startSizedShop(t, sizeToken, steady(20*time.Millisecond))
+	path := writeTemp(t, "s.yaml", "base_url: "+shop.Gateway.URL()+`
+setup: [{url: /browse, think: 2s}, {url: /browse}]
+requests: [{steps: [{url: /browse, think: 500ms}, {url: /browse}]}]`)
+	o := invoke(t, "size", "--json", "--scrape", shop.Gateway.MetricsURL(), "--dependency", "recommendations",
+		"--rate", "50", "--arrivals", "even", "--measure", "3s", "--step", "2s", "--sizes", "50", path)
+	var result proof.Result
+	if err := json.Unmarshal([]byte(o.stdout), &result); err != nil || len(result.Trials) != 1 {
+		t.Fatalf("%v\n%s%s", err, o.stdout, o.stderr)
+	}
+	// 50 flows of two calls each, which hold a slot for 20 ms.
+	if calls := result.Trials[0].Calls; result.Undelivered != "" || calls < 150 || calls > 300 || result.Sizing.Rate.Or(0) < 92 {
+		t.Errorf("%s", o.stdout)
 	}
 }
 

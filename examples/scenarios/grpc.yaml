@@ -25,7 +25,7 @@ requests:
       # The messages of a stream are a JSON list.
       - name: list
         url: /example.Stock/List
-        expect: {json: {"#": 3, 2.inStock: 120}}
+        expect: {json: {"#": 3, 2.in_stock: 120}}
         save: {sku: json.2.sku}
       - name: login
         url: http://127.0.0.1:9201/login

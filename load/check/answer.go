@@ -26,11 +26,11 @@ func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 var byteOrderMark = []byte("\ufeff")
 
 // json finds nothing in a body that is not JSON from its first byte to its last.
-func (a *Answer) json(path Path) (v Value, found bool) {
+func (a *Answer) json(path Path, camelCase bool) (v Value, found bool) {
 	if a.Unread != nil || a.validated && !a.isJSON {
 		return v, false
 	}
-	s := search{text: bytes.TrimPrefix(a.Body, byteOrderMark), valid: a.isJSON}
+	s := search{text: bytes.TrimPrefix(a.Body, byteOrderMark), valid: a.isJSON, camelCase: camelCase}
 	switch a.validated, a.isJSON = true, s.find(path); {
 	case !a.isJSON || s.found == nil && s.length < 0:
 		return v, false

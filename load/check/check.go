@@ -54,9 +54,10 @@ func Literal(path Path, want string) Check {
 	return Check{Source: path.source(), test: isLiteral, Want: want}
 }
 
-// ForProtobuf lets a number match a string of its digits, which is how
+// ForProtobuf also lets a number match a string of its digits, which is how
 // protobuf's JSON writes 64-bit integers.
 func (c Check) ForProtobuf() Check {
+	c.Source = c.Source.ForProtobuf()
 	if _, err := strconv.ParseFloat(c.Want, 64); c.test == isLiteral && err == nil {
 		c.test = readsAs
 	}

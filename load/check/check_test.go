@@ -164,3 +164,12 @@ func BenchmarkJSONCheck(b *testing.B) {
 		c.Holds(&Answer{Answer: read}, c.Want)
 	}
 }
+
+func TestAProtobufFieldGoesByEitherName(t *testing.T) {
+	a := answer(`{"inStockNow": 1, "inStock": "2", "byName": {"a_b": 3}}`)
+	for _, c := range []Check{literal("in_stock", "2"), literal("inStock", "2"), literal("by_name.a_b", "3")} {
+		if forProtobuf := c.ForProtobuf(); !forProtobuf.Holds(a, c.Want) || c.Holds(a, c.Want) {
+			t.Errorf("%s must hold for protobuf, and only for that", c)
+		}
+	}
+}

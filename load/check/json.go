@@ -24,7 +24,9 @@ type search struct {
 	text []byte
 	// valid lets the search stop at the value, since an earlier one read it all.
 	valid bool
-	found []byte
+	// camelCase lets a key of the path match its lowerCamelCase form too.
+	camelCase bool
+	found     []byte
 	// length is that of the list at which a path that ends in Length arrived.
 	length int
 }
@@ -57,7 +59,7 @@ func (s *search) follow(i int, path Path) int {
 			if i = skipString(text, i); i == bad {
 				return bad
 			}
-			onPath = !followed && unquote(text[key:i]) == path[0]
+			onPath = !followed && s.matches(unquote(text[key:i]), path[0])
 			i = skipColon(text, i)
 		}
 		if !onPath {
@@ -78,6 +80,27 @@ func (s *search) follow(i int, path Path) int {
 		s.length = count
 	}
 	return i + 1
+}
+
+func (s *search) matches(key, wanted string) bool {
+	if key == wanted || !s.camelCase {
+		return key == wanted
+	}
+	n := 0
+	for i := range len(wanted) {
+		c := wanted[i]
+		if c == '_' {
+			continue
+		}
+		if i > 0 && wanted[i-1] == '_' && 'a' <= c && c <= 'z' {
+			c -= 'a' - 'A'
+		}
+		if n == len(key) || key[n] != c {
+			return false
+		}
+		n++
+	}
+	return n == len(key)
 }
 
 // position is -1 for a key that is not a place in a list.

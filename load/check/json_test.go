@@ -30,7 +30,7 @@ func agree(t *testing.T, text string) {
 	a := answer(text)
 	visit = func(path Path, want any) {
 		for _, a := range []*Answer{a, answer(text)} {
-			if got, found := a.json(path); !found || !reflect.DeepEqual(decoded(got.JSON), want) {
+			if got, found := a.json(path, false); !found || !reflect.DeepEqual(decoded(got.JSON), want) {
 				t.Fatalf("%q, at %q: got %q, want %v", text, path, got.JSON, want)
 			}
 		}

@@ -19,11 +19,12 @@ const (
 
 // Source is a place in an answer. The zero Source is the body.
 type Source struct {
-	part    part
-	key     string // a header's or a cookie's name
-	path    Path
-	pattern *regexp.Regexp
-	shown   string
+	part     part
+	key      string // a header's or a cookie's name
+	path     Path
+	pattern  *regexp.Regexp
+	shown    string
+	protobuf bool
 }
 
 // ParseSource reads "body", "json", "json.PATH", "header.NAME" or "cookie.NAME".
@@ -54,6 +55,13 @@ func (s Source) Matching(pattern string) (Source, error) {
 		return s, fmt.Errorf("the pattern has %d groups; keep the one round the value, and begin the others with (?: instead", s.pattern.NumSubexp())
 	}
 	return s, nil
+}
+
+// ForProtobuf lets a path spell fields as the .proto file does: protobuf's JSON
+// writes in_stock as inStock.
+func (s Source) ForProtobuf() Source {
+	s.protobuf = true
+	return s
 }
 
 // NeedsBody reports whether the source is in the body, and not in the header.
@@ -99,7 +107,7 @@ func (s *Source) whole(a *Answer) (v Value, found bool) {
 		}
 		return v, found
 	case jsonPart:
-		return a.json(s.path)
+		return a.json(s.path, s.protobuf)
 	}
 	return Value{Text: view(a.Body)}, a.Unread == nil
 }

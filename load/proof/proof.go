@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/resiltop/resiltop/diagnose"
@@ -52,7 +53,8 @@ type session struct {
 	mu sync.Mutex
 	// requests are those that ended since they were last taken.
 	requests load.Tally
-	setup    load.Setup
+	// setup is nil until the load has begun.
+	setup atomic.Pointer[load.Setup]
 }
 
 // Run leaves every pool as it found it, however it ends. When ctx is cancelled
@@ -70,10 +72,8 @@ func (p *Proof) Run(ctx context.Context) (*Result, error) {
 	}
 
 	loading, stop := context.WithCancel(ctx)
-	started := make(chan struct{})
 	plan.OnStart = func(setup load.Setup) error {
-		s.setup = setup
-		close(started)
+		s.setup.Store(&setup)
 		return nil
 	}
 	var sent *load.Result
@@ -83,11 +83,6 @@ func (p *Proof) Run(ctx context.Context) (*Result, error) {
 		defer stop()
 		sent, loadErr = load.Run(loading, plan)
 	})
-	// A scenario's setup may take long, and there is nothing to measure until it is over.
-	select {
-	case <-started:
-	case <-loading.Done():
-	}
 	result, err := s.prove(loading)
 	stop()
 	running.Wait()
@@ -143,6 +138,12 @@ func (s *session) prepare(ctx context.Context) error {
 }
 
 func (s *session) prove(ctx context.Context) (*Result, error) {
+	// A scenario's login may take long, and there is nothing to measure until it is over.
+	for s.Plan.Login != nil && s.setup.Load() == nil {
+		if err := s.next(ctx); err != nil {
+			return nil, err
+		}
+	}
 	s.say("Sending %s, and measuring %s for %s.", show.Rate(s.Rate), s.edge, s.Measure)
 	// Connections open and caches fill in the first moments, which are not the
 	// traffic to size for.

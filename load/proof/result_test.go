@@ -1,6 +1,8 @@
 package proof
 
 import (
+	"bytes"
+	"strings"
 	"testing"
 
 	"github.com/resiltop/resiltop/scrape"
@@ -31,5 +33,13 @@ func TestTheVerdictSaysNoMoreThanTheTrialsShow(t *testing.T) {
 		if c.result.judge(); c.result.Verdict != c.want {
 			t.Errorf("%s: %s (%s), want %s", name, c.result.Verdict, c.result.Message, c.want)
 		}
+	}
+}
+
+func TestAPercentileAmongTimeoutsIsShownAsALowerBound(t *testing.T) {
+	r := Result{Trials: []Trial{{Size: 4, LatencyP50: scrape.Known(1), LatencyP99: scrape.Known(5), P99AtLeast: true}}}
+	var out bytes.Buffer
+	if r.writeTable(&out); !strings.Contains(out.String(), " 1 s  >5 s") {
+		t.Error(out.String())
 	}
 }

@@ -124,8 +124,8 @@ func (s *session) measure(ctx context.Context, prediction sizing.Prediction) (*T
 	requests := s.takeRequests()
 	if trial.Requests, trial.Failed = requests.Ended(), requests.Failed(); trial.Requests > 0 {
 		p50, p99 := requests.Latency.Quantile(0.5), requests.Latency.Quantile(0.99)
-		trial.LatencyP50, trial.P50AtLeast = scrape.Known(p50.Seconds()), s.setup.IsLowerBound(p50, requests.GivenUp())
-		trial.LatencyP99, trial.P99AtLeast = scrape.Known(p99.Seconds()), s.setup.IsLowerBound(p99, requests.GivenUp())
+		trial.LatencyP50, trial.P50AtLeast = scrape.Known(p50.Seconds()), s.setup.Load().IsLowerBound(p50, requests.GivenUp())
+		trial.LatencyP99, trial.P99AtLeast = scrape.Known(p99.Seconds()), s.setup.Load().IsLowerBound(p99, requests.GivenUp())
 	}
 	return trial, nil
 }
