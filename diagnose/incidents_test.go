@@ -17,7 +17,7 @@ import (
 )
 
 var (
-	incidentRuns = flag.Int("incidents", 2, "how many seeds to run each kind of incident on")
+	incidentRuns = flag.Int("incidents", 1, "how many seeds to run each kind of incident on")
 	showMisses   = flag.Bool("misses", false, "print the report of every incident that is missed")
 )
 

@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/resiltop/resiltop/scrape/internal/dialect"
+	"github.com/resiltop/resiltop/scrape/internal/valuetest"
 )
 
 func envoyPage(second int) string {
@@ -45,11 +46,11 @@ func TestEnvoy(t *testing.T) {
 	if snap.Edges[0].Caller != "host:1" || in.Breaker.State != Closed || in.Members != Known(4) || in.MembersOut != Known(1) {
 		t.Errorf("got %+v", snap.Edges[0])
 	}
-	wantValue(t, "the rate", rate(in), 100)
+	valuetest.Equal(t, "the rate", rate(in), 100)
 	wantRates(t, in, map[Outcome]float64{Success: 70, Ignored: 0, Failure: 6, Timeout: 4, RejectedFull: 20})
-	wantValue(t, "retries a call", in.Window.Retries.Over(in.Window.FirstAttempts), 0.3)
-	wantValue(t, "the mean", in.Window.SlotTime.Mean(), 0.2)
-	wantValue(t, "the median", in.Window.SlotTime.Quantile(0.5), 0.175)
+	valuetest.Equal(t, "retries a call", in.Window.Retries.Over(in.Window.FirstAttempts), 0.3)
+	valuetest.Equal(t, "the mean", in.Window.SlotTime.Mean(), 0.2)
+	valuetest.Equal(t, "the median", in.Window.SlotTime.Quantile(0.5), 0.175)
 	wantPool(t, in, Bulkhead{InUse: Known(50), Queued: Known(3), AtLimit: true})
 	wantText(t, fmt.Sprint(snap.Sources[0].Notes), "track_remaining")
 
@@ -168,7 +169,7 @@ envoy_cluster_upstream_rq{response_code_class="5xx",@} +1/s`, "@", `cluster_name
 		t.Errorf("got %+v", e)
 	}
 	wantRates(t, in, map[Outcome]float64{Success: 9, Ignored: 0, Failure: 1})
-	wantUnknown(t, "first attempts, when retries are hidden", in.Window.FirstAttempts)
+	valuetest.Unknown(t, "first attempts, when retries are hidden", in.Window.FirstAttempts)
 	wantText(t, fmt.Sprint(snap.Sources[0].Notes), "proxyStatsMatcher")
 }
 

@@ -3,6 +3,8 @@ package scrape
 import (
 	"strings"
 	"testing"
+
+	"github.com/resiltop/resiltop/scrape/internal/valuetest"
 )
 
 const oldHAProxyPage = `
@@ -43,7 +45,7 @@ func TestHAProxyInTCPModeCountsFailedConnections(t *testing.T) {
 haproxy_backend_sessions_total{proxy="db"} +10/s
 haproxy_backend_connection_errors_total{proxy="db"} +4/s
 haproxy_server_connection_errors_total{proxy="db",server="a"} +4/s`)))
-	wantValue(t, "the rate", rate(in), 10)
+	valuetest.Equal(t, "the rate", rate(in), 10)
 	wantRates(t, in, map[Outcome]float64{Failure: 4, RejectedFull: 0})
 }
 
@@ -70,7 +72,7 @@ haproxy_server_limit_sessions{@,server="a"} 10`,
 		if snap.Edges[0].Dependency != "pay" || in.Breaker.State != Opened || in.Window.Calls[RejectedFull].Or(0) > 0 || in.Bulkhead != nil && in.Bulkhead.Size.IsKnown() {
 			t.Errorf("%s: got %+v", name, in)
 		}
-		wantValue(t, name, in.Window.Rate(in.Window.Ended(Failure, RejectedOpen)), 10)
+		valuetest.Equal(t, name, in.Window.Rate(in.Window.Ended(Failure, RejectedOpen)), 10)
 	}
 }
 

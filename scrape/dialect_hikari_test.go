@@ -3,6 +3,8 @@ package scrape
 import (
 	"strings"
 	"testing"
+
+	"github.com/resiltop/resiltop/scrape/internal/valuetest"
 )
 
 var hikariPages = []string{`
@@ -28,10 +30,10 @@ func TestHikariCPInBothNamings(t *testing.T) {
 	for _, page := range hikariPages {
 		in := only(t, watched(t, growing(page)))
 		wantPool(t, in, Bulkhead{Kind: HikariCP, Size: Known(12), InUse: Known(7), Queued: Known(1)})
-		wantValue(t, "the rate", rate(in), 52)
+		valuetest.Equal(t, "the rate", rate(in), 52)
 		wantRates(t, in, map[Outcome]float64{RejectedFull: 2})
-		wantValue(t, "the mean", in.Window.SlotTime.Mean(), 0.08)
-		wantValue(t, "the quoted P99", in.QuotedP99, 0.25)
+		valuetest.Equal(t, "the mean", in.Window.SlotTime.Mean(), 0.08)
+		valuetest.Equal(t, "the quoted P99", in.QuotedP99, 0.25)
 
 		databaseDown := only(t, watched(t, growing(strings.Replace(page, " 7.0", " 0.0", 1))))
 		wantRates(t, databaseDown, map[Outcome]float64{RejectedFull: 0, Timeout: 2})

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/resiltop/resiltop/scrape/internal/valuetest"
 )
 
 func TestEachCollectorOfPgxpoolIsRead(t *testing.T) {
@@ -39,13 +41,13 @@ pgx_pool_max_connections{db="shop"} 4`},
 			}
 			wantPool(t, in, Bulkhead{Kind: Pgxpool, Server: c.server, Size: Known(4), InUse: Known(4)})
 			wantRates(t, in, map[Outcome]float64{RejectedFull: 5})
-			wantValue(t, "waits", in.Window.Rate(in.Window.Waits), 60)
+			valuetest.Equal(t, "waits", in.Window.Rate(in.Window.Waits), 60)
 			if !c.counted {
-				wantUnknown(t, "the rate", rate(in))
+				valuetest.Unknown(t, "the rate", rate(in))
 				return
 			}
-			wantValue(t, "the rate", rate(in), 100)
-			wantValue(t, "calls waiting", in.Window.Rate(in.Window.WaitSeconds), 3)
+			valuetest.Equal(t, "the rate", rate(in), 100)
+			valuetest.Equal(t, "calls waiting", in.Window.Rate(in.Window.WaitSeconds), 3)
 		})
 	}
 }
@@ -56,7 +58,7 @@ func TestAnAcquireThatIsCancelledInAPoolWithRoomIsNoRejection(t *testing.T) {
 }
 
 func TestOtelpgxCountsAQueryOnce(t *testing.T) {
-	wantValue(t, "the rate", rate(only(t, watched(t, growing(`
+	valuetest.Equal(t, "the rate", rate(only(t, watched(t, growing(`
 db_client_operation_duration_seconds_count{db_system_name="postgresql",pgx_operation_type="acquire"} +100/s
 db_client_operation_duration_seconds_count{db_system_name="postgresql",pgx_operation_type="query"} +100/s`)))), 100)
 }
@@ -81,8 +83,8 @@ func TestPgBouncerHasAPoolForEachUser(t *testing.T) {
 		snap := watched(t, growing(page))
 		in := only(t, snap)
 		wantPool(t, in, Bulkhead{Kind: PgBouncer, Server: "db:5432", Size: Known(40), Reserve: Known(5), InUse: Known(21), Queued: Known(7), AtLimit: true})
-		wantValue(t, "the rate", rate(in), 1000)
-		wantValue(t, "the mean without the wait", in.Window.SlotTime.Mean(), 0.021)
+		valuetest.Equal(t, "the rate", rate(in), 1000)
+		valuetest.Equal(t, "the mean without the wait", in.Window.SlotTime.Mean(), 0.021)
 		if d := snap.Databases; len(d) != 1 || fmt.Sprint(d[0].Pooler, d[0].MaxConnections, d[0].Connections, d[0].Holds) != "true 200 58 [shop]" {
 			t.Errorf("the databases are %+v", d)
 		}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/resiltop/resiltop/resil"
+	"github.com/resiltop/resiltop/scrape/internal/valuetest"
 )
 
 func TestTheLibrarysPageGivesWhatItsCallersSaw(t *testing.T) {
@@ -45,15 +46,15 @@ func TestTheLibrarysPageGivesWhatItsCallersSaw(t *testing.T) {
 		}
 		wantPool(t, in, Bulkhead{Size: Known(8), InUse: Known(0), Queued: Known(0), QueueSize: Known(3)})
 		c := in.Step
-		wantValue(t, "the rate", rate(in), 10)
-		wantValue(t, "failures", c.Calls[Failure], 1)
-		wantValue(t, "retries", c.Retries, 1)
-		wantValue(t, "failed attempts", c.FailedAttempts, 2)
-		wantValue(t, "fallbacks", c.FallbackSuccesses, 1)
-		wantNear(t, "busy seconds", c.BusySeconds, 0.45, 0.01)
-		wantNear(t, "the P99", c.SlotTime.Quantile(0.99), 0.05, 0.15)
-		wantValue(t, "attempts timed", c.AttemptTime.Count, 11)
-		wantValue(t, "demands", c.Demand.Count, 10)
+		valuetest.Equal(t, "the rate", rate(in), 10)
+		valuetest.Equal(t, "failures", c.Calls[Failure], 1)
+		valuetest.Equal(t, "retries", c.Retries, 1)
+		valuetest.Equal(t, "failed attempts", c.FailedAttempts, 2)
+		valuetest.Equal(t, "fallbacks", c.FallbackSuccesses, 1)
+		valuetest.Near(t, "busy seconds", c.BusySeconds, 0.45, 0.01)
+		valuetest.Near(t, "the P99", c.SlotTime.Quantile(0.99), 0.05, 0.15)
+		valuetest.Equal(t, "attempts timed", c.AttemptTime.Count, 11)
+		valuetest.Equal(t, "demands", c.Demand.Count, 10)
 		if !reflect.DeepEqual(in.Total, c) {
 			t.Errorf("the only step is %+v, and the total %+v", c, in.Total)
 		}

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/resiltop/resiltop/scrape/internal/valuetest"
 )
 
 func resilience4jPage(second int) string {
@@ -38,16 +40,16 @@ func TestResilience4j(t *testing.T) {
 	if e := snap.Edges[0]; e.Caller != "shop" || e.Dependency != "stock" || *in.Breaker != (Breaker{State: Opened, FailureShare: Known(0.625)}) {
 		t.Errorf("got %s -> %s, %+v", e.Caller, e.Dependency, in.Breaker)
 	}
-	wantValue(t, "the rate", rate(in), 100)
+	valuetest.Equal(t, "the rate", rate(in), 100)
 	wantRates(t, in, map[Outcome]float64{Success: 30, Failure: 6, Timeout: 4, Ignored: 0, RejectedOpen: 60})
-	wantValue(t, "the mean", in.Window.SlotTime.Mean(), 0.1)
-	wantUnknown(t, "the P99", in.Window.SlotTime.Quantile(0.99))
-	wantUnknown(t, "fallbacks", in.Window.FallbackSuccesses)
-	if wantValue(t, "retries a call", in.Window.Retries.Over(in.Window.FirstAttempts), 0.25); !in.Window.RetriesAtLeast {
+	valuetest.Equal(t, "the mean", in.Window.SlotTime.Mean(), 0.1)
+	valuetest.Unknown(t, "the P99", in.Window.SlotTime.Quantile(0.99))
+	valuetest.Unknown(t, "fallbacks", in.Window.FallbackSuccesses)
+	if valuetest.Equal(t, "retries a call", in.Window.Retries.Over(in.Window.FirstAttempts), 0.25); !in.Window.RetriesAtLeast {
 		t.Error("retries are not marked as a lower bound")
 	}
 	wantPool(t, in, Bulkhead{Size: Known(25), InUse: Known(4)})
-	wantValue(t, "the service's own error share", snap.Servers[0].Window.Errors.Over(snap.Servers[0].Window.Requests), 0.05)
+	valuetest.Equal(t, "the service's own error share", snap.Servers[0].Window.Errors.Over(snap.Servers[0].Window.Requests), 0.05)
 	wantText(t, fmt.Sprint(snap.Sources[0].Notes), "percentiles-histogram", "rate limiter stock has no permits left, with 2 waiting")
 }
 
@@ -62,7 +64,7 @@ resilience4j_retry_calls{name="a",kind="successful_with_retry",} +1/s`)))
 		t.Errorf("got %+v", in.Breaker)
 	}
 	wantRates(t, in, map[Outcome]float64{Success: 1, Failure: 0, Ignored: 0, RejectedOpen: 7})
-	wantValue(t, "retries", in.Window.Rate(in.Window.Retries), 1)
+	valuetest.Equal(t, "retries", in.Window.Rate(in.Window.Retries), 1)
 }
 
 func TestResilience4jWithoutMicrometerLeavesRefusalsOutOfTheLatency(t *testing.T) {
@@ -73,8 +75,8 @@ resilience4j_circuitbreaker_calls_bucket{name="a",kind="successful",le="+Inf"} +
 resilience4j_circuitbreaker_calls_count{name="a",kind="successful"} +10/s
 resilience4j_circuitbreaker_calls_bucket{name="a",kind="not_permitted",le="0.1"} +90/s
 resilience4j_circuitbreaker_calls_count{name="a",kind="not_permitted"} +90/s`)))
-	wantValue(t, "the rate", rate(in), 100)
-	wantValue(t, "the median", in.Window.SlotTime.Quantile(0.5), 0.15)
+	valuetest.Equal(t, "the rate", rate(in), 100)
+	valuetest.Equal(t, "the median", in.Window.SlotTime.Quantile(0.5), 0.15)
 }
 
 func TestResilience4jPartsOnTheirOwn(t *testing.T) {
@@ -94,7 +96,7 @@ resilience4j_retry_calls_total{name="retried",kind="failed_with_retry"} +2/s`))
 		t.Fatalf("got %+v", snap.Edges)
 	}
 	wantPool(t, &snap.Edges[0].Instances[0], Bulkhead{Size: Known(8), InUse: Known(0)})
-	wantUnknown(t, "a bulkhead's rate", rate(&snap.Edges[0].Instances[0]))
+	valuetest.Unknown(t, "a bulkhead's rate", rate(&snap.Edges[0].Instances[0]))
 	wantPool(t, &snap.Edges[1].Instances[0], Bulkhead{Size: Known(16), Queued: Known(3), QueueSize: Known(30)})
 	wantRates(t, &snap.Edges[2].Instances[0], map[Outcome]float64{Success: 6, Failure: 1, Timeout: 3})
 	wantRates(t, &snap.Edges[3].Instances[0], map[Outcome]float64{Success: 6, Failure: 2})

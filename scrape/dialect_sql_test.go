@@ -13,6 +13,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/resiltop/resiltop/scrape/internal/valuetest"
 )
 
 // database holds every statement until it is let go, and counts those it holds.
@@ -55,12 +57,12 @@ func TestARealDatabaseSQLPoolAgreesWithItsDatabase(t *testing.T) {
 			held := float64(backend.running.Load())
 			want.InUse = Known(held)
 			wantPool(t, in, want)
-			wantValue(t, "waits", in.Window.Waits, statements-held)
-			wantUnknown(t, "the rate", rate(in))
+			valuetest.Equal(t, "waits", in.Window.Waits, statements-held)
+			valuetest.Unknown(t, "the rate", rate(in))
 
 			close(backend.letGo)
 			callers.Wait()
-			wantValue(t, "in use afterwards", only(t, advance(t, feed, 1)).Bulkhead.InUse, 0)
+			valuetest.Equal(t, "in use afterwards", only(t, advance(t, feed, 1)).Bulkhead.InUse, 0)
 		})
 	}
 }

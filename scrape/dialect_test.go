@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+
+	"github.com/resiltop/resiltop/scrape/internal/valuetest"
 )
 
 var perSecond = regexp.MustCompile(`\+(\S+)/s`)
@@ -47,9 +49,9 @@ func wantRates(t *testing.T, in *Instance, want map[Outcome]float64) {
 	t.Helper()
 	for o := range NumOutcomes {
 		if n, known := want[o]; known {
-			wantValue(t, o.String(), in.Window.Rate(in.Window.Calls[o]), n)
+			valuetest.Equal(t, o.String(), in.Window.Rate(in.Window.Calls[o]), n)
 		} else {
-			wantUnknown(t, o.String(), in.Window.Calls[o])
+			valuetest.Unknown(t, o.String(), in.Window.Calls[o])
 		}
 	}
 }

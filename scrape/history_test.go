@@ -7,6 +7,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/resiltop/resiltop/scrape/internal/valuetest"
 )
 
 func TestRatesCoverTheWindowAndStepsAddUpToEverything(t *testing.T) {
@@ -16,7 +18,7 @@ func TestRatesCoverTheWindowAndStepsAddUpToEverything(t *testing.T) {
 			f := open(t, Config{Sources: []string{"a:1"}, Window: window, Transport: network{"a": func(w http.ResponseWriter, _ *http.Request) {
 				fmt.Fprintf(w, `resil_arrivals_total{caller="a",dependency="b"} %d`, 1000+calls)
 			}}})
-			wantUnknown(t, "the rate after one read", rate(only(t, advance(t, f, 1))))
+			valuetest.Unknown(t, "the rate after one read", rate(only(t, advance(t, f, 1))))
 			var in *Instance
 			var steps Counts
 			for second := range 200 {
@@ -24,9 +26,9 @@ func TestRatesCoverTheWindowAndStepsAddUpToEverything(t *testing.T) {
 				in = only(t, advance(t, f, 1))
 				steps = steps.Then(in.Step)
 			}
-			wantValue(t, "the rate", rate(in), 100)
-			wantNear(t, "the window", Known(in.Window.Seconds), window.Seconds(), 0.06)
-			wantValue(t, "the steps' calls", steps.Arrivals, float64(calls))
+			valuetest.Equal(t, "the rate", rate(in), 100)
+			valuetest.Near(t, "the window", Known(in.Window.Seconds), window.Seconds(), 0.06)
+			valuetest.Equal(t, "the steps' calls", steps.Arrivals, float64(calls))
 			if kept := len(f.(*feed).tracker.sources["a:1"].processes[0].edges[0].window.pieces); kept > 2*windowPieces {
 				t.Errorf("a window of %v keeps %d pieces", window, kept)
 			}
@@ -60,10 +62,10 @@ func TestARestartGivesNoSpike(t *testing.T) {
 						t.Errorf("snapshot %d has a rate of %v", i, r)
 					}
 					if i > 0 {
-						wantValue(t, "the step", in.Step.Rate(in.Step.Arrivals), c.after.rate)
+						valuetest.Equal(t, "the step", in.Step.Rate(in.Step.Arrivals), c.after.rate)
 					}
 					if i > 5 {
-						wantValue(t, "the requests", snap.Servers[0].Window.Requests.Over(Known(snap.Servers[0].Window.Seconds)), 2*c.after.rate)
+						valuetest.Equal(t, "the requests", snap.Servers[0].Window.Requests.Over(Known(snap.Servers[0].Window.Seconds)), 2*c.after.rate)
 					}
 				}
 			})
@@ -83,14 +85,14 @@ func TestASourceThatIsDownKeepsItsLastValues(t *testing.T) {
 		if !in.Stale || in.Step.Seconds != 0 || !status.LastRead.Equal(last.At) || status.DownSince.Sub(last.At) != time.Second {
 			t.Errorf("stale %v, step %v, %+v", in.Stale, in.Step.Seconds, status)
 		}
-		wantValue(t, "the last rate", rate(in), 100)
+		valuetest.Equal(t, "the last rate", rate(in), 100)
 
 		hosts["a"] = p.serve
 		if in = only(t, advance(t, feed, 1)); in.Stale || in.Restarted {
 			t.Errorf("back up: %+v", in)
 		}
-		wantValue(t, "the calls during the outage", in.Step.Arrivals, 3100)
-		wantValue(t, "the window after it", Known(only(t, advance(t, feed, 1)).Window.Seconds), 1)
+		valuetest.Equal(t, "the calls during the outage", in.Step.Arrivals, 3100)
+		valuetest.Equal(t, "the window after it", Known(only(t, advance(t, feed, 1)).Window.Seconds), 1)
 	})
 }
 
@@ -115,8 +117,8 @@ func TestSeveralProcessesBehindOneURLGiveNoWrongRate(t *testing.T) {
 					t.Fatalf("ageless %v: snapshot %d has a rate of %v", ageless, i, r)
 				}
 				if i > 10 {
-					wantUnknown(t, "the rate", rate(in))
-					wantUnknown(t, "the requests", snap.Servers[0].Window.Requests)
+					valuetest.Unknown(t, "the rate", rate(in))
+					valuetest.Unknown(t, "the requests", snap.Servers[0].Window.Requests)
 					wantText(t, fmt.Sprint(snap.Sources[0].Notes), "several processes", "dns+")
 					if in.Restarted {
 						t.Error("another process passed for a restart")
@@ -124,7 +126,7 @@ func TestSeveralProcessesBehindOneURLGiveNoWrongRate(t *testing.T) {
 				}
 			}
 			processes = processes[:1]
-			wantValue(t, "the rate once one process is left", rate(only(t, advance(t, feed, mixedMemory+3))), 100)
+			valuetest.Equal(t, "the rate once one process is left", rate(only(t, advance(t, feed, mixedMemory+3))), 100)
 		})
 	}
 }
@@ -143,7 +145,7 @@ func TestALineLostFromOneReadMakesNoStep(t *testing.T) {
 		advance(t, feed, 1)
 		for range 8 {
 			in := only(t, advance(t, feed, 1))
-			if wantValue(t, "the rate", rate(in), 10); in.Restarted {
+			if valuetest.Equal(t, "the rate", rate(in), 10); in.Restarted {
 				t.Error("a bad line passed for a restart")
 			}
 		}

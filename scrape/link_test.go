@@ -8,6 +8,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/resiltop/resiltop/scrape/internal/valuetest"
 )
 
 // fleet watches several pages, by their hosts.
@@ -77,7 +79,7 @@ func TestOneCallThatSeveralSystemsReportIsOneRow(t *testing.T) {
 	snap := fleet(t, nil, map[string]string{"a": sidecar})
 	wantRows(t, snap, "web>stock rate=10 failure=10 mean=0.02")
 	in := only(t, snap)
-	wantValue(t, "Envoy's retries", in.Window.Rate(in.Window.Retries), 5)
+	valuetest.Equal(t, "Envoy's retries", in.Window.Rate(in.Window.Retries), 5)
 	wantPool(t, in, Bulkhead{InUse: Known(3)})
 
 	snap = fleet(t, nil, map[string]string{"a": library + guard, "b": graph})
@@ -97,5 +99,5 @@ func TestAClustersMembersAreCountedOneByOne(t *testing.T) {
 	if len(members) != 2 || !members[0].Out || members[1].Out {
 		t.Fatalf("got %+v", members)
 	}
-	wantValue(t, "both callers' failures", members[0].Window.Rate(members[0].Window.Errors), 6)
+	valuetest.Equal(t, "both callers' failures", members[0].Window.Rate(members[0].Window.Errors), 6)
 }

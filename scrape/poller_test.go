@@ -7,6 +7,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/resiltop/resiltop/scrape/internal/valuetest"
 )
 
 func TestSlowAndDeadSourcesNeverDelayTheOthers(t *testing.T) {
@@ -34,8 +36,8 @@ func TestSlowAndDeadSourcesNeverDelayTheOthers(t *testing.T) {
 				wantText(t, snap.Sources[0].Problem, "hung:1 did not answer within 2.5s", "--timeout")
 			}
 		}
-		wantValue(t, "the quick rate", rate(&snap.Edges[0].Instances[0]), 100)
-		wantValue(t, "the slow rate", rate(&snap.Edges[0].Instances[1]), 7)
+		valuetest.Equal(t, "the quick rate", rate(&snap.Edges[0].Instances[0]), 100)
+		valuetest.Equal(t, "the slow rate", rate(&snap.Edges[0].Instances[1]), 7)
 	})
 }
 

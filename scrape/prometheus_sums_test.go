@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/resiltop/resiltop/internal/testprog"
+	"github.com/resiltop/resiltop/scrape/internal/valuetest"
 )
 
 // scrapedFor writes the samples of pages, by their target's labels, as scraped
@@ -110,14 +111,14 @@ func checkSums(t *testing.T, cfg Config) {
 	if in := e.Instances[0]; !in.Summed || in.Covers != 3 || len(e.Served) != 1 || last.Servers[2].Source != "mesh/pay-2" || last.Servers[2].Summed || last.Notes != nil {
 		t.Errorf("got %+v", last)
 	}
-	wantValue(t, "the callers' median", e.Instances[0].Window.SlotTime.Quantile(0.5), 0.02)
-	wantValue(t, "an instance's median", last.Servers[2].Window.Duration.Quantile(0.5), 0.01)
+	valuetest.Equal(t, "the callers' median", e.Instances[0].Window.SlotTime.Quantile(0.5), 0.02)
+	valuetest.Equal(t, "an instance's median", last.Servers[2].Window.Duration.Quantile(0.5), 0.01)
 	var steps Counts
 	for _, snap := range all {
 		if i := slices.IndexFunc(snap.Edges, func(e Edge) bool { return e.Caller == "web" }); i >= 0 {
 			steps = steps.Then(snap.Edges[i].Instances[0].Step)
 		}
 	}
-	wantValue(t, "the time that the steps cover", Known(steps.Seconds), 120)
-	wantNear(t, "their rate", steps.Rate(steps.Arrivals), 96, 0.05)
+	valuetest.Equal(t, "the time that the steps cover", Known(steps.Seconds), 120)
+	valuetest.Near(t, "their rate", steps.Rate(steps.Arrivals), 96, 0.05)
 }

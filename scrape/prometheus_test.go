@@ -10,6 +10,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/resiltop/resiltop/scrape/internal/valuetest"
 )
 
 func age(at time.Time) int { return int(at.Unix() - 946_000_000) }
@@ -52,8 +54,8 @@ func TestAPastMomentComesWithItsHistory(t *testing.T) {
 		if last := all[len(all)-1]; !last.At.Equal(moment) || time.Since(began) != 0 {
 			t.Errorf("ended at %v, after %v", last.At, time.Since(began))
 		}
-		wantNear(t, "the history", Known(history.Seconds), 600, 0.03)
-		wantValue(t, "its rate", history.Rate(history.Arrivals), 52)
+		valuetest.Near(t, "the history", Known(history.Seconds), 600, 0.03)
+		valuetest.Equal(t, "its rate", history.Rate(history.Arrivals), 52)
 	})
 }
 
@@ -115,7 +117,7 @@ func TestAFleetIsAskedForInBatchesAndOnlyAfterAScrape(t *testing.T) {
 		}
 		instances := advance(t, feed, 1).Edges[0].Instances
 		for _, in := range instances {
-			wantValue(t, in.Source+"'s step", in.Step.Arrivals, 7*scrapeInterval.Seconds())
+			valuetest.Equal(t, in.Source+"'s step", in.Step.Arrivals, 7*scrapeInterval.Seconds())
 		}
 		if len(instances) != fleet {
 			t.Errorf("got %d instances", len(instances))
@@ -155,7 +157,7 @@ func TestPushedSeriesAreFollowedWithoutAnUp(t *testing.T) {
 		}}
 		feed := open(t, Config{Prometheus: "prom:1", Transport: network{"prom": s.serve}})
 		snap := until(t, feed, func(s *Snapshot) bool { return s.At.Sub(began) == 2*scrapeInterval })
-		wantValue(t, "the last step", only(t, snap).Step.Arrivals, 52*scrapeInterval.Seconds())
+		valuetest.Equal(t, "the last step", only(t, snap).Step.Arrivals, 52*scrapeInterval.Seconds())
 	})
 }
 
@@ -230,7 +232,7 @@ func TestSamplesThatArriveAMinuteLateStillShow(t *testing.T) {
 			s := hikariStore()
 			s.late, s.pushed = time.Minute, pushed
 			cfg := Config{Prometheus: "prom:1", Transport: network{"prom": s.serve}}
-			wantValue(t, "a snapshot's rate", rate(only(t, once(t, cfg))), 52)
+			valuetest.Equal(t, "a snapshot's rate", rate(only(t, once(t, cfg))), 52)
 
 			began, feed := time.Now(), open(t, cfg)
 			until(t, feed, func(s *Snapshot) bool { return s.At.Equal(began) })
@@ -238,7 +240,7 @@ func TestSamplesThatArriveAMinuteLateStillShow(t *testing.T) {
 			for range 60 {
 				steps = steps.Then(only(t, advance(t, feed, 1)).Step)
 			}
-			wantValue(t, "five minutes' calls", steps.Arrivals, 52*300)
+			valuetest.Equal(t, "five minutes' calls", steps.Arrivals, 52*300)
 		})
 	}
 }
@@ -297,7 +299,7 @@ func TestANativeHistogramGivesItsPercentiles(t *testing.T) {
 			fmt.Fprint(w, body)
 		}}})
 		wantRows(t, snap, "web>a rate=10 mean=0.1")
-		wantNear(t, "the median", only(t, snap).Window.SlotTime.Quantile(0.5), 0.1, 0.1)
+		valuetest.Near(t, "the median", only(t, snap).Window.SlotTime.Quantile(0.5), 0.1, 0.1)
 	})
 }
 
@@ -325,6 +327,6 @@ func TestAGatewayThatOnlyTakesQueriesByGETWillDo(t *testing.T) {
 			}
 			s.serve(w, r)
 		}}})
-		wantValue(t, "the rate", rate(only(t, snap)), 52)
+		valuetest.Equal(t, "the rate", rate(only(t, snap)), 52)
 	})
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/resiltop/resiltop/internal/show"
 	"github.com/resiltop/resiltop/scrape/internal/dialect"
 	"github.com/resiltop/resiltop/scrape/internal/measure"
+	"github.com/resiltop/resiltop/scrape/internal/valuetest"
 )
 
 // recordIncident records every dialect, a restart and an outage. It returns
@@ -92,7 +93,7 @@ func TestAVersion1RecordingOpens(t *testing.T) {
 	}
 	envoy := &last.Edges[0].Instances[0]
 	wantRates(t, envoy, map[Outcome]float64{Success: 70, Ignored: 0, Failure: 6, Timeout: 4, RejectedFull: 20})
-	wantValue(t, "the median", envoy.Window.SlotTime.Quantile(0.5), 0.175)
+	valuetest.Equal(t, "the median", envoy.Window.SlotTime.Quantile(0.5), 0.175)
 	wantPool(t, envoy, Bulkhead{InUse: Known(50), Queued: Known(3), AtLimit: true})
 }
 
@@ -149,7 +150,7 @@ func TestAFullDiskStopsTheRecordingAndNotTheFeed(t *testing.T) {
 		feed := open(t, Config{Sources: []string{"a:1"}, Transport: network{"a": running(5).serve}, Record: &disk})
 		disk.full = true
 		snap := advance(t, feed, 3)
-		wantValue(t, "the rate", rate(only(t, snap)), 5)
+		valuetest.Equal(t, "the rate", rate(only(t, snap)), 5)
 		wantText(t, snap.Sources[1].Problem, "recording has stopped", "no space left")
 		wantText(t, fmt.Sprint(feed.Close()), "no space left")
 	})

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/resiltop/resiltop/scrape/internal/valuetest"
 )
 
 // rows writes a snapshot's edges and services, one a line, with what is known of each.
@@ -186,10 +188,10 @@ func TestBothEndsOfACallAreKeptApart(t *testing.T) {
 		t.Fatalf("got %+v", edges)
 	}
 	caller, callee := edges[1].Instances[0].Window, edges[1].Served[0].Window
-	wantValue(t, "the caller's median", caller.SlotTime.Quantile(0.5), 0.03)
-	wantValue(t, "exhausted retries", caller.Rate(caller.RetriesExhausted), 10)
-	wantValue(t, "the callee's rate", callee.Rate(callee.Requests), 20)
-	wantValue(t, "the callee's mean", callee.Duration.Mean(), 0.01)
+	valuetest.Equal(t, "the caller's median", caller.SlotTime.Quantile(0.5), 0.03)
+	valuetest.Equal(t, "exhausted retries", caller.Rate(caller.RetriesExhausted), 10)
+	valuetest.Equal(t, "the callee's rate", callee.Rate(callee.Requests), 20)
+	valuetest.Equal(t, "the callee's mean", callee.Duration.Mean(), 0.01)
 }
 
 func TestSentinelsBreakerIsKnownByItsChanges(t *testing.T) {

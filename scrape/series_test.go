@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"github.com/resiltop/resiltop/scrape/internal/valuetest"
 )
 
 // eachSecond gives the snapshots of a page that is read once a second.
@@ -59,7 +61,7 @@ func TestTheFirstErrorsOfAnOutageCount(t *testing.T) {
 		}
 		return answered(200, 5100) + answered(503, 100)
 	})
-	wantValue(t, "the failures in a new series", only(t, all[2]).Step.Calls[Failure], 100)
+	valuetest.Equal(t, "the failures in a new series", only(t, all[2]).Step.Calls[Failure], 100)
 }
 
 func TestAPageOfSeveralInstancesGivesEach(t *testing.T) {
@@ -75,7 +77,7 @@ resilience4j_circuitbreaker_calls_seconds_count{#,name="risk",kind="successful"}
 		if len(snap.Sources) != 1 || len(in) != 2 || in[0].Source == in[1].Source || in[0].Breaker.State != Opened || in[1].Breaker.State != Closed {
 			t.Fatalf("%s gave %+v", labels, snap)
 		}
-		if wantValue(t, "the second's rate", rate(&in[1]), 3); strings.Contains(labels, "job") && snap.Edges[0].Caller != "orders" {
+		if valuetest.Equal(t, "the second's rate", rate(&in[1]), 3); strings.Contains(labels, "job") && snap.Edges[0].Caller != "orders" {
 			t.Errorf("%s gave the caller %s", labels, snap.Edges[0].Caller)
 		}
 	}
@@ -86,7 +88,7 @@ func TestOneInstanceOnAPageRestartsAlone(t *testing.T) {
 	in := eachSecond(t, 5, func(second int) string {
 		return fmt.Sprintf(line+line, "restarts", (10*second+960)%1000, "steady", 10*second)
 	})[4].Edges[0].Instances
-	if wantValue(t, "the other's rate", rate(&in[1]), 10); !in[0].Restarted || in[1].Restarted {
+	if valuetest.Equal(t, "the other's rate", rate(&in[1]), 10); !in[0].Restarted || in[1].Restarted {
 		t.Errorf("got %+v", in)
 	}
 }
@@ -112,7 +114,7 @@ func TestCountersThatRiseInStairsGiveTheTrueRateOrNone(t *testing.T) {
 				}
 			}
 			// A feed that ends by itself waits for a rate.
-			wantValue(t, "the rate", rate(only(t, watched(t, func(second int) string { return page(second - 101) }))), 30)
+			valuetest.Equal(t, "the rate", rate(only(t, watched(t, func(second int) string { return page(second - 101) }))), 30)
 		}
 	}
 }

@@ -133,25 +133,6 @@ func only(t *testing.T, snap *Snapshot) *Instance {
 
 func rate(in *Instance) Value { return in.Window.Rate(in.Window.Arrivals) }
 
-func wantNear(t *testing.T, what string, got Value, want, share float64) {
-	t.Helper()
-	if n, known := got.Get(); !known || n < want*(1-share)-1e-9 || n > want*(1+share)+1e-9 {
-		t.Errorf("%s is %+v, want %v", what, got, want)
-	}
-}
-
-func wantValue(t *testing.T, what string, got Value, want float64) {
-	t.Helper()
-	wantNear(t, what, got, want, 1e-9)
-}
-
-func wantUnknown(t *testing.T, what string, got Value) {
-	t.Helper()
-	if n, known := got.Get(); known {
-		t.Errorf("%s is %v, want it unknown", what, n)
-	}
-}
-
 func wantText(t *testing.T, got string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {

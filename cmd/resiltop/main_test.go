@@ -2,7 +2,10 @@ package main
 
 import (
 	"context"
+	"errors"
+	"flag"
 	"io"
+	"os"
 	"strings"
 	"syscall"
 	"testing"
@@ -10,6 +13,20 @@ import (
 	"github.com/resiltop/resiltop/internal/cli"
 	"github.com/resiltop/resiltop/tuning"
 )
+
+// asProgram is set for a copy of the test binary that is to run as resiltop.
+const asProgram = "RESILTOP_TEST_AS_PROGRAM"
+
+func TestMain(m *testing.M) {
+	if os.Getenv(asProgram) != "" {
+		main()
+	}
+	// Most tests here wait for a window of real time, so more can run at once than there are cores.
+	if err := errors.Join(os.Setenv(tuning.TokenVariable, tuneToken), flag.Set("test.parallel", "6")); err != nil {
+		panic(err)
+	}
+	os.Exit(m.Run())
+}
 
 type fullDisk struct{}
 
@@ -27,7 +44,7 @@ func runInto(ctx context.Context, out io.Writer, line string) (status int, stder
 const oldRecording = "../../scrape/testdata/version1.recording"
 
 func TestEveryCommandReportsAFailedWrite(t *testing.T) {
-	t.Setenv(tuning.TokenVariable, tuneToken)
+	t.Parallel()
 	service, _ := startTunable(t, tuneToken)
 	page := savedAs(t, "saved.prom", `resil_breaker_state{caller="a",dependency="b",state="open"} 1`+"\n")
 	policies := savedAs(t, "policies.yaml", "guards: {db: {timeout: 1m}}\n")
@@ -42,7 +59,7 @@ func TestEveryCommandReportsAFailedWrite(t *testing.T) {
 }
 
 func TestEveryCommandSaysThatItWasInterrupted(t *testing.T) {
-	t.Setenv(tuning.TokenVariable, tuneToken)
+	t.Parallel()
 	service, _ := startTunable(t, tuneToken)
 	ctx, interrupt := context.WithCancel(t.Context())
 	interrupt()

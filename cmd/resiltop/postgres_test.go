@@ -54,7 +54,7 @@ func openPlain(t *testing.T, url string) *sql.DB {
 }
 
 func TestOnPostgres(t *testing.T) {
-	t.Setenv(tuning.TokenVariable, tuneToken)
+	t.Parallel()
 	postgres := testdb.Postgres(t, "max_connections=90")
 	exporter := testdb.Exporter(t, postgres)
 	t.Run("tune and the dashboard resize the real pool", func(t *testing.T) { resizeOnPostgres(t, postgres) })

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -16,18 +15,12 @@ import (
 	"time"
 
 	"github.com/resiltop/resiltop/diagnose"
-	"github.com/resiltop/resiltop/internal/cli"
 	"github.com/resiltop/resiltop/internal/testprog"
 	"github.com/resiltop/resiltop/scrape"
 )
 
 func runSnapshot(t *testing.T, args ...string) (status int, stdout, stderr string) {
-	var out, errs bytes.Buffer
-	root := rootCommand()
-	root.SetArgs(append([]string{"snapshot", "--timeout=1m"}, args...))
-	root.SetOut(&out)
-	root.SetErr(&errs)
-	return cli.Run(t.Context(), root), out.String(), errs.String()
+	return runResiltop(t, append([]string{"snapshot", "--timeout=1m"}, args...)...)
 }
 
 func snapshotOf(t *testing.T, args ...string) *diagnose.Report {

@@ -21,16 +21,6 @@ import (
 	"github.com/resiltop/resiltop/internal/testterm"
 )
 
-// asProgram makes the test binary run as resiltop itself.
-const asProgram = "RESILTOP_TEST_AS_PROGRAM"
-
-func TestMain(m *testing.M) {
-	if os.Getenv(asProgram) != "" {
-		main()
-	}
-	os.Exit(m.Run())
-}
-
 // terminal is the real program, on a pseudo-terminal with an emulator behind it.
 type terminal struct {
 	t        *testing.T

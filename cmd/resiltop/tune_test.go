@@ -22,7 +22,6 @@ const tuneToken = "open-sesame-123"
 
 // startTunable serves orders, whose guard risk has 40 slots, and returns its host:port.
 func startTunable(t *testing.T, token string, options ...resil.AdminOption) (string, *resil.Guard) {
-	t.Setenv(tuning.TokenVariable, tuneToken)
 	registry := resil.NewRegistry("orders")
 	guard, err := registry.Guard("risk", resil.Policy{Retry: resil.Retry{Attempts: 3}, Bulkhead: resil.Bulkhead{Size: 40}})
 	if err != nil {
@@ -177,6 +176,7 @@ func TestTheExamplesOfTuneRunOnTheDemoShop(t *testing.T) {
 }
 
 func TestAFaultIsShownEverywhereAndNeverExported(t *testing.T) {
+	t.Parallel()
 	strict, _ := startTunable(t, tuneToken)
 	expectCommand(t, "tune --ttl 1m "+strict+" risk fault.hang=on", 1, "refused", "resil.AllowFaults()")
 

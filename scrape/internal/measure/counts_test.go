@@ -7,6 +7,8 @@ import (
 	"reflect"
 	"slices"
 	"testing"
+
+	"github.com/resiltop/resiltop/scrape/internal/valuetest"
 )
 
 func TestUnknownNeverPassesForZero(t *testing.T) {
@@ -17,7 +19,7 @@ func TestUnknownNeverPassesForZero(t *testing.T) {
 		"the rate of an empty stretch": new(Counts).Rate(Known(0)), "the calls of an empty stretch": new(Counts).Ended(),
 		"an empty mean": Histogram{Count: Known(0), Sum: Known(0)}.Mean(), "a P99 without buckets": Histogram{Count: Known(9)}.Quantile(0.99),
 	} {
-		wantUnknown(t, what, v)
+		valuetest.Unknown(t, what, v)
 	}
 	values := []Value{{}, Known(0), Known(1.5)}
 	encoded, _ := json.Marshal(values)
@@ -35,11 +37,11 @@ func TestThenAddsEveryCount(t *testing.T) {
 	sum := c.Then(c)
 	for field, value := range reflect.ValueOf(sum).Fields() {
 		if v, ok := reflect.TypeAssert[Value](value); ok {
-			wantValue(t, field.Name, v, 6)
+			valuetest.Equal(t, field.Name, v, 6)
 		}
 	}
-	wantValue(t, "the rate of two outcomes", sum.Rate(sum.Ended(Failure, Timeout)), 3)
-	wantValue(t, "all outcomes", sum.Ended(), 6*float64(NumOutcomes))
+	valuetest.Equal(t, "the rate of two outcomes", sum.Rate(sum.Ended(Failure, Timeout)), 3)
+	valuetest.Equal(t, "all outcomes", sum.Ended(), 6*float64(NumOutcomes))
 }
 
 func histogramOf(durations []float64, ratio float64) Histogram {
@@ -69,29 +71,10 @@ func TestMergedBucketsGiveThePercentileOfAllCalls(t *testing.T) {
 	all := slices.Sorted(slices.Values(slices.Concat(quick, slow)))
 	for _, slowRatio := range []float64{0.25, 0.5} {
 		merged := histogramOf(quick, 0.25).Plus(histogramOf(slow, slowRatio))
-		wantNear(t, "P99", merged.Quantile(0.99), all[9900], 0.08)
-		wantNear(t, "P50", merged.Quantile(0.5), all[5000], 0.08)
+		valuetest.Near(t, "P99", merged.Quantile(0.99), all[9900], 0.08)
+		valuetest.Near(t, "P50", merged.Quantile(0.5), all[5000], 0.08)
 	}
 	withoutBuckets := histogramOf(quick, 0.25).Plus(Histogram{Count: Known(1000), Sum: Known(2000)})
-	wantUnknown(t, "the P99 when one instance has no buckets", withoutBuckets.Quantile(0.99))
-	wantNear(t, "their mean", withoutBuckets.Mean(), 0.21, 0.01)
-}
-
-func wantNear(t *testing.T, what string, got Value, want, share float64) {
-	t.Helper()
-	if n, known := got.Get(); !known || n < want*(1-share)-1e-9 || n > want*(1+share)+1e-9 {
-		t.Errorf("%s is %+v, want %v", what, got, want)
-	}
-}
-
-func wantValue(t *testing.T, what string, got Value, want float64) {
-	t.Helper()
-	wantNear(t, what, got, want, 1e-9)
-}
-
-func wantUnknown(t *testing.T, what string, got Value) {
-	t.Helper()
-	if n, known := got.Get(); known {
-		t.Errorf("%s is %v, want it unknown", what, n)
-	}
+	valuetest.Unknown(t, "the P99 when one instance has no buckets", withoutBuckets.Quantile(0.99))
+	valuetest.Near(t, "their mean", withoutBuckets.Mean(), 0.21, 0.01)
 }
