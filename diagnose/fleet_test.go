@@ -73,9 +73,9 @@ func popularItems(context.Context, error) (bool, error) { return false, nil }
 
 type simInstance struct {
 	metrics, admin http.Handler
-	server  *resil.Server
-	guards  map[string]*resil.Guard
-	down    bool
+	server         *resil.Server
+	guards         map[string]*resil.Guard
+	down           bool
 	// lag is added to each call that it makes, as by a bad network.
 	lag time.Duration
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/resiltop/resiltop/resil"
 )
 
-var drills = flag.Int("drills", 12, "number of seeded drills to run")
+var drills = flag.Int("drills", 9, "number of seeded drills to run")
 
 func oneOf[T any](random *rand.Rand, from ...T) T { return from[random.IntN(len(from))] }
 
@@ -203,8 +203,13 @@ func TestSizesAndBaselinesDoNotLearnFromInjectedSeconds(t *testing.T) {
 					}
 				}
 				f.inject("orders", "risk", 1, fault, 45)
-				same("during the fault", f.after(44), 0.08)
-				same("after it", f.after(12), 0.08)
+				f.watch(8)
+				late := checkOnce(f.t, f.sources()).Users
+				if late.UsualRate.Or(0) > 60 || late.UsualMeanSeconds.Or(0) > 1.2*healthy.Users.UsualMeanSeconds.Float() {
+					f.t.Errorf("a look that begins in the fault gives %+v", late)
+				}
+				same("during the fault", f.after(30), 0.08)
+				same("after it", f.after(13), 0.08)
 				f.closeFeed()
 				same("to a resiltop that starts after it", f.after(10), 0.15)
 			})

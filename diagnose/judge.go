@@ -34,6 +34,7 @@ type edgeDetectors struct {
 
 type serviceDetectors struct {
 	own, callers health.Group
+	routes       cause.RouteMix
 	lastDown     map[string]time.Time
 	seen         time.Time
 }
@@ -144,6 +145,7 @@ func (j *judge) judgeService(s *cause.Service, in []*measure.Calls, look health.
 		var whole health.Source
 		whole, j.scratch = s.Server.Sources(j.scratch)
 		s.Own = d.own.Observe(whole, j.scratch, look)
+		s.NewRouteMix = d.routes.Changed(s, look.At)
 	}
 }
 

@@ -55,6 +55,9 @@ func servedAnswers(w *scrape.Served, inFlight scrape.Value, v *health.Verdict) A
 // usualAnswers fills in the verdict and its baseline.
 func usualAnswers(v *health.Verdict) Answers {
 	a := Answers{Slow: v.Slow && !v.Easing, Failing: v.Failing && !v.Easing}
+	if v.Usual.Injected {
+		return a
+	}
 	if v.Usual.Rate > 0 {
 		a.UsualRate = scrape.Known(v.Usual.Rate)
 	}

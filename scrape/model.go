@@ -14,6 +14,8 @@ type (
 	Counts = measure.Counts
 	// Served is what an instance of a service was asked in a stretch of time.
 	Served = measure.Served
+	// Route is the requests for one route of a server, and the time that they took together.
+	Route = measure.Route
 	// Histogram holds durations in seconds, with or without buckets.
 	Histogram = measure.Histogram
 	// Outcome is how a call ended, before any fallback.

@@ -82,7 +82,7 @@ func (r *serverReport) served(service string) Server {
 	return Server{
 		Caller: service, Source: r.name, At: r.at, Stale: r.stale(), Restarted: r.restarted, Summed: r.summed(),
 		InFlight: r.server.InFlight, Limit: r.server.Limit, Ceiling: r.server.Ceiling,
-		Window: r.tally.window.sum(), Step: r.tally.step, Total: r.server.Total,
+		Window: r.tally.window.sum(), Step: r.tally.step, Total: r.server.Total, Routes: r.server.Routes,
 	}
 }
 
@@ -150,5 +150,6 @@ func addServer(all []Server, s Server) []Server {
 	}
 	to := &all[len(all)-1]
 	to.InFlight, to.Window, to.Step, to.Total = to.InFlight.Plus(s.InFlight), to.Window.Beside(s.Window), to.Step.Beside(s.Step), to.Total.Beside(s.Total)
+	to.Routes = nil // They would cover only some of its requests.
 	return all
 }

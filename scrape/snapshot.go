@@ -147,4 +147,6 @@ type Server struct {
 	// Limit is how many requests it admits at once now, and Ceiling the most that it ever does.
 	Limit, Ceiling      Value
 	Window, Step, Total Served
+	// Routes holds the totals of each route, where the source names them.
+	Routes map[string]Route
 }

@@ -161,7 +161,9 @@ func bannerText(r *diagnose.Report) (severity diagnose.Severity, text string) {
 	switch {
 	case len(r.Causes) > 0:
 		severity, text = r.Causes[0].Severity, r.Causes[0].Message
-		if more := len(r.Causes) - 1; more == 1 {
+		if more := len(r.Causes) - 1; more == 1 && r.Causes[1].Injected {
+			text += " (+1 injected fault: " + r.Causes[1].Subject + ")"
+		} else if more == 1 {
 			text += " (+1 more cause: " + r.Causes[1].Subject + ")"
 		} else if more > 1 {
 			text += " (+" + show.Count(more, "more cause") + ")"

@@ -153,6 +153,9 @@ func inService(service *Service, e *Edge, s symptom, a account) *Fault {
 		f.Kind, f.insight = Overloaded, f.insight+2
 		f.is("overloaded: " + rise.String())
 		f.Action = rise.action(service.Name)
+	} else if e != nil && s.verdict != &e.Health && !e.CalleeOnly {
+		// The figures are those of one instance of the caller, and would pass for all.
+		f.Evidence += measure.OnSome(len(e.Health.Odd()), len(e.Live)) + " of " + e.Caller
 	} else if caller, share := service.mainCaller(s.from); f.FromStart && s.delayed && share >= 0.7 {
 		// Its traffic from before the trouble is not known.
 		f.Effect = fmt.Sprintf("%s sends %s of its calls", caller, roughly(share))

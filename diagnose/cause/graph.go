@@ -53,6 +53,8 @@ type Service struct {
 	// Own is the verdict on that side, whose parts are its instances. Seen is on
 	// the calls of all its callers together, if it has several.
 	Own, Seen health.Verdict
+	// NewRouteMix means that more of its requests are for slow routes, and no route is slower.
+	NewRouteMix bool
 	// Live and Down name the instances that can be read, and those that no longer can.
 	Live, Down []string
 	// WasDown adds those that have come back in the last moments.

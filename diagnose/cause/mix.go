@@ -17,16 +17,29 @@ func (s *Service) OnlyMix(through *Edge) bool {
 	if !v.Slow || v.Failing || v.Injected {
 		return false
 	}
+	// A caller's slow routes make slow calls.
+	if through != nil && through.From.NewRouteMix && !v.Stalled && through.Pool.Full == 0 {
+		return true
+	}
 	from := v.Lately(v.Since)
 	for seen := map[*Service]bool{}; !seen[s]; through, s = s.below(through, from, v.FromStart) {
 		if seen[s] = true; s == nil {
 			return false
 		}
-		if through != nil && through.mixed(from) || s.callsMore(v.Since) {
+		if through != nil && through.mixed(from) || s.callsMore(v.Since) || s.NewRouteMix && !v.Stalled && s.takesTheTime(through, from) {
 			return true
 		}
 	}
 	return false
+}
+
+// takesTheTime is false where much of an edge's delay lies on the way to the service.
+func (s *Service) takesTheTime(through *Edge, from time.Time) bool {
+	if through == nil {
+		return true
+	}
+	c := through.Health.After(from)
+	return s.Own.After(from).Spent >= 0.5*through.Health.Delay(c)
 }
 
 // below is the dependency that plainly explains a service's delay, if one does.

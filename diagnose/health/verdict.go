@@ -38,6 +38,8 @@ type Usual struct {
 	Mean, P50, P99 float64
 	// OfMeans marks quantiles of the steps' means, from a source without buckets.
 	OfMeans bool
+	// Injected marks figures from counters that hold injected faults. They do for finding trouble, and not for showing.
+	Injected bool
 	// Rate is that of the last healthy half minute if RateWatched, and otherwise
 	// the mean since the process started, or 0.
 	Rate        float64
@@ -71,9 +73,9 @@ func (d *Detector) Verdict(at time.Time) Verdict {
 	}
 	v.Stalled, v.Firm, v.Easing = d.stalled, level == 1 && d.idle < Patience, level > 0 && level <= easingLevel
 	v.FromStart = v.Since.Sub(d.first) < time.Second/2 // A source's clock and ours differ a little.
-	v.Usual = Usual{Known: b.known(), Failed: b.FailedShare(), Declined: ratio(b.Declined, b.Offered), Tried: b.Tried}
+	v.Usual = Usual{Known: b.known(), Failed: b.FailedShare(), Declined: ratio(b.Declined, b.Offered), Tried: b.Tried, Injected: d.clean != nil}
 	v.Usual.Rate, v.Usual.RateWatched = b.rate()
-	if d.fromPast != nil && d.slower.raised {
+	if d.fromPast != nil && d.slower.raised && d.held.Offered > 0 {
 		v.Usual.Rate = rateBefore(d.fromPast.Counts, b.Ended, d.held.Counts)
 	}
 	if v.Usual.RateWatched {

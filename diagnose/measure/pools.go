@@ -141,7 +141,7 @@ type Pools struct {
 	Sudden bool
 	// Since is when it last became full, and LastOngoing when it was last so.
 	Since, LastOngoing time.Time
-	slots       float64
+	slots              float64
 }
 
 func (e *Calls) readPools() Pools {

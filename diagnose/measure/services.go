@@ -50,3 +50,23 @@ func (s *Service) Total() (total scrape.Served) {
 	}
 	return total
 }
+
+// Routes adds up the totals of each route. It is empty unless every live instance gives them.
+func (s *Service) Routes() map[string]scrape.Route {
+	if len(s.Live) == 1 && s.Live[0].Total.Duration.Count.IsKnown() {
+		return s.Live[0].Routes
+	}
+	var all map[string]scrape.Route
+	for _, in := range s.Live {
+		if len(in.Routes) == 0 || !in.Total.Duration.Count.IsKnown() {
+			return nil
+		}
+		if all == nil {
+			all = make(map[string]scrape.Route, len(in.Routes))
+		}
+		for name, route := range in.Routes {
+			all[name] = all[name].Plus(route)
+		}
+	}
+	return all
+}

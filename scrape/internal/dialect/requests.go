@@ -176,7 +176,7 @@ func (s *system) read(g *group, o *output, rank int) {
 	}
 	e := s.edge(g, origin, timer)
 	e.AtCallee = true
-	o.addServer(&e, s.serves(g))
+	o.addServer(&e, s.serves(g), s.routes(g))
 	if g.caller.Service != "" {
 		o.process.Edges = append(o.process.Edges, e)
 	}
@@ -293,13 +293,44 @@ func (s *system) serves(g *group) (services []string) {
 	return services
 }
 
+// routes gives the totals of each route, unless no label names them, or there are so many that they cannot be routes.
+func (s *system) routes(g *group) map[string]measure.Route {
+	const most = 500
+	if s.side != atCallee {
+		return nil
+	}
+	if s.untimed != nil {
+		g = g.where(matchesNone(s.untimed))
+	}
+	nameOf := func(l text.Labels) string {
+		return l.Get("http_request_method", "http_method", "method", "rpc_service", "grpc_service") + " " + l.Get("http_route", "uri", "rpc_method", "grpc_method")
+	}
+	routes := map[string]measure.Route{}
+	for l, n := range g.get("time_count").each {
+		name := nameOf(l)
+		if routes[name] = (measure.Route{Requests: known(routes[name].Requests + n).Or(0)}); len(routes) > most || len(name) > measure.MaxNameBytes {
+			return nil
+		}
+	}
+	if len(routes) == 0 || routes[" "].Requests > 0 && len(routes) == 1 || !g.has("time_sum") {
+		return nil
+	}
+	for l, seconds := range g.get("time_sum").each {
+		name := nameOf(l)
+		if route, counted := routes[name]; counted {
+			routes[name] = measure.Route{Requests: route.Requests, Seconds: known(route.Seconds + seconds).Or(route.Seconds)}
+		}
+	}
+	return routes
+}
+
 // addServer adds the callee's view of one edge to its view of itself.
-func (o *output) addServer(e *measure.Edge, serves []string) {
+func (o *output) addServer(e *measure.Edge, serves []string, routes map[string]measure.Route) {
 	p := o.process
 	key := measure.ServerKey{Origin: e.Origin, Name: measure.Name{Service: e.Dependency, Namespace: e.Namespace}}
 	i, found := o.servers[key]
 	if !found {
-		i, p.Servers = len(p.Servers), append(p.Servers, measure.Server{ServerKey: key, Serves: serves})
+		i, p.Servers = len(p.Servers), append(p.Servers, measure.Server{ServerKey: key, Serves: serves, Routes: routes})
 		o.servers[key] = i
 	}
 	s := &p.Servers[i]

@@ -166,4 +166,14 @@ type Server struct {
 	Limit, Ceiling Value  `json:",omitzero"`
 	Total          Served `json:",omitzero"`
 	Step           Served `json:",omitzero"`
+	// Routes holds the totals of each route, where it names them.
+	Routes map[string]Route `json:",omitzero"`
+}
+
+// Route is the requests for one route or method of a server, and the time that they took together.
+type Route struct{ Requests, Seconds float64 }
+
+// Plus adds other requests.
+func (r Route) Plus(other Route) Route {
+	return Route{r.Requests + other.Requests, r.Seconds + other.Seconds}
 }
