@@ -91,7 +91,10 @@ func (ad *admission) takeSlot(in *slot) *verdict {
 	}
 	g.demand.TurnAway(ad.now)
 	if refusal := ad.queueFor(in); refusal != nil {
-		b.turnAway(in, refusal.outcome == rejectedFull)
+		full := refusal.outcome == rejectedFull
+		if b.turnAway(in, full); full && b.limited(ad.now) {
+			g.counts.limited++
+		}
 		return refusal
 	}
 	refusal := ad.mayStart()
@@ -105,7 +108,7 @@ func (ad *admission) takeSlot(in *slot) *verdict {
 func (ad *admission) queueFor(in *slot) *verdict {
 	g, b := ad.g, &ad.g.bulkhead
 	if !b.makeRoom(in) {
-		if b.inUse < b.policy.Size && b.partitionFits(in) {
+		if b.hasRoomForHigher(in, ad.now) {
 			g.counts.shed++
 		}
 		return &g.refusals.full

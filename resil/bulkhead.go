@@ -4,11 +4,9 @@ import (
 	"container/list"
 	"time"
 
+	"github.com/resiltop/resiltop/resil/internal/adaptive"
 	"github.com/resiltop/resiltop/resil/internal/demand"
 )
-
-// priorityMemory is how long slots are kept back for a priority after its last call.
-const priorityMemory = 10 * time.Second
 
 // slot is a place among the calls in flight. Calls take one without a bulkhead
 // too, so that one can be turned on at any moment.
@@ -17,6 +15,7 @@ type slot struct {
 	start        time.Duration
 	partition    *partition // nil if the call names none
 	virtual      demand.Slot
+	limited      limited
 	holds        int32 // the call, and each attempt in it
 	priority     Priority
 	running      bool // an attempt runs in it on a goroutine of its own
@@ -29,17 +28,33 @@ type slot struct {
 type bulkhead struct {
 	inUse          int
 	oldest, newest *slot
-	// wantedUntil is, for normal and high priority, when its reserve lapses.
-	wantedUntil [PriorityHigh + 1]time.Duration
+	priorities     priorities
 
 	policy     Bulkhead  // with defaults; zero when there is no limit
 	queue      list.List // of *waiter, by priority and then by arrival
 	partitions partitions
+	adaptive   *adaptiveLimit // nil unless the policy has one
 }
 
-func (b *bulkhead) configure(p Bulkhead, now time.Duration) {
-	b.policy = p
+// configure takes the start of the bulkhead's clock, and the usual latency so far or 0.
+func (b *bulkhead) configure(p Bulkhead, started time.Time, usual, now time.Duration) {
+	if b.policy = p; !p.Adaptive {
+		b.adaptive = nil
+	} else {
+		if b.adaptive == nil {
+			b.adaptive = newAdaptiveLimit(started, usual)
+		}
+		b.adaptive.limit.SetCeiling(p.Size)
+	}
 	b.dispatch(now)
+}
+
+// size is how many calls may be in flight now, or 0 for any number.
+func (b *bulkhead) size(now time.Duration) int {
+	if b.adaptive != nil {
+		return b.adaptive.allowed(now)
+	}
+	return b.policy.Size
 }
 
 // fits reports whether the slot can be taken now.
@@ -47,28 +62,34 @@ func (b *bulkhead) fits(s *slot, now time.Duration) bool {
 	if b.policy.Size == 0 {
 		return true
 	}
-	return b.inUse < b.sizeFor(s.priority, now) && b.partitionFits(s)
+	// A tenth of the slots, rounded down, is kept back for each higher priority that is calling.
+	reserve := b.priorities.calling(s.priority+1, PriorityHigh, now) * (b.policy.Size / 10)
+	return b.inUse < b.policy.Size-reserve && b.partitionFits(s, now) && b.underLimit(s, now)
 }
 
-func (b *bulkhead) partitionFits(s *slot) bool {
-	return s.partition == nil || s.partition.inUse < b.partitionLimit(b.policy.Size)
+// hasRoomForHigher reports whether the slot would be free for a call of a higher priority.
+func (b *bulkhead) hasRoomForHigher(s *slot, now time.Duration) bool {
+	highest := slot{priority: PriorityHigh, partition: s.partition}
+	return b.priorities.calling(s.priority+1, PriorityHigh, now) > 0 && b.fits(&highest, now)
+}
+
+// underLimit reports whether an adaptive limit has room for an attempt in the slot.
+func (b *bulkhead) underLimit(s *slot, now time.Duration) bool {
+	return b.adaptive == nil || s.limited.by != nil || b.adaptive.fits(b.priorities.calling(PriorityLow, s.priority-1, now), now)
+}
+
+// limited reports whether an adaptive limit is under the size.
+func (b *bulkhead) limited(now time.Duration) bool {
+	return b.adaptive != nil && b.adaptive.at(now) < b.policy.Size
+}
+
+func (b *bulkhead) partitionFits(s *slot, now time.Duration) bool {
+	return s.partition == nil || s.partition.inUse < b.partitionLimit(b.size(now))
 }
 
 func (b *bulkhead) partitionLimit(whole int) int {
 	const slack = 1e-9 // 0.29 x 100 is just under 29
 	return max(int(b.policy.PartitionShare*float64(whole)+slack), 1)
-}
-
-// sizeFor keeps back a tenth of the slots, rounded down, for each higher priority
-// that has been calling. Traffic of a single priority gets the whole pool.
-func (b *bulkhead) sizeFor(p Priority, now time.Duration) int {
-	size := b.policy.Size
-	for higher := p + 1; higher <= PriorityHigh; higher++ {
-		if now < b.wantedUntil[higher] {
-			size -= b.policy.Size / 10
-		}
-	}
-	return size
 }
 
 func (b *bulkhead) take(s *slot, now time.Duration) {
@@ -83,6 +104,7 @@ func (b *bulkhead) take(s *slot, now time.Duration) {
 	if s.partition != nil {
 		s.partition.addInUse(1)
 	}
+	b.adaptive.enter(s, now)
 }
 
 func (b *bulkhead) free(s *slot, now time.Duration) {
@@ -102,22 +124,23 @@ func (b *bulkhead) free(s *slot, now time.Duration) {
 		s.partition.addInUse(-1)
 		b.partitions.leave(s.partition)
 	}
+	s.limited.leave(adaptive.Unknown, 0, now)
 	b.dispatch(now)
 }
 
 // arrive takes a new call's slot, if one is free for it. If not, the call
 // queues or is turned away.
 func (b *bulkhead) arrive(in *slot, partition string, now time.Duration) bool {
-	if in.priority >= PriorityNormal {
-		b.wantedUntil[in.priority] = now + priorityMemory
-	}
+	b.priorities.note(in.priority, now)
 	if partition != "" {
 		in.partition = b.partitions.enter(partition)
 	}
-	b.dispatch(now) // a reserve may have lapsed
+	b.dispatch(now) // a reserve may have lapsed, or a limit risen
 	fits := b.fits(in, now)
 	if fits {
 		b.take(in, now)
+	} else if b.adaptive != nil {
+		b.adaptive.limit.Refuse(b.adaptive.epoch + now)
 	}
 	return fits
 }
@@ -135,12 +158,12 @@ func (b *bulkhead) turnAway(in *slot, full bool) {
 
 // repartition moves a slot into a partition, unless it is in one already. It
 // reports false if that is full.
-func (b *bulkhead) repartition(in *slot, key string) bool {
+func (b *bulkhead) repartition(in *slot, key string, now time.Duration) bool {
 	if key == "" || in.partition != nil || in.holds == 0 {
 		return true
 	}
 	in.partition = b.partitions.enter(key)
-	if b.policy.Size > 0 && !b.partitionFits(in) {
+	if b.policy.Size > 0 && !b.partitionFits(in, now) {
 		b.turnAway(in, true)
 		in.partition, in.extra = nil, true // The time of a refused call must not size the pool.
 		return false

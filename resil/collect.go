@@ -16,6 +16,8 @@ type guardReading struct {
 	now              time.Duration
 	policy           *Policy
 	inFlight, queued int
+	limit            int // of an adaptive bulkhead
+	faultEnded       time.Duration
 	oldest           time.Duration
 	partitions       map[string]partitionCounts
 	demand           demand.Reading
@@ -34,6 +36,9 @@ func (g *Guard) read() *guardReading {
 	}
 	b := &g.bulkhead
 	r.inFlight, r.queued = b.inUse, b.queue.Len()
+	if r.faultEnded = g.faultEnded; b.adaptive != nil {
+		r.limit = b.adaptive.at(r.now)
+	}
 	for s := b.oldest; s != nil; s = s.newer {
 		r.busy += float64(r.now - s.start)
 		r.oldest = max(r.oldest, r.now-s.start)
@@ -56,21 +61,22 @@ func (g *Guard) collect(p page, faultsAllowed bool) breaker.State {
 	p.add(startTimeFamily, float64(g.started.UnixMicro())/1e6)
 	p.add(uptimeFamily, r.now.Seconds())
 	p.add(policyFamily, 1, r.policy.String())
-	room := overrideSeries
 	if faultsAllowed {
 		p.add(injectedFamily, float64(r.injected))
-		room--
 	}
-	collectOverrides(p, g.overrides.list(), room)
+	if r.faultEnded > 0 && !r.policy.Fault.On() {
+		p.add(faultEndedFamily, (r.now - r.faultEnded).Seconds())
+	}
+	collectOverrides(p, g.overrides.list())
 	return r.breaker.State
 }
 
-// overrideSeries is what the series that any guard may have leave of 200.
+// overrideSeries is what a guard's other series leave of 200.
 const overrideSeries = 7
 
 // collectOverrides gives each override a series. If there are too many, those
 // that last longest share one, with lists in its labels.
-func collectOverrides(p page, overrides []override, room int) {
+func collectOverrides(p page, overrides []override) {
 	now := time.Now()
 	rank := func(o override) float64 {
 		// Alerting rules select the switches by name, and a target may contain spaces.
@@ -83,7 +89,7 @@ func collectOverrides(p page, overrides []override, room int) {
 	var settings, configured []string
 	for i, o := range sorted {
 		settings, configured = append(settings, o.setting), append(configured, o.configured)
-		if i < room-1 || i == len(sorted)-1 {
+		if i < overrideSeries-1 || i == len(sorted)-1 {
 			p.add(overrideFamily, o.secondsLeft(now), strings.Join(settings, " "), strings.Join(configured, " "))
 			settings, configured = nil, nil
 		}
@@ -128,6 +134,10 @@ func (r *guardReading) collectSlots(p page) {
 	if size := r.policy.Bulkhead.Size; size > 0 {
 		p.add(sizeFamily, float64(size))
 		p.add(queuedFamily, float64(r.queued))
+	}
+	if r.policy.Bulkhead.Adaptive {
+		p.add(limitFamily, float64(r.limit))
+		p.add(limitedFamily, float64(r.limited))
 	}
 	for label, counts := range r.partitions {
 		p.add(partitionFamily, float64(counts.inUse), label)

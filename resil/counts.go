@@ -21,7 +21,7 @@ type guardCounts struct {
 	timeouts                     [len(phases)]uint64
 	retriesRefused               [len(retryRefusalNames)]uint64
 	failures, overruns, injected uint64
-	waits, shed                  uint64
+	waits, shed, limited         uint64
 	hedgesSkipped, fallbackLoops uint64
 }
 

@@ -124,6 +124,9 @@ type RemoteError struct {
 	// Throttled means that it refused because of our rate. The call may be
 	// retried, but the refusal does not count against the dependency.
 	Throttled bool
+	// Overloaded means that it refused in order to serve its other calls in time. The
+	// call has failed, but that does not count toward opening the breaker.
+	Overloaded bool
 	// Pending means that an earlier attempt is still running there. It does not
 	// count against the dependency, and asking again uses up no Retry.Attempts.
 	Pending bool

@@ -33,6 +33,7 @@ type Guard struct {
 	retryBudget, hedgeBudget budget
 	latency                  *latencyTracker // nil unless hedges wait for the P95
 	fault                    *injection      // nil while none is on
+	faultEnded               time.Duration   // if there has been one
 }
 
 func newGuard(name string, p Policy) (*Guard, error) {
@@ -83,11 +84,15 @@ func (g *Guard) apply(p Policy) {
 	g.policy.Store(&p)
 	g.limiter = adjustLimiter(g.limiter, p.RateLimit)
 	g.circuit.configure(p.breakerSettings(), now)
-	g.bulkhead.configure(p.Bulkhead, now)
+	// An adaptive limit may be turned on in the middle of an overload.
+	g.bulkhead.configure(p.Bulkhead, g.started, g.counts.attemptTime.medianUnder(p.Timeout/2), now)
 	if p.Hedge == (Hedge{}) || p.Hedge.Delay > 0 {
 		g.latency = nil
 	} else if g.latency == nil {
 		g.latency = new(latencyTracker)
+	}
+	if g.fault != nil {
+		g.faultEnded = now
 	}
 	g.fault = g.fault.replacedBy(p.Fault, g.name)
 }

@@ -48,3 +48,18 @@ func (h *histogram) cumulative(step int) (count uint64, upTo map[float64]uint64)
 	}
 	return count + h.buckets[fineBounds], upTo
 }
+
+// medianUnder leaves out the durations from limit up. It is 0 if too few are left to tell.
+func (h *histogram) medianUnder(limit time.Duration) time.Duration {
+	const enough = 20
+	var count, below uint64
+	for _, n := range h.buckets[:bucketOf(limit)] {
+		count += n
+	}
+	for i, bound := range bucketBounds {
+		if below += h.buckets[i]; count >= enough && 2*below >= count {
+			return bound
+		}
+	}
+	return 0
+}

@@ -101,6 +101,9 @@ const (
 type Bulkhead struct {
 	// Size is the number of slots.
 	Size int `setting:"size"`
+	// Adaptive makes Size a ceiling. While the dependency is overloaded, calls are
+	// held to a lower limit, at which it answers them in time.
+	Adaptive bool `setting:"adaptive"`
 	// Queue is how many calls may wait for a slot.
 	Queue int `setting:"queue"`
 	// Wait limits the time in the queue.

@@ -1,6 +1,9 @@
 package resil
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // Priority decides which calls a bulkhead sheds first. It travels with the
 // context, and through the adapters to the services further down.
@@ -44,4 +47,22 @@ func WithPriority(ctx context.Context, p Priority) context.Context {
 func PriorityOf(ctx context.Context) Priority {
 	p, _ := ctx.Value(priorityKey{}).(Priority)
 	return p
+}
+
+// priorityMemory is how long a priority counts as calling after its last call.
+const priorityMemory = 10 * time.Second
+
+// priorities holds, for each, until when it counts as calling.
+type priorities [PriorityHigh - PriorityLow + 1]time.Duration
+
+func (all *priorities) note(p Priority, now time.Duration) { all[p-PriorityLow] = now + priorityMemory }
+
+// calling counts those from least to most that are calling.
+func (all *priorities) calling(least, most Priority, now time.Duration) (n int) {
+	for p := least; p <= most; p++ {
+		if now < all[p-PriorityLow] {
+			n++
+		}
+	}
+	return n
 }

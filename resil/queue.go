@@ -74,7 +74,7 @@ func (b *bulkhead) nextWaiter(now time.Duration) *waiter {
 	for place := b.queue.Front(); place != nil; place = place.Next() {
 		w := place.Value.(*waiter)
 		switch {
-		case !b.partitionFits(w.slot) && b.policy.Size > 0:
+		case !b.partitionFits(w.slot, now) && b.policy.Size > 0:
 		case !b.fits(w.slot, now), late != nil && w.slot.priority < late.slot.priority:
 			return late
 		case now <= w.lateAt:

@@ -6,12 +6,14 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/resiltop/resiltop/resil/internal/adaptive"
 	"github.com/resiltop/resiltop/resil/internal/watched"
 )
 
 // Request is a request that a [Server] admitted.
 type Request struct {
-	tally   *requestTally
+	server  *Server
+	slot    *slot // nil without a limit on concurrency
 	arrived time.Time
 	timeout time.Duration // the server's own; zero for a stream
 
@@ -44,7 +46,7 @@ func (r *Request) begin(caller context.Context, a Arrival, end time.Time) {
 	} else {
 		r.ctx.Context, cancel = context.WithDeadline(caller, end)
 	}
-	unwatch := context.AfterFunc(caller, func() { r.tally.callerLeft(r) })
+	unwatch := context.AfterFunc(caller, func() { r.server.tally.callerLeft(r) })
 	r.stop = func() { unwatch(); cancel(); forget() }
 }
 
@@ -62,11 +64,18 @@ func (r *Request) Context() context.Context { return &r.ctx }
 func (r *Request) Timeout() time.Duration { return r.timeout }
 
 // Opened says that the request has become a lasting connection. If it arrived
-// with MayOpen, that lifts its time limits.
+// with MayOpen, that lifts its time limits. It no longer counts toward Limits.Concurrency.
 func (r *Request) Opened() {
 	r.lasting.Store(true)
+	r.free(adaptive.Unknown)
 	if r.opening != nil {
 		r.opening.Stop()
+	}
+}
+
+func (r *Request) free(result adaptive.Result) {
+	if r.slot != nil {
+		r.server.concurrency.free(r.slot, result)
 	}
 }
 
@@ -97,9 +106,14 @@ func (r *Request) End(failed bool) {
 	if r.opening != nil {
 		r.opening.Stop()
 	}
+	if failed || r.ctx.Context.Err() != nil {
+		r.free(adaptive.Failed)
+	} else {
+		r.free(adaptive.Answered)
+	}
 	failed = failed && !errors.Is(context.Cause(r.ctx.Context), context.Canceled)
 	r.stop()
-	r.tally.depart(r, failed)
+	r.server.tally.depart(r, failed)
 }
 
 // tellRequest lets the request that made a call know how it ended. The error is

@@ -13,12 +13,13 @@ type requestTally struct {
 	mu      sync.Mutex
 	counts  requestCounts
 	orphans map[*Request]*orphan // nil until there is a server
+	limits  []*concurrencyLimit
 }
 
 type requestCounts struct {
-	requests, errors, expired, rateLimited, inFlight, abandoned uint64
-	abandonedSeconds                                            float64
-	duration                                                    histogram
+	requests, errors, expired, rateLimited, overloaded, inFlight, abandoned uint64
+	abandonedSeconds                                                        float64
+	duration                                                                histogram
 }
 
 // orphan is a request that is still running after its caller has gone.
@@ -27,11 +28,14 @@ type orphan struct {
 	counted   bool
 }
 
-func (t *requestTally) serve() {
+func (t *requestTally) serve(limit *concurrencyLimit) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.orphans == nil {
 		t.orphans = map[*Request]*orphan{}
+	}
+	if limit != nil {
+		t.limits = append(t.limits, limit)
 	}
 }
 
@@ -44,6 +48,8 @@ func (t *requestTally) arrive(refusal *Refusal) {
 		t.counts.inFlight++
 	case refusal.Expired:
 		t.counts.expired++
+	case refusal.Overloaded:
+		t.counts.overloaded++
 	default:
 		t.counts.rateLimited++
 	}
@@ -93,7 +99,7 @@ func (t *requestTally) collect(p page) {
 	for _, o := range t.orphans {
 		t.counts.countOrphan(o)
 	}
-	c, serving := t.counts, t.orphans != nil
+	c, limits, serving := t.counts, t.limits, t.orphans != nil
 	t.mu.Unlock()
 	if !serving {
 		return
@@ -102,6 +108,16 @@ func (t *requestTally) collect(p page) {
 	p.add(requestErrorsFamily, float64(c.errors))
 	p.add(requestsRefusedFamily, float64(c.expired), "expired")
 	p.add(requestsRefusedFamily, float64(c.rateLimited), "rate")
+	if len(limits) > 0 {
+		var limit, ceiling int
+		for _, one := range limits {
+			itsLimit, itsCeiling := one.read()
+			limit, ceiling = limit+itsLimit, ceiling+itsCeiling
+		}
+		p.add(requestsRefusedFamily, float64(c.overloaded), "overload")
+		p.add(requestsLimitFamily, float64(limit))
+		p.add(requestsCeilingFamily, float64(ceiling))
+	}
 	p.add(requestsInFlightFamily, float64(c.inFlight))
 	p.add(abandonedFamily, float64(c.abandoned))
 	p.add(abandonedSecondsFamily, c.abandonedSeconds)

@@ -91,7 +91,7 @@ func (s *scope) join(outer *attempt) (a *attempt, joined bool) {
 	s.call.keyed = s.call.keyed || s.options.has(declaredKeyed)
 	s.async = !outer.async && s.hedged()
 	refusal := s.mayBegin(now)
-	if refusal == nil && !g.bulkhead.repartition(&s.call.slot, s.options.partition) {
+	if refusal == nil && !g.bulkhead.repartition(&s.call.slot, s.options.partition, now) {
 		refusal = &g.refusals.full
 		outer.learn(*refusal)
 	}
@@ -305,6 +305,8 @@ func (s *scope) mayRetry(paid bool, now time.Duration) (in *slot, ok bool) {
 	case refusal == &s.g.refusals.deadline:
 		refused[tooLate]++
 	case refusal != nil:
+	case !s.g.bulkhead.underLimit(&s.call.slot, now):
+		refused[noSlot]++
 	case s.outer != nil:
 		return nil, true
 	case !s.call.slot.running:

@@ -22,6 +22,9 @@ type Limits struct {
 	Rate float64
 	// Burst is how many may arrive at once; the default is one second's worth.
 	Burst int
+	// Concurrency is the most requests that may run at once. While the service is
+	// overloaded the limit is lower, and low priorities are refused first. Zero means no limit.
+	Concurrency int
 	// TrustCallers lets a request raise its own priority, and not only lower it.
 	// It is for a service that only your own services can reach.
 	TrustCallers bool
@@ -31,22 +34,28 @@ type Limits struct {
 // resilhttp.Handler or to the interceptors of resilgrpc, or call [Server.Admit]
 // for another protocol.
 type Server struct {
-	limits  Limits
-	limiter *rate.Limiter // nil without a rate limit
-	tally   *requestTally
+	limits      Limits
+	limiter     *rate.Limiter     // nil without a rate limit
+	concurrency *concurrencyLimit // nil without one
+	tally       *requestTally
 }
 
 // Server returns an incoming side. A service may have several, with different
 // limits; their metrics add up.
 func (r *Registry) Server(l Limits) (*Server, error) {
-	err := cmp.Or(checkDuration("timeout", l.Timeout), checkNumber("rate", l.Rate), checkCount("burst", l.Burst, maxCount))
+	err := cmp.Or(checkDuration("timeout", l.Timeout), checkNumber("rate", l.Rate), checkCount("burst", l.Burst, maxCount),
+		checkCount("concurrency", l.Concurrency, maxCount))
 	if err != nil {
 		return nil, fmt.Errorf("limiting incoming requests: %w", err)
 	}
 	l.Timeout = cmp.Or(l.Timeout, 30*time.Second)
 	limiter := adjustLimiter(nil, RateLimit{Rate: l.Rate, Burst: cmp.Or(l.Burst, defaultBurst(l.Rate))})
-	r.requests.serve()
-	return &Server{limits: l, limiter: limiter, tally: &r.requests}, nil
+	s := &Server{limits: l, limiter: limiter, tally: &r.requests}
+	if l.Concurrency > 0 {
+		s.concurrency = newConcurrencyLimit(l.Concurrency)
+	}
+	r.requests.serve(s.concurrency)
+	return s, nil
 }
 
 // Arrival is what an adapter knows of a request before it runs. Every field is optional.
@@ -60,14 +69,16 @@ type Arrival struct {
 	// MayOpen marks a request to open a lasting connection, such as a websocket.
 	// Its time limits hold only until [Request.Opened].
 	MayOpen bool
-	// Exempt spares the request the rate limit, as a health check needs.
+	// Exempt spares the request the limits on rate and concurrency, as a health check needs.
 	Exempt bool
 }
 
-// Refusal is why a request may not run: it arrived expired, or else it is over
-// the rate limit.
+// Refusal is why a request may not run: it arrived expired, the service is
+// overloaded, or else it is over the rate limit.
 type Refusal struct {
-	Expired    bool
+	Expired bool
+	// Overloaded is over the limit on concurrency. The caller should not retry.
+	Overloaded bool
 	RetryAfter time.Duration
 }
 
@@ -79,17 +90,23 @@ func (s *Server) Admit(ctx context.Context, a Arrival) (*Request, *Refusal) {
 	if inherited, ok := ctx.Deadline(); ok {
 		deadline = earlier(deadline, inherited)
 	}
-	refusal := s.refusal(deadline, a.Exempt, now)
-	if s.tally.arrive(refusal); refusal != nil {
-		return nil, refusal
-	}
 	if asked := ParsePriority(a.Priority); a.Priority != "" && (s.limits.TrustCallers || asked < PriorityOf(ctx)) {
 		ctx = WithPriority(ctx, asked)
 	}
-	r := &Request{tally: s.tally, arrived: now}
+	var in *slot
+	refusal := s.refusal(deadline, a.Exempt, now)
+	if refusal == nil && s.concurrency != nil && !a.Exempt {
+		if in = s.concurrency.take(PriorityOf(ctx)); in == nil {
+			refusal = &Refusal{Overloaded: true}
+		}
+	}
+	if s.tally.arrive(refusal); refusal != nil {
+		return nil, refusal
+	}
+	r := &Request{server: s, slot: in, arrived: now}
 	var end time.Time
 	if a.Stream {
-		r.lasting.Store(true)
+		r.Opened()
 	} else {
 		r.timeout, end = s.limits.Timeout, now.Add(s.limits.Timeout)
 	}

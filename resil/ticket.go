@@ -33,6 +33,7 @@ func stuckAt(a *attempt, now time.Duration) time.Duration {
 // issue opens the ticket for an attempt, or lets a joined attempt share it.
 func (t *ticket) issue(a *attempt, now time.Duration) {
 	b, stuck := &a.call.g.circuit.own, stuckAt(a, now)
+	a.call.g.bulkhead.adaptive.enter(a.place(), now)
 	if t.open {
 		t.permit = b.Hurry(t.permit, a.patience, stuck)
 		return
@@ -86,6 +87,31 @@ func (t *ticket) record(a *attempt, v *verdict, now time.Duration) (counts bool)
 	if !t.open {
 		took = 0 // A stream that breaks was not slow.
 	}
+	limit := a.call.g.bulkhead.adaptive
+	overload := t.open && a.place().limited.leave(resultOf(e, v, t.permit.Hurried()), took, now)
+	if limit == nil {
+		return t.tell(c, e, took, now)
+	}
+	defer a.call.g.bulkhead.dispatch(now)
+	// The limit is the cure for an overload. The breaker would cut off a dependency that still serves.
+	if limit.limit.Down() {
+		took = 0
+	}
+	// Until the limit is down, one member's timeouts are more likely its own.
+	if !overload || v.outcome != timedOut || c.history(now).State != breaker.Closed || t.member != nil && !limit.limit.Down() {
+		return t.tell(c, e, took, now)
+	}
+	timeouts := limit.blame()
+	if timeouts == 0 {
+		t.tell(c, breaker.None, 0, now)
+	}
+	for range timeouts {
+		t.tell(c, e, took, now)
+	}
+	return true
+}
+
+func (t *ticket) tell(c *circuit, e breaker.Evidence, took, now time.Duration) (counts bool) {
 	if t.member == nil {
 		return c.own.Record(t.permit, e, took, now)
 	}

@@ -157,6 +157,7 @@ func (v *verdict) add(remote *RemoteError) {
 	v.remote, v.after, v.pending, v.below = true, remote.RetryAfter, remote.Pending, remote.RetriesSpent
 	v.spent = v.spent || remote.RetriesSpent
 	v.late = v.late || remote.DeadlineSpent
+	v.blamed = v.blamed && !remote.Overloaded
 	if v.outcome == failure && (remote.Throttled || remote.Pending) {
 		v.outcome, v.blamed = ignored, false
 	}

@@ -15,8 +15,8 @@ import (
 
 // UnaryServer runs handlers within the server's limits. Their context gets the
 // caller's priority and a deadline short of the caller's. An RPC that arrives
-// expired gets DEADLINE_EXCEEDED, and one over the rate limit RESOURCE_EXHAUSTED.
-// Health checks are never over the rate limit.
+// expired gets DEADLINE_EXCEEDED, one over the rate limit RESOURCE_EXHAUSTED, and
+// one over the limit on concurrency UNAVAILABLE. Health checks are over neither.
 //
 // A handler that stops because its time has run out, and returns no error, gives
 // DEADLINE_EXCEEDED, unless it answers after a guarded call's error or fallback.
@@ -90,12 +90,17 @@ func serve(ctx context.Context, s *resil.Server, r rpc, handler func(context.Con
 }
 
 func refuse(ctx context.Context, refusal *resil.Refusal) error {
-	if !refusal.Expired {
-		tell(ctx, pushbackKey, strconv.FormatInt(refusal.RetryAfter.Milliseconds()+1, 10))
-		return status.Error(codes.ResourceExhausted, "over the rate limit; try again after the time in "+pushbackKey)
+	switch {
+	case refusal.Expired:
+		tell(ctx, pushbackKey, "-1")
+		return status.Error(codes.DeadlineExceeded, "the deadline had passed when the RPC arrived")
+	case refusal.Overloaded:
+		tell(ctx, pushbackKey, "-1")
+		tell(ctx, overloadedKey, "1")
+		return status.Error(codes.Unavailable, "the service is overloaded; do not retry")
 	}
-	tell(ctx, pushbackKey, "-1")
-	return status.Error(codes.DeadlineExceeded, "the deadline had passed when the RPC arrived")
+	tell(ctx, pushbackKey, strconv.FormatInt(refusal.RetryAfter.Milliseconds()+1, 10))
+	return status.Error(codes.ResourceExhausted, "over the rate limit; try again after the time in "+pushbackKey)
 }
 
 func tell(ctx context.Context, key, value string) {

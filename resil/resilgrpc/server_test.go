@@ -82,3 +82,22 @@ func TestAMalformedRPCIsNoEvidence(t *testing.T) {
 		}
 	})
 }
+
+func TestRPCsThatAServerShedsAreNotRetriedAndOpenNoBreaker(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := (&service{limits: resil.Limits{Concurrency: 1}, unary: hang}).start(t)
+		c := s.dial(t, resil.Policy{Retry: resil.Retry{Attempts: 3}, Breaker: resil.Breaker{Consecutive: 2}})
+		go func() { _, _ = c.call(t.Context()) }()
+		synctest.Wait()
+		for range 5 {
+			if _, err := c.call(t.Context(), idempotent); status.Code(err) != codes.Unavailable {
+				t.Errorf("got %v", err)
+			}
+		}
+		if _, err := healthpb.NewHealthClient(c.conn).Check(t.Context(), &healthpb.HealthCheckRequest{}); err != nil {
+			t.Errorf("a health check gave %v", err)
+		}
+		c.Expect(guardtest.Series{"calls_total{failure}": 5, "attempts_total{retry}": 0, "breaker_state{closed}": 1})
+		s.Expect(guardtest.Series{"requests_refused_total{overload}": 5})
+	})
+}

@@ -22,6 +22,7 @@ const (
 	// or a negative number for no retry. Clients in other languages heed it too.
 	pushbackKey      = "grpc-retry-pushback-ms"
 	deadlineSpentKey = "x-deadline-spent"
+	overloadedKey    = "x-overloaded"
 )
 
 // serverFault reports whether a code is the like of an HTTP 5xx.
@@ -42,6 +43,7 @@ func classify(err error, trailer metadata.MD, sent bool) error {
 	remote := &resil.RemoteError{
 		Err:           err,
 		DeadlineSpent: code == codes.DeadlineExceeded || len(trailer[deadlineSpentKey]) > 0,
+		Overloaded:    code == codes.Unavailable && len(trailer[overloadedKey]) > 0,
 		Throttled:     code == codes.ResourceExhausted,
 	}
 	pushback := trailer[pushbackKey]

@@ -13,7 +13,8 @@ import (
 
 // Handler runs next within the server's limits. The request's context gets the
 // caller's priority and a deadline short of the caller's. A request that
-// arrives expired gets 504, and one over the rate limit 429.
+// arrives expired gets 504, one over the rate limit 429, and one over the limit
+// on concurrency 503.
 //
 // If next stops because its time has run out, the caller gets 504, or a broken
 // connection if the response has begun. When next answers with a server error
@@ -63,13 +64,18 @@ func asksForEvents(r *http.Request) bool {
 }
 
 func refuse(w http.ResponseWriter, refusal *resil.Refusal) {
-	if !refusal.Expired {
+	switch h := w.Header(); {
+	case refusal.Expired:
+		h.Set(retriesSpentHeader, "1")
+		h.Set(deadlineSpentHeader, "1")
+		http.Error(w, "the request's deadline had passed when it arrived", http.StatusGatewayTimeout)
+	case refusal.Overloaded: // With no Retry-After, which some clients take for leave to retry.
+		h.Set(retriesSpentHeader, "1")
+		h.Set(overloadedHeader, "1")
+		http.Error(w, "the service is overloaded; do not retry", http.StatusServiceUnavailable)
+	default:
 		seconds := max(math.Ceil(refusal.RetryAfter.Seconds()), 1)
-		w.Header().Set(retryAfterHeader, strconv.FormatInt(int64(seconds), 10))
+		h.Set(retryAfterHeader, strconv.FormatInt(int64(seconds), 10))
 		http.Error(w, "over the rate limit; try again after the time in Retry-After", http.StatusTooManyRequests)
-		return
 	}
-	w.Header().Set(retriesSpentHeader, "1")
-	w.Header().Set(deadlineSpentHeader, "1")
-	http.Error(w, "the request's deadline had passed when it arrived", http.StatusGatewayTimeout)
 }

@@ -204,3 +204,46 @@ func TestNegativeLimitsAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestRequestsThatAServerShedsAreNotRetriedAndOpenNoBreaker(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		rig := guardtest.New(t, resil.Policy{})
+		handler := serving(t, rig, resil.Limits{Concurrency: 1}, func(http.ResponseWriter, *http.Request) { time.Sleep(time.Second) })
+		p := resil.Policy{Retry: resil.Retry{Attempts: 3}, Breaker: resil.Breaker{Consecutive: 2}}
+		l, _ := overPipes(t, p, func(_ int, w http.ResponseWriter, r *http.Request) { handler.ServeHTTP(w, r) })
+		go serve(handler, "")
+		synctest.Wait()
+		for range 5 {
+			if status, _, err := l.get(t.Context()); status != http.StatusServiceUnavailable {
+				t.Errorf("got %d, %v", status, err)
+			}
+		}
+		time.Sleep(2 * time.Second)
+		if status, _, err := l.get(t.Context()); status != http.StatusOK {
+			t.Errorf("afterwards got %d, %v", status, err)
+		}
+		l.expectHits(6)
+		l.Expect(series{"calls_total{failure}": 5, "breaker_state{closed}": 1})
+		rig.Expect(series{"requests_refused_total{overload}": 5, "request_errors_total": 0})
+	})
+}
+
+func TestAnOpenEventStreamTakesNoneOfTheConcurrency(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		handler := serving(t, guardtest.New(t, resil.Policy{}), resil.Limits{Concurrency: 1}, func(w http.ResponseWriter, r *http.Request) {
+			if r.Header.Get("Accept") != "" {
+				w.Header().Set("Content-Type", "text/event-stream")
+				_ = http.NewResponseController(w).Flush()
+				time.Sleep(time.Hour)
+			}
+		})
+		events := httptest.NewRequest(http.MethodGet, "/", nil)
+		events.Header.Set("Accept", "text/event-stream")
+		go handler.ServeHTTP(httptest.NewRecorder(), events)
+		synctest.Wait()
+		if got := serve(handler, "").Code; got != http.StatusOK {
+			t.Errorf("beside the stream a request got %d", got)
+		}
+		time.Sleep(2 * time.Hour)
+	})
+}

@@ -18,6 +18,8 @@ const (
 	// A server error with these set carries the fields of resil.RemoteError.
 	retriesSpentHeader  = "X-Retries-Spent"
 	deadlineSpentHeader = "X-Deadline-Spent"
+	// overloadedHeader marks a 503 from a server that sheds load, and serves the rest.
+	overloadedHeader = "X-Overloaded"
 
 	retryAfterHeader = "Retry-After"
 	replayedHeader   = "Idempotent-Replayed"

@@ -62,6 +62,7 @@ func statusError(req *http.Request, resp *http.Response) error {
 		// A stored response would only be replayed again.
 		RetriesSpent:  retriesSpent || h.Get(replayedHeader) == "true",
 		DeadlineSpent: deadlineSpent,
+		Overloaded:    code == http.StatusServiceUnavailable && h.Get(overloadedHeader) != "",
 		Throttled:     code == http.StatusTooManyRequests,
 		Pending:       code == http.StatusConflict && hasKey(req.Header) && h.Get(retryAfterHeader) != "",
 	}
