@@ -25,7 +25,9 @@ var protoset []byte
 var inStock = map[string]int64{"tea": 120, "coffee": 45, "cocoa": 0}
 
 // stock serves stock.proto from its descriptors, without generated code.
-type stock struct{ types protoreflect.MessageDescriptors }
+type stock struct {
+	types protoreflect.MessageDescriptors
+}
 
 func newStockServer() (*grpc.Server, error) {
 	var set descriptorpb.FileDescriptorSet

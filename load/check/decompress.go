@@ -73,7 +73,7 @@ func (d *decoder) decode(coding string, a *wire.Answer) {
 	}
 	if errors.Is(err, errUnknownCoding) {
 		a.Unread = err
-	} else if err != nil && err != io.EOF {
+	} else if err != nil && !errors.Is(err, io.EOF) {
 		a.Unread = fmt.Errorf("the body is not valid %s: %w", coding, err)
 	}
 }

@@ -30,7 +30,7 @@ func ParsePath(text string) (Path, error) {
 	for rest != "" {
 		found := pathKey.FindStringSubmatch(rest)
 		if found == nil || found[1] == "*" || slices.Contains(path, Length) {
-			return nil, fmt.Errorf(`%.60q is not a JSON path; write one as items.0.name, or items.# for a length, and a dot in a key as \.`, text)
+			return nil, fmt.Errorf(`%.60q is not a JSON path; write one as items.0.name, or items.# for a length, and a dot in a key as a\.b`, text)
 		}
 		path, rest = append(path, escaped.ReplaceAllString(found[1], "$1")+found[2]), rest[len(found[0]):]
 	}
