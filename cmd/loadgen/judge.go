@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -16,6 +17,8 @@ import (
 type judgeFlags struct {
 	thresholds, sources []string
 	httpConfig          string
+	// interval is the time between reads, if not the usual one.
+	interval time.Duration
 }
 
 func (f *judgeFlags) add(cmd *cobra.Command) {
@@ -36,7 +39,7 @@ func (f *judgeFlags) open(ctx context.Context, s *scenario.Scenario) (options re
 		}
 		options.Thresholds = append(options.Thresholds, threshold)
 	}
-	settings := scrape.Config{Sources: s.Scrape}
+	settings := scrape.Config{Sources: s.Scrape, Interval: f.interval}
 	if len(f.sources) > 0 {
 		settings.Sources = splitSources(f.sources)
 	}

@@ -35,6 +35,7 @@ command could not do its job.`,
 	root.AddCommand(runCommand())
 	root.AddCommand(capacityCommand())
 	root.AddCommand(sizeCommand())
+	root.AddCommand(drillCommand())
 	root.AddCommand(reportCommand())
 	return root
 }

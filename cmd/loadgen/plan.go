@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -18,7 +19,7 @@ import (
 
 const (
 	defaultRate     = "500"
-	defaultDuration = 30 * time.Second
+	defaultDuration = scenario.DefaultDuration
 )
 
 // planFlags say what to send and how. Those that are given override a scenario.
@@ -76,6 +77,16 @@ func (f *planFlags) scenario(cmd *cobra.Command, target string) (*scenario.Scena
 		}
 	}
 	return s, nil
+}
+
+// unpaced is scenario for the commands that choose the rate and the duration themselves.
+func (f *planFlags) unpaced(cmd *cobra.Command, target string) (*scenario.Scenario, error) {
+	s, err := f.read(target)
+	if err != nil {
+		return nil, err
+	}
+	s.Plan.Warmup = cmp.Or(f.warmup, s.Plan.Warmup)
+	return s, errors.Join(f.request.apply(cmd, &s.Plan), f.connection.apply(cmd, &s.Plan), f.applyArrivals(cmd, &s.Plan))
 }
 
 func (f *planFlags) read(target string) (*scenario.Scenario, error) {

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/resiltop/resiltop/internal/cli"
+	"github.com/resiltop/resiltop/load/drill"
 	"github.com/resiltop/resiltop/load/report"
 )
 
@@ -15,7 +16,7 @@ type reportFlags struct {
 	json, html           bool
 }
 
-// document is a summary or a comparison.
+// document is a summary, a comparison or the result of drills.
 type document interface {
 	WriteText(io.Writer) error
 	WriteHTML(io.Writer) error
@@ -28,6 +29,7 @@ func reportCommand() *cobra.Command {
 		Short: "Turn run files into text, JSON or an HTML page",
 		Long: `Report on a run from the files that loadgen run --out wrote, or from logs that
 hold them. Several files are the shards of one run, and are merged without loss.
+The file of loadgen drill --out gives its drills again.
 
 The run's thresholds are checked again on the merged figures. A failed check, a
 missing shard or a killed run gives exit status 1.`,
@@ -53,6 +55,9 @@ func (f *reportFlags) run(cmd *cobra.Command, paths []string) error {
 	if err != nil {
 		return err
 	}
+	if run.Drill != nil {
+		return f.drill(cmd, run)
+	}
 	for _, text := range f.thresholds {
 		threshold, err := report.ParseThreshold(text)
 		if err == nil {
@@ -76,6 +81,20 @@ func (f *reportFlags) run(cmd *cobra.Command, paths []string) error {
 		return err
 	}
 	return verdict(cmd, summary, f.json || f.html)
+}
+
+func (f *reportFlags) drill(cmd *cobra.Command, run *report.Run) error {
+	if len(f.baseline)+len(f.thresholds) > 0 {
+		return errors.New("the file holds drills, which were judged as they ran; --baseline and --threshold are for plain runs")
+	}
+	result, err := drill.Read(run.Drill)
+	if err == nil {
+		err = f.write(cmd.OutOrStdout(), result)
+	}
+	if err != nil {
+		return err
+	}
+	return drillVerdict(result)
 }
 
 func (f *reportFlags) write(w io.Writer, doc document) error {

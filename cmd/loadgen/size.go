@@ -1,14 +1,11 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"time"
 
-	"github.com/prometheus/common/config"
 	"github.com/spf13/cobra"
 
 	"github.com/resiltop/resiltop/internal/cli"
@@ -29,7 +26,7 @@ type sizeFlags struct {
 	proof      proof.Proof
 	sources    []string
 	httpConfig string
-	admin      tuning.ClientConfig
+	admin      adminFlags
 	json       bool
 }
 
@@ -58,23 +55,17 @@ minimum, or the next size up that was tried, rejected at most 0.2% of its calls.
 	flags.DurationVar(&f.proof.Step, "step", 30*time.Second, "how long to measure each size")
 	flags.IntSliceVar(&f.proof.Sizes, "sizes", nil, "the `SIZES` to try (default: little_p99, minimum, suggested, today's, and one that rejects 1%)")
 	flags.StringVar(&f.httpConfig, "scrape-config", "", "credentials and TLS settings for --scrape, in a Prometheus HTTP client `FILE`")
-	flags.StringVar(&f.admin.Operator, "operator", "", "your `NAME` for the service's log (default $"+tuning.OperatorVariable+", or user@host)")
-	flags.BoolVar(&f.admin.AllowHTTP, "allow-http", false, "send the admin token over plain HTTP beyond loopback")
+	f.admin.add(cmd)
 	f.plan.addUnpaced(cmd)
 	flags.BoolVar(&f.json, "json", false, "print the result as JSON")
 	return cmd
 }
 
 func (f *sizeFlags) run(cmd *cobra.Command, args []string) error {
-	s, err := f.plan.read(args[0])
+	s, err := f.plan.unpaced(cmd, args[0])
 	if err != nil {
 		return err
 	}
-	// The proof sets the pace, so applyPace is left out.
-	if err := errors.Join(f.plan.request.apply(cmd, &s.Plan), f.plan.connection.apply(cmd, &s.Plan), f.plan.applyArrivals(cmd, &s.Plan)); err != nil {
-		return err
-	}
-	s.Plan.Warmup = cmp.Or(f.plan.warmup, s.Plan.Warmup)
 	f.proof.Plan = s.Plan
 	if f.sources = splitSources(f.sources); len(f.sources) == 0 {
 		f.sources = s.Scrape
@@ -124,14 +115,10 @@ func (f *sizeFlags) check() error {
 func (f *sizeFlags) connect() (err error) {
 	// Short steps need more reads than one a second to be cut cleanly.
 	settings := scrape.Config{Sources: f.sources, Interval: min(time.Second, f.proof.Step/5)}
-	if settings.HTTP, err = httpconfig.Read(f.httpConfig); err == nil && settings.HTTP != nil {
-		f.admin.TLS, err = config.NewTLSConfig(&settings.HTTP.TLSConfig)
-	}
-	if err != nil {
+	if settings.HTTP, err = httpconfig.Read(f.httpConfig); err != nil {
 		return fmt.Errorf("--scrape-config: %w", err)
 	}
-	f.admin.Token = os.Getenv(tuning.TokenVariable)
-	if f.proof.Client, err = tuning.NewClient(f.admin); err != nil {
+	if f.proof.Client, err = f.admin.client(f.httpConfig); err != nil {
 		return err
 	}
 	if f.proof.Feed, err = scrape.Open(settings); err != nil {

@@ -39,7 +39,7 @@ func Compare(baseline, run *Summary) *Comparison {
 	c.add("Delivered rate", "", metrics["rate"])
 	c.add("Failed requests", "", metrics["errors"])
 	if baseline.FailedChecks+run.FailedChecks > 0 {
-		c.add("Failed checks", "", metric{unit: percent, measure: func(_ *Summary, t *load.Tally) figure { return exact(share(t.ChecksFailed(), completed(t))) }})
+		c.add("Failed checks", "", metrics["failed_checks"])
 	}
 	c.add("P50", "", latencyMetric(0.5))
 	c.add("P90", "", latencyMetric(0.9))

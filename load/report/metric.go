@@ -37,6 +37,7 @@ type metric struct {
 var metrics = map[string]metric{
 	"max":           latencyMetric(1),
 	"errors":        {subject: OnErrors, unit: percent, measure: func(_ *Summary, t *load.Tally) figure { return exact(errorShare(t)) }},
+	"failed_checks": {subject: OnErrors, unit: percent, measure: func(_ *Summary, t *load.Tally) figure { return exact(share(t.ChecksFailed(), completed(t))) }},
 	"delivered":     {subject: OnDelivery, unit: percent, measure: func(s *Summary, _ *load.Tally) figure { return exact(s.DeliveredShare) }},
 	"rate":          {subject: OnDelivery, unit: perSecond, measure: func(s *Summary, _ *load.Tally) figure { return exact(s.DeliveredRate) }},
 	"alerts":        {subject: OnServer, unit: number, measure: func(s *Summary, _ *load.Tally) figure { return s.Server.alertCount() }},

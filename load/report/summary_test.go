@@ -175,6 +175,15 @@ func TestFailuresThatOneRequestMayHaveExcuseNoOther(t *testing.T) {
 	}
 }
 
+func TestThresholdOnFailedChecksLeavesOutOtherFailures(t *testing.T) {
+	checked := answered(0, 990, 200, time.Millisecond)
+	checked.Requests[0].FailedChecks = map[string]load.FailedCheck{"json.state": {Count: 20}}
+	s := summarize(t, "errors<5% failed_checks<=2% browse:failed_checks<2%", checked, answered(9, 10, 503, time.Millisecond))
+	if failed(s) != "browse:failed_checks<2%" {
+		t.Error(s.Checks)
+	}
+}
+
 func TestTextCountsErrorStatusesAsFailed(t *testing.T) {
 	var text strings.Builder
 	_ = summarize(t, "", answered(0, 750, 200, time.Millisecond), answered(9, 250, 503, time.Millisecond)).WriteText(&text)

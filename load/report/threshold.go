@@ -36,7 +36,7 @@ func ParseThreshold(text string) (Threshold, error) {
 	t := Threshold{text: text, request: strings.TrimSpace(parts[1]), name: strings.ToLower(parts[2]), op: parts[3]}
 	var known bool
 	if t.metric, known = findMetric(t.name); !known {
-		return t, fmt.Errorf("threshold %q: use a percentile (p50, p99, p99.9), max, errors, a status (status.404), delivered, rate, alerts, fallbacks, amplification or saturation", text)
+		return t, fmt.Errorf("threshold %q: use a percentile (p50, p99, p99.9), max, errors, failed_checks, a status (status.404), delivered, rate, alerts, fallbacks, amplification or saturation", text)
 	}
 	if t.request != "" && t.metric.subject != OnLatency && t.metric.subject != OnErrors {
 		return t, fmt.Errorf("threshold %q: only latency, errors and statuses can be set for one request", text)

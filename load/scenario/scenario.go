@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 
 	"github.com/resiltop/resiltop/load"
+	"github.com/resiltop/resiltop/load/drill"
 	"github.com/resiltop/resiltop/load/report"
 )
 
@@ -15,6 +16,7 @@ type Scenario struct {
 	Plan       load.Plan
 	Thresholds []report.Threshold
 	Scrape     []string
+	Drill      drill.Plan
 }
 
 // document is a scenario as it is written.
@@ -45,6 +47,8 @@ type document struct {
 
 	Scrape     []scalar `yaml:"scrape"`
 	Thresholds []scalar `yaml:"thresholds"`
+
+	Drill drillSection `yaml:"drill"`
 }
 
 // Read reads a YAML scenario. The files that it names are found beside it.
@@ -78,6 +82,7 @@ func Read(path string) (*Scenario, error) {
 		r.check(text, err)
 		s.Thresholds = append(s.Thresholds, threshold)
 	}
+	s.Drill = r.drill(&doc.Drill)
 	return s, r.err
 }
 

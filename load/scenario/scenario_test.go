@@ -108,7 +108,7 @@ func TestBadScenarioNamesTheLineAndTheCause(t *testing.T) {
 		start + "timeout: 5":                             "a.yaml:3: timeout is \"5\"; use a duration with its unit",
 		start + "timeout: 5s\ntimeout: 6s":               "a.yaml:4: mapping key \"timeout\" already defined",
 		start + "rate: 1,000\nduration: 1s":              `a.yaml:3: rate is "1,000"`,
-		start + "rate: 5":                                "a.yaml:3: rate and duration go together",
+		start + "duration: 5s":                           "a.yaml:3: duration needs a rate",
 		start + "arrivals: random":                       "a.yaml:3: arrivals is \"random\"; use one of poisson",
 		start + "stages:\n  - hold: 5s":                  "a.yaml:4: the stage needs a rate",
 		start + "stages:\n  - rate: 5":                   "a.yaml:4: stage 1 needs exactly one of",

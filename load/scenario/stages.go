@@ -1,6 +1,14 @@
 package scenario
 
-import "github.com/resiltop/resiltop/load"
+import (
+	"cmp"
+	"time"
+
+	"github.com/resiltop/resiltop/load"
+)
+
+// DefaultDuration is how long a rate is held, unless something says.
+const DefaultDuration = 30 * time.Second
 
 // stage has one of Hold, Ramp and Spike, whose value is its duration.
 type stage struct {
@@ -13,16 +21,17 @@ type stage struct {
 
 func (r *reader) stages(doc *document, plan *load.Plan) {
 	short := allGiven(doc.Rate, doc.Duration)
+	length := cmp.Or(r.duration("duration", doc.Duration), DefaultDuration)
 	switch {
 	case len(short) > 0 && len(doc.Stages) > 0:
 		r.fail(short[0], "give either rate and duration, or stages")
-	case len(short) == 1:
-		r.fail(short[0], "rate and duration go together; give both")
+	case len(short) == 1 && !doc.Rate.given():
+		r.fail(short[0], "duration needs a rate")
 	case doc.Rate.text == "max":
 		plan.ClosedLoop = true
-		plan.Stages = []load.Stage{{Duration: r.duration("duration", doc.Duration)}}
-	case len(short) == 2:
-		plan.Stages = []load.Stage{load.Hold(r.number("rate", doc.Rate), r.duration("duration", doc.Duration))}
+		plan.Stages = []load.Stage{{Duration: length}}
+	case doc.Rate.given():
+		plan.Stages = []load.Stage{load.Hold(r.number("rate", doc.Rate), length)}
 	}
 	var rate float64
 	for i := range doc.Stages {

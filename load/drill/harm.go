@@ -1,0 +1,214 @@
+package drill
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+)
+
+// need is the evidence of which requests need a dependency.
+type need struct {
+	// whole is the time under quick errors. In early, its first part, no other
+	// breaker had opened yet, so only the requests that need the dependency failed.
+	whole, early stretch
+	// surplus means that more requests failed after that than ever call the dependency.
+	surplus bool
+	// names are the user's word, in place of both.
+	names []string
+}
+
+func (b *baseline) needOf(failing *trial) *need {
+	whole := failing.during()
+	opened := whole.to
+	for _, g := range b.above(failing.guard) {
+		if at := failing.seen.guard(g.Edge).openedAt; at > 0 {
+			opened = min(opened, at)
+		}
+	}
+	usual := b.usual.guard(failing.guard.Edge)
+	calls := usual.arrived / usual.seconds * (whole.to - opened).Seconds()
+	surplus := whole.between(opened, whole.to).failures(nil).bad > 1.1*calls+4*math.Sqrt(calls)
+	early := whole
+	early.requests = slices.DeleteFunc(slices.Clone(whole.requests), func(r request) bool {
+		return opened < whole.to && (r.pending || r.ended >= opened) && r.due+b.p99[r.name] > opened
+	})
+	return &need{whole: whole, early: early, surplus: surplus}
+}
+
+// Harm is what one request of the mix suffered.
+type Harm struct {
+	Name string `json:"name"`
+	// Spread means that it suffered without needing the dependency.
+	Spread bool `json:"spread"`
+	// Needing is the share of it that does need the dependency, as quick errors showed.
+	Needing float64 `json:"needing_share"`
+	// Missed lists the thresholds that it missed.
+	Missed   []string `json:"missed"`
+	Requests int      `json:"requests"`
+	Failed   float64  `json:"failed_share"`
+	// Late is the share that did not fail, but took longer than a threshold allows.
+	Late            float64 `json:"late_share"`
+	P99Seconds      float64 `json:"p99_seconds"`
+	UsualP99Seconds float64 `json:"usual_p99_seconds"`
+
+	// within is the strictest limit on latency that it is held to.
+	within time.Duration
+}
+
+// harms lists the requests that suffered during the fault, or else on the way
+// back from it. A doubt is a reason not to trust that none spread.
+func (b *baseline) harms(t *trial, recovered time.Duration) (harms []Harm, doubt string) {
+	during, evidence, room := t.during(), t.need, b.timeoutRoom(t)
+	if t.fault == Failing {
+		evidence = b.needOf(t)
+	}
+	add := func(s stretch, name int, rules, missed []rule, pool [][]rule) {
+		h := b.harm(s, name, rules, missed)
+		if known := b.trace(&h, s, name, missed, pool, evidence); !known {
+			doubt = fmt.Sprintf("nothing shows whether %q needs the dependency; that takes a failing drill with enough requests, or needed_by", h.Name)
+		}
+		harms = append(harms, h)
+	}
+	rest := make([][]rule, len(b.names))
+	for name := range b.names {
+		rules, seen := b.eased(name, room), during
+		missed := missedIn(seen, name, rules)
+		if len(missed) == 0 && recovered > t.healed {
+			seen = t.seen.between(t.began, recovered)
+			missed = missedIn(seen, name, rules)
+		}
+		if len(missed) > 0 {
+			add(seen, name, rules, missed, nil)
+		} else {
+			rest[name] = slices.DeleteFunc(rules, func(r rule) bool { return r.Allowed > 1.001*strictShare })
+		}
+	}
+	// Requests that are each too rare to show harm may show it together.
+	together := during.pooled(rest, (*rule).breaks).exceeds(b.usual.pooled(rest, (*rule).breaks), strictShare)
+	for name, rules := range rest {
+		worse := slices.DeleteFunc(slices.Clone(rules), func(r rule) bool { return during.share(name, r.breaks).value() <= max(r.Allowed, 2*r.usual.value()) })
+		if len(worse) == 0 {
+			continue
+		}
+		if sh := during.share(name, worse[0].breaks); together {
+			add(during, name, rules, worse, rest)
+		} else if sh.bad >= 2 && sh.value() > 0.5 {
+			doubt = fmt.Sprintf("most requests %q suffered, but too few were sent to tell; raise the rate or the step", b.names[name])
+		}
+	}
+	return harms, doubt
+}
+
+// spreadTo lists the names that a fault has spread to so far.
+func (b *baseline) spreadTo(t *trial) (names []int) {
+	harms, _ := b.harms(t, 0)
+	for _, h := range harms {
+		if h.Spread {
+			names = append(names, slices.Index(b.names, h.Name))
+		}
+	}
+	return names
+}
+
+func missedIn(s stretch, name int, rules []rule) []rule {
+	return slices.DeleteFunc(slices.Clone(rules), func(r rule) bool { return !r.missedIn(s, name) })
+}
+
+// pooled counts the requests of the names that have rules, and those that are bad by any.
+func (s stretch) pooled(rules [][]rule, bad func(*rule, request) bool) (sh share) {
+	for _, req := range s.requests {
+		if len(rules[req.name]) == 0 {
+			continue
+		}
+		if sh.all++; slices.ContainsFunc(rules[req.name], func(r rule) bool { return bad(&r, req) }) {
+			sh.bad++
+		}
+	}
+	return sh
+}
+
+func (b *baseline) harm(s stretch, name int, rules, missed []rule) Harm {
+	h := Harm{Name: b.names[name], within: b.timeout, P99Seconds: s.p99(name).Seconds(), UsualP99Seconds: b.p99[name].Seconds()}
+	for _, r := range rules {
+		h.within = min(h.within, cmp.Or(r.Within, h.within))
+	}
+	for _, r := range missed {
+		h.Missed = append(h.Missed, r.Text)
+	}
+	late := func(r request) bool { return !r.failed && r.latency > h.within }
+	all := s.share(name, failed).all
+	h.Requests, h.Failed, h.Late = int(all), s.share(name, failed).bad/all, s.share(name, late).bad/all
+	return h
+}
+
+// trace finds whether far more requests suffered than need the dependency. One
+// URL may hold both kinds, so it goes by shares: of the name, or else of the pool.
+func (b *baseline) trace(h *Harm, s stretch, name int, missed []rule, pool [][]rule, evidence *need) (known bool) {
+	if evidence == nil {
+		return false
+	}
+	if evidence.names != nil {
+		h.Spread = !slices.Contains(evidence.names, h.Name)
+		return true
+	}
+	// A request that fails at once under quick errors is one that would wait for a slow answer.
+	harmed := func(r *rule, req request) bool { return req.failed && r.Within > 0 || r.breaks(req) }
+	for _, r := range missed {
+		rules := pool
+		if pool == nil {
+			rules = make([][]rule, len(b.names))
+			rules[name] = []rule{r}
+		}
+		usual, now := b.usual.pooled(rules, harmed), s.pooled(rules, harmed)
+		needing, early := evidence.whole.pooled(rules, harmed), evidence.early.pooled(rules, harmed)
+		if early.all >= fewRequests && early.chance(usual, r.Allowed) > 0.05 && needing.exceeds(early, r.Allowed) {
+			needing = early
+		} else if evidence.surplus && early.bad == 0 {
+			needing = usual
+		}
+		if needing.all < fewRequests {
+			return false
+		}
+		h.Needing = max(needing.value()-usual.value(), 0)
+		if pool != nil {
+			h.Needing = evidence.whole.share(name, failed).value()
+		}
+		more := now.value()-usual.value() > 2*(needing.value()-usual.value()) && h.Needing < 0.5
+		if h.Spread = more && now.chance(needing, r.Allowed) < spreadChance; h.Spread {
+			break
+		}
+	}
+	return true
+}
+
+// timeoutRoom eases the built-in limit on latency when late requests were only
+// waiting in the guard, as its settings intend. By Little's Law they can then
+// have lost no more time than the guard was busy. Any more was spent in a queue elsewhere.
+func (b *baseline) timeoutRoom(t *trial) time.Duration {
+	during := t.during()
+	var lost time.Duration
+	for _, r := range during.requests {
+		if r.latency > max(usualLate, 2*b.p99[r.name]) {
+			lost += r.latency - b.p99[r.name]
+		}
+	}
+	all, usual := t.seen.guard(t.guard.Edge), b.usual.guard(t.guard.Edge)
+	outside := all.seconds - during.guard(t.guard.Edge).seconds
+	busy, known := all.busy.Minus(usual.busy.Times(outside / usual.seconds)).Get()
+	if known && lost.Seconds() > 1.5*busy {
+		return 0
+	}
+	return timeoutRoom
+}
+
+func (b *baseline) eased(name int, room time.Duration) []rule {
+	rules := slices.Clone(b.rules[name])
+	for i, r := range rules {
+		if r.builtIn && r.Within > 0 {
+			rules[i] = b.measured(name, lateRule(r.Within+room))
+		}
+	}
+	return rules
+}

@@ -1,0 +1,277 @@
+package drill
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/resiltop/resiltop/diagnose"
+	"github.com/resiltop/resiltop/internal/show"
+	"github.com/resiltop/resiltop/load/lease"
+	"github.com/resiltop/resiltop/load/report"
+	"github.com/resiltop/resiltop/scrape"
+	"github.com/resiltop/resiltop/tuning/doctor"
+)
+
+// ttlMargin is how long a fault outlives its drill if loadgen is killed.
+const ttlMargin = 5 * time.Second
+
+// session is one run of the drills, once the load flows.
+type session struct {
+	*Runner
+	log    log
+	access access
+	users
+	write func(json.RawMessage)
+
+	baseline *baseline
+	needs    map[diagnose.Edge]*need
+	result   *Result
+}
+
+// run returns nil on an interrupt.
+func (s *session) run(ctx context.Context) error {
+	targets, err := s.prepare(ctx)
+	if err != nil || ctx.Err() != nil {
+		return err
+	}
+	s.needs = map[diagnose.Edge]*need{}
+	var halt string
+	for i, t := range targets {
+		d := s.result.Drills[i]
+		if d.Reason = cmp.Or(s.obstacle(t), halt); d.Reason == "" {
+			d, halt, err = s.drill(ctx, t, fmt.Sprintf("[%d/%d] %s %s", i+1, len(targets), title(t.edge), t.fault))
+		}
+		s.result.put(i, d)
+		s.record(record{Index: i, Done: &d, Timeline: d.timeline})
+	}
+	return err
+}
+
+// prepare finds the drills, and measures the system while it is well.
+func (s *session) prepare(ctx context.Context) ([]target, error) {
+	// Connections open, guards appear and flows reach their last steps in the first moments.
+	warmup := max(s.Load.Warmup, max(s.hold()/2, 3*s.Interval())+slices.Max(s.think))
+	if !s.wait(ctx, warmup, func() bool {
+		snapshot, _ := s.log.latest()
+		return snapshot != nil || s.Options.Watcher == nil
+	}) {
+		return nil, nil
+	}
+	snapshot, _ := s.seen()
+	targets, err := s.targets(snapshot, s.access)
+	if err = errors.Join(err, checkNoFault(snapshot)); err != nil {
+		return nil, err
+	}
+	s.baseline = &baseline{guards: guardsOf(snapshot), users: s.users}
+	s.announce(targets)
+
+	from := s.log.now()
+	// The last requests get a moment to end, or only the quick ones would count.
+	if !s.wait(ctx, s.baseline.step(&s.Plan)+s.Interval()/2, nil) {
+		return nil, nil
+	}
+	snapshot, seen := s.seen()
+	usual := s.log.since(from).between(from, from+s.step())
+	s.baseline = newBaseline(s.users, guardsOf(snapshot), usual, s.Options.Thresholds)
+	if err := s.baseline.check(s.Options.Thresholds); err != nil {
+		return nil, fmt.Errorf("the system is not well, so no fault was injected:\n%w\nMend that, lower the rate, or allow it with a threshold", err)
+	}
+	// A guard that is made at its first call may have appeared since.
+	if targets, err = s.targets(snapshot, s.access); err != nil {
+		return nil, err
+	}
+	diagnosis, err := doctor.Examine(nil, snapshot, nil)
+	if err != nil {
+		return nil, err
+	}
+	s.result = &Result{
+		Start: s.log.start, Requests: s.names, Rate: s.Rate, StepSeconds: s.step().Seconds(),
+		Pools: size(s.baseline, seen), Findings: diagnosis.Findings, Notes: s.notes(targets),
+	}
+	for _, t := range targets {
+		s.result.Drills = append(s.result.Drills, untested(t, "the run was killed first"))
+	}
+	s.record(record{Planned: s.result})
+	return targets, nil
+}
+
+func untested(t target, reason string) Drill {
+	return Drill{Edge: t.edge, Fault: t.fault, Verdict: Untested, Affected: []string{}, Reason: reason}
+}
+
+func (s *session) seen() (*scrape.Snapshot, *diagnose.Report) {
+	snapshot, seen := s.log.latest()
+	return cmp.Or(snapshot, &scrape.Snapshot{}), cmp.Or(seen, &diagnose.Report{})
+}
+
+func (s *session) announce(targets []target) {
+	least, most := s.baseline.estimate(&s.Plan, targets)
+	s.say("%s at %s will take about %s, or up to %s if the system is slow to recover.", show.Count(len(targets), "drill"), show.Rate(s.Rate), show.Age(least), show.Age(most))
+	limit := ""
+	if s.MaxHarm > 0 {
+		limit = fmt.Sprintf("over %s of all requests fail, or ", show.Percent(s.MaxHarm))
+	}
+	s.say("A fault ends early if %sover %s of the requests that it has spread to fail.", limit, show.Percent(spreadHarm))
+	s.say("Checking for %s that the system is well.", show.Age(s.baseline.step(&s.Plan)))
+}
+
+func (s *session) notes(targets []target) (notes []string) {
+	unused := slices.DeleteFunc(slices.Clone(s.Options.Thresholds), func(t report.Threshold) bool {
+		r, applies := t.Rule()
+		return applies && (r.Request == "" || slices.Contains(s.names, r.Request))
+	})
+	if len(unused) > 0 {
+		notes = append(notes, fmt.Sprintf("A drill judges whole requests and flows by their latency and errors, so it left out %s.", unused))
+	}
+	if err := s.access.none(); err != nil {
+		notes = append(notes, "Only the commands ran, since no source takes faults: "+strings.ReplaceAll(err.Error(), "\n", "; "))
+	}
+	var foreign []string
+	for _, g := range s.baseline.guards {
+		if !g.tunable && !slices.ContainsFunc(targets, func(t target) bool { return t.edge == g.Edge }) && s.chooses(g.Edge) {
+			foreign = append(foreign, g.String())
+		}
+	}
+	if len(foreign) > 0 {
+		notes = append(notes, "These have no resil guard, so only a command can drill them: "+strings.Join(foreign, ", ")+".")
+	}
+	return notes
+}
+
+// obstacle says why a drill is not worth its time.
+func (s *session) obstacle(t target) string {
+	usual := s.baseline.usual.guard(t.edge)
+	switch {
+	case t.refusal != nil:
+		return t.refusal.Error()
+	case t.command == nil && usual.first == 0 && usual.arrived > 0:
+		return "the guard sends no calls: it is degraded, or its breaker is forced open"
+	case t.command == nil && usual.first == 0:
+		return "no call reached the guard; add a request that uses it, or skip it"
+	}
+	return ""
+}
+
+// drill runs one fault. If no other may follow it, halt says why.
+func (s *session) drill(ctx context.Context, tg target, label string) (d Drill, halt string, err error) {
+	const interrupted = "the run was interrupted"
+	if !s.wait(ctx, 0, nil) {
+		return untested(tg, interrupted), interrupted, nil
+	}
+	if snapshot, _ := s.seen(); checkNoFault(snapshot) != nil {
+		halt = checkNoFault(snapshot).Error()
+		return untested(tg, halt), halt, nil
+	}
+	t := &trial{guard: s.baseline.find(tg.edge), fault: tg.fault, think: s.think, byCommand: tg.command != nil, need: s.needs[tg.edge]}
+	t.seen.from = s.log.now() - s.hold()
+	s.log.forget(t.seen.from)
+	if tg.command != nil && tg.command.NeededBy != nil {
+		t.need = &need{names: tg.command.NeededBy}
+	}
+	injected, err := s.hurt(ctx, t, tg.command, label)
+	if err != nil {
+		return untested(tg, "the fault could not be injected or healed"), "an earlier fault could not be injected or healed", err
+	}
+	var back recovery
+	if !s.wait(ctx, 0, func() bool {
+		back = s.baseline.recovery(s.update(t), &s.Plan)
+		// Trouble at the last moment allowed must get the time to prove that it was the last.
+		return back.settled || back.took > back.patience || t.seen.to-t.healed > back.patience+2*s.hold()+s.timeout+slices.Max(s.think)
+	}) {
+		return untested(tg, interrupted), interrupted, nil
+	}
+	if t.fault == Failing && s.baseline.unreached(t, true) == "" {
+		s.needs[tg.edge] = s.baseline.needOf(t)
+	}
+	t.strain = s.log.strainSince(t.began)
+	d = s.baseline.judge(t, back)
+	s.baseline.advise(t, &d, back)
+	d.Injected, d.timeline = injected, s.baseline.timeline(t)
+	for _, e := range s.Expect {
+		d.Unmet = append(d.Unmet, e.unmetBy(&d)...)
+	}
+	s.say("%s: %s", label, d.outcome())
+	if !back.recovered {
+		halt = fmt.Sprintf("the system had not recovered from %s %s", title(tg.edge), tg.fault)
+	}
+	return d, halt, nil
+}
+
+func (s *session) update(t *trial) *trial {
+	t.seen = s.log.since(t.seen.from)
+	return t
+}
+
+// hurt injects the fault, holds it, and heals it.
+func (s *session) hurt(ctx context.Context, t *trial, command *Command, label string) (injected string, err error) {
+	longest := s.baseline.longest(&s.Plan, t.guard, t.fault)
+	var heal func() error
+	if command != nil {
+		injected = "by command"
+		heal, err = command.inject()
+	} else {
+		injected = lease.Settings(t.guard.settings(t.fault))
+		heal, err = t.guard.inject(ctx, s.Client, t.fault, longest+ttlMargin)
+	}
+	if err != nil {
+		return "", err
+	}
+	defer func() {
+		t.healing = s.log.now()
+		err = heal()
+		t.healed = s.log.now()
+	}()
+	t.began = s.log.now()
+	s.say("%s: injected %s", label, injected)
+	told := t.began
+	s.wait(ctx, 0, func() bool {
+		now := s.update(t).seen.to
+		if now-told >= 5*time.Second && now-t.began < longest-time.Second {
+			told = now
+			s.say("%s: after %s, %s of requests fail", label, show.Age(now-t.began), show.Percent(t.lately(s.hold()).failures(nil).value()))
+		}
+		var over bool
+		over, t.cut = s.baseline.isOver(&s.Plan, t)
+		return over
+	})
+	return injected, nil
+}
+
+// wait waits for that long, and then from read to read until done, if given. It is false on an interrupt.
+func (s *session) wait(ctx context.Context, least time.Duration, done func() bool) bool {
+	for until := s.log.now() + least; ; {
+		// Without a read, time must still go on.
+		pause := s.Interval()
+		if s.Options.Watcher != nil {
+			pause *= 2
+		}
+		select {
+		case <-ctx.Done():
+			return false
+		case <-s.log.nextRead():
+		case <-time.After(pause):
+		}
+		if s.log.now() >= until && (done == nil || done()) {
+			return true
+		}
+	}
+}
+
+func (s *session) record(r record) {
+	// It holds only text, and numbers that are finite or null.
+	if encoded, err := json.Marshal(r); err == nil && s.write != nil {
+		s.write(encoded)
+	}
+}
+
+func (s *session) say(format string, args ...any) {
+	if s.Progress != nil {
+		s.Progress(show.Text(fmt.Sprintf(format, args...)))
+	}
+}

@@ -1,0 +1,233 @@
+package drill
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/resiltop/resiltop/diagnose"
+	"github.com/resiltop/resiltop/load/lease"
+	"github.com/resiltop/resiltop/scrape"
+	"github.com/resiltop/resiltop/tuning"
+)
+
+// target is one drill to run.
+type target struct {
+	edge    diagnose.Edge
+	fault   Fault
+	command *Command // nil for a fault in the guard
+	// refusal says why the guard cannot take the fault.
+	refusal error
+}
+
+// access says, by source, why it takes no faults. The error is nil for one that does.
+type access map[string]error
+
+func askAccess(ctx context.Context, client *tuning.Client, sources []scrape.SourceStatus) access {
+	a, urls := access{}, map[string]string{}
+	for _, s := range sources {
+		urls[s.Source] = s.URL
+	}
+	var mu sync.Mutex
+	_ = lease.ForEach(slices.Collect(maps.Keys(urls)), func(source string) error {
+		err := allowsFaults(ctx, client, urls[source])
+		mu.Lock()
+		defer mu.Unlock()
+		if a[source] = nil; err != nil {
+			a[source] = fmt.Errorf("%s: %w", source, err)
+		}
+		return nil
+	})
+	return a
+}
+
+func allowsFaults(ctx context.Context, client *tuning.Client, url string) error {
+	if client == nil {
+		return fmt.Errorf("there is no admin token in $%s", tuning.TokenVariable)
+	}
+	service, err := client.Service(ctx, url)
+	if err == nil && !service.FaultsAllowed {
+		return fmt.Errorf("%s does not allow faults; pass resil.AllowFaults() to its AdminHandler", service.Caller)
+	}
+	return err
+}
+
+// none gives every refusal when no source takes faults, and else nil.
+func (a access) none() error {
+	var all []error
+	for _, source := range slices.Sorted(maps.Keys(a)) {
+		if a[source] == nil {
+			return nil
+		}
+		all = append(all, a[source])
+	}
+	return errors.Join(all...)
+}
+
+// refusal is nil only if every instance takes faults: one on some of them would show a part of the harm.
+func (a access) refusal(e *scrape.Edge) error {
+	for _, in := range e.Instances {
+		err, asked := a[in.Source]
+		if !asked {
+			return fmt.Errorf("%s is one of several instances on a page; give --scrape each instance's own address", in.Source)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func isGuard(e *scrape.Edge) bool { return len(e.Instances) > 0 && e.Instances[0].Policy != nil }
+
+// targets lists the drills in their order. Commands take the place of a guard's own faults.
+func (p *Plan) targets(snapshot *scrape.Snapshot, a access) (targets []target, err error) {
+	var known []diagnose.Edge
+	commanded := func(edge diagnose.Edge) bool {
+		return slices.ContainsFunc(p.Commands, func(c Command) bool { return means(c.Dependency, edge) })
+	}
+	for i := range snapshot.Edges {
+		e := &snapshot.Edges[i]
+		edge := edgeOf(e)
+		if !isGuard(e) || commanded(edge) || a.none() != nil {
+			continue
+		}
+		known = append(known, edge)
+		for _, fault := range allFaults {
+			targets = append(targets, target{edge: edge, fault: fault, refusal: a.refusal(e)})
+		}
+	}
+	for i := range p.Commands {
+		c := &p.Commands[i]
+		targets = append(targets, target{edge: c.edgeIn(snapshot), fault: c.Fault, command: c})
+		known = append(known, c.edgeIn(snapshot))
+	}
+	if err := p.checkNames(known); err != nil {
+		return nil, err
+	}
+	targets = slices.DeleteFunc(targets, func(t target) bool {
+		return !p.runs(t.fault) || t.command == nil && !p.chooses(t.edge) || t.command != nil && !p.chooses(t.command.edge())
+	})
+	slices.SortStableFunc(targets, func(a, b target) int {
+		return cmp.Or(a.edge.Compare(b.edge), slices.Index(allFaults, a.fault)-slices.Index(allFaults, b.fault))
+	})
+	if len(targets) == 0 {
+		return nil, errors.New("there is nothing to drill: give --scrape the services that have resil guards, or give the scenario commands")
+	}
+	if !slices.ContainsFunc(targets, func(t target) bool { return t.refusal == nil }) {
+		return nil, targets[0].refusal
+	}
+	return targets, nil
+}
+
+// edgeIn finds the one edge that a command acts on, so that its figures can be read.
+func (c *Command) edgeIn(snapshot *scrape.Snapshot) diagnose.Edge {
+	found := slices.DeleteFunc(slices.Clone(snapshot.Edges), func(e scrape.Edge) bool { return !means(c.Dependency, edgeOf(&e)) })
+	if len(found) != 1 {
+		return c.edge()
+	}
+	return edgeOf(&found[0])
+}
+
+// checkNames refuses a slip of the pen, which would drill or expect nothing.
+func (p *Plan) checkNames(known []diagnose.Edge) error {
+	names := slices.Concat(p.Dependencies, p.Skip)
+	for _, e := range p.Expect {
+		names = append(names, e.Dependency)
+	}
+	var paths []string
+	for _, edge := range known {
+		paths = append(paths, path(edge))
+	}
+	for _, name := range names {
+		if name != "" && !slices.ContainsFunc(known, func(edge diagnose.Edge) bool { return means(name, edge) }) {
+			return fmt.Errorf("found no dependency %q to drill; there are: %s", name, cmp.Or(strings.Join(slices.Compact(paths), ", "), "none"))
+		}
+	}
+	return nil
+}
+
+func (p *Plan) checkRequests(names []string) error {
+	var given []string
+	for _, e := range p.Expect {
+		given = append(given, e.Survives...)
+	}
+	for _, c := range p.Commands {
+		given = append(given, c.NeededBy...)
+	}
+	for _, name := range given {
+		if !slices.Contains(names, name) {
+			return fmt.Errorf("drill: no request is named %q; the names are %s", name, strings.Join(names, ", "))
+		}
+	}
+	return nil
+}
+
+func checkNoFault(snapshot *scrape.Snapshot) error {
+	for _, e := range snapshot.Edges {
+		for _, in := range e.Instances {
+			if !in.Stale && in.Policy != nil && in.Policy.Fault.On() {
+				return fmt.Errorf("a fault is already on; wait for its TTL, or end it with: resiltop tune %s %s fault=off", quoted(in.Source), quoted(path(edgeOf(&e))))
+			}
+		}
+	}
+	return nil
+}
+
+// guardsOf takes the strictest timeout where instances differ, so that a slow call is inside all of them.
+func guardsOf(snapshot *scrape.Snapshot) (guards []*guard) {
+	urls := map[string]string{}
+	for _, s := range snapshot.Sources {
+		urls[s.Source] = s.URL
+	}
+	for i := range snapshot.Edges {
+		e := &snapshot.Edges[i]
+		if e.Outside {
+			continue
+		}
+		g := &guard{Edge: edgeOf(e), target: cmp.Or(e.Target, e.Dependency), tunable: isGuard(e)}
+		for _, in := range e.Instances {
+			g.sources = append(g.sources, cmp.Or(urls[in.Source], in.Source))
+			if p := in.Policy; p != nil {
+				timeout := min(p.Timeout, cmp.Or(p.Deadline, p.Timeout), cmp.Or(p.Transport.FirstByte, p.Timeout))
+				g.timeout, g.deadline = min(timeout, cmp.Or(g.timeout, timeout)), max(g.deadline, p.Deadline)
+				g.openFor, g.retryBudget = max(g.openFor, p.Breaker.OpenFor), max(g.retryBudget, p.Retry.Budget)
+				g.window = max(g.window, p.Breaker.Window, p.Breaker.MinCalls)
+				g.poolSize, g.queue = max(g.poolSize, p.Bulkhead.Size), max(g.queue, p.Bulkhead.Queue)
+				g.adaptive = p.Bulkhead.Adaptive
+			}
+		}
+		guards = append(guards, g)
+	}
+	return guards
+}
+
+// size adds the healthy traffic to the guards, and lists their pools.
+func size(b *baseline, report *diagnose.Report) []Pool {
+	pools := []Pool{}
+	for _, d := range report.Dependencies {
+		g, usual := b.find(d.Edge), b.usual.guard(d.Edge)
+		// A transaction or a stream holds its slot for longer than the attempt that opens it.
+		g.p99 = duration(min(usual.slotTime.Quantile(0.99).Or(0), usual.attemptTime.Quantile(0.99).Or(math.Inf(1))))
+		if d.Outside || d.Bulkhead == nil && !g.tunable {
+			continue
+		}
+		pool := Pool{Edge: d.Edge, Instances: d.Instances, Rate: scrape.Known(usual.arrived / usual.seconds), P99Seconds: usual.slotTime.Quantile(0.99)}
+		if d.Bulkhead != nil {
+			pool.Size = d.Bulkhead.Size.Over(scrape.Known(float64(d.Instances)))
+		}
+		if d.Sizing != nil {
+			pool.Minimum, pool.Suggested, g.suggested = d.Sizing.Minimum, d.Sizing.Suggested, int(d.Sizing.ToSet())
+		}
+		pools = append(pools, pool)
+	}
+	return pools
+}
+
+func duration(seconds float64) time.Duration { return time.Duration(seconds * float64(time.Second)) }

@@ -1,0 +1,64 @@
+package drill
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/resiltop/resiltop/internal/show"
+)
+
+// spreadHarm ends a fault that fails this share of the requests that it has spread to: its verdict is in.
+const spreadHarm = 0.5
+
+// step leaves flows the time to take all their steps.
+func (b *baseline) step(plan *Plan) time.Duration { return plan.step() + slices.Max(b.think) }
+
+// longest lets a fault outlast the step, until its calls or their users have given up.
+func (b *baseline) longest(plan *Plan, g *guard, fault Fault) time.Duration {
+	if fault == Failing {
+		return b.step(plan)
+	}
+	wait := min(cmp.Or(g.deadline, b.timeout), max(b.timeout, 3*plan.step()))
+	return max(b.step(plan), slices.Max(b.think)+wait+plan.hold())
+}
+
+// isOver reports whether a fault should end now, and if that is before its time, why.
+func (b *baseline) isOver(plan *Plan, t *trial) (over bool, cut string) {
+	// It is asked at each read, so the nearest one is the time.
+	lasted, slack := t.seen.to-t.began, plan.Interval()/2
+	spread, lately := b.spreadTo(t), t.lately(plan.hold())
+	if lasted+slack >= b.longest(plan, t.guard, t.fault) || lasted+slack >= b.step(plan) && (len(spread) > 0 || t.waitedOut(plan.hold()+slices.Max(b.think))) {
+		return true, ""
+	}
+	if all := lately.failures(nil); plan.MaxHarm > 0 && all.all >= fewCalls && all.value() > plan.MaxHarm {
+		return true, fmt.Sprintf("after %s, %s of requests failed, and the harm limit is %s", show.Lasted(lasted), show.Percent(all.value()), show.Percent(plan.MaxHarm))
+	}
+	if others := lately.failures(spread); len(spread) > 0 && others.all >= fewCalls && others.value() > spreadHarm {
+		return true, fmt.Sprintf("after %s, %s of the requests that it had spread to failed", show.Lasted(lasted), show.Percent(others.value()))
+	}
+	return false, ""
+}
+
+// estimate is how long the drills take on a system that recovers as its settings say, and at worst.
+func (b *baseline) estimate(plan *Plan, targets []target) (usual, most time.Duration) {
+	usual, most = b.step(plan), b.step(plan)
+	var pauses time.Duration
+	for _, g := range b.guards {
+		pauses += min(g.openFor, longestOpen)
+	}
+	for _, t := range targets {
+		if t.refusal != nil {
+			continue
+		}
+		g := b.find(t.edge)
+		longest := b.longest(plan, g, t.fault)
+		most += longest + max(plan.Recovery, plan.usualRecovery()+min(pauses, longestOpen)) + plan.hold()
+		usual += min(longest, max(b.step(plan), b.timeout+plan.hold())) + plan.hold() + 2*plan.Interval()
+		if t.fault != Slow {
+			usual += min(g.openFor, longestOpen) / 2
+		}
+	}
+	return usual, most
+}

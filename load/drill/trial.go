@@ -1,0 +1,58 @@
+package drill
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// trial is one fault, and what was seen around it.
+type trial struct {
+	guard *guard
+	fault Fault
+	// The fault was surely on from began to healing, and surely off from healed.
+	began, healing, healed time.Duration
+	// seen starts a little before the fault, and ends now.
+	seen  stretch
+	think []time.Duration // by name
+	// byCommand means that nothing but its effect shows that the fault was on.
+	byCommand bool
+	// need says which requests need the dependency. A failing trial has none.
+	need *need
+	// cut says why the fault ended before its time, and strain how the generator fell short.
+	cut, strain string
+}
+
+// during has the readings that lie mostly in the fault, which begins and ends just after a read.
+func (t *trial) during() stretch {
+	s := t.seen.between(t.began, cmp.Or(t.healing, t.seen.to))
+	s.readings = slices.DeleteFunc(slices.Clone(t.seen.readings), func(r reading) bool { return (r.from+r.to)/2 < s.from || r.to > s.to })
+	// A flow's later steps may have come after the end.
+	if slices.Max(t.think) > 0 {
+		s.requests = slices.DeleteFunc(slices.Clone(s.requests), func(r request) bool { return r.due+t.think[r.name] > s.to })
+	}
+	return s
+}
+
+// lately has the requests that ended in that much time, while the fault is on.
+func (t *trial) lately(d time.Duration) stretch {
+	return t.seen.between(t.began, t.seen.to).endedSince(t.seen.to - d)
+}
+
+func (t *trial) after() stretch { return t.seen.between(t.healed, t.seen.to) }
+
+// waitedOut reports whether the guard's calls have been ending for that long, or none waits.
+func (t *trial) waitedOut(hold time.Duration) bool {
+	during := t.during()
+	for i, r := range during.readings {
+		c := r.guards[t.guard.Edge]
+		// The first readings also have the calls from before the fault.
+		if r.from > t.began+2*t.guard.p99 && c.ended > c.refused && during.to-r.to >= hold {
+			return true
+		}
+		if i == len(during.readings)-1 {
+			return c.seconds > 0 && c.inFlight == 0
+		}
+	}
+	return false
+}
