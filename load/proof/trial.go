@@ -163,6 +163,8 @@ func spoiled(in scrape.Instance, size int) string {
 		return in.Source + " restarted"
 	case in.Bulkhead == nil || in.Bulkhead.Size != scrape.Known(float64(size)):
 		return "the size on " + in.Source + " did not stay as it was set"
+	case in.Step.Limited.Or(0) > 0 || in.Bulkhead.Limit.Float() < float64(size):
+		return "the adaptive limit on " + in.Source + " came down, so it refused calls that this size would take"
 	}
 	return ""
 }

@@ -21,3 +21,11 @@ func TestATrialCountsTheCallsThatMetThePoolOfTheWorstInstance(t *testing.T) {
 		t.Errorf("got %+v, want 20 of 5,000", trial)
 	}
 }
+
+func TestLoweredAdaptiveLimitSpoilsATrial(t *testing.T) {
+	for limit, want := range map[scrape.Value]bool{{}: false, scrape.Known(20): false, scrape.Known(8): true} {
+		if why := spoiled(scrape.Instance{Bulkhead: &scrape.Bulkhead{Size: scrape.Known(20), Limit: limit}}, 20); (why != "") != want {
+			t.Errorf("a limit of %v: %q", limit, why)
+		}
+	}
+}
