@@ -22,6 +22,9 @@ var (
 // ParsePath reads "items.0.name" or "items[0].name", with or without JSONPath's
 // "$." in front. A backslash makes the next character part of the key.
 func ParsePath(text string) (Path, error) {
+	if strings.Contains(text, "{{") {
+		return nil, fmt.Errorf("%.60q: a JSON path cannot hold a placeholder", text)
+	}
 	rest := "." + text
 	if text == "" || text == "$" || strings.HasPrefix(text, "$.") || strings.HasPrefix(text, "$[") {
 		rest = strings.TrimPrefix(text, "$")

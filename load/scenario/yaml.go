@@ -100,6 +100,14 @@ func firstGiven(values ...scalar) scalar { return append(allGiven(values...), sc
 // tabbedBlank is an empty line that the parser would refuse.
 var tabbedBlank = regexp.MustCompile(`(?m)^\t[ \t]*$`)
 
+// plainWords say what to do about the library's commonest complaints.
+var plainWords = strings.NewReplacer(
+	"\t", "tab",
+	"could not find flow map content", "a { } cannot be read; put quotes round text with {{ in it",
+	"mapping was used where sequence is expected", "this must be a list; begin each item with -",
+	"sequence was used where mapping is expected", "this must be keys with values, and not a list",
+)
+
 func decode(path string) (*document, error) {
 	text, err := readText(path, maxScenario)
 	if err != nil {
@@ -113,7 +121,7 @@ func decode(path string) (*document, error) {
 	err = yaml.UnmarshalWithOptions(text, doc, yaml.DisallowUnknownField())
 	// The library's full message quotes the lines around, which may hold a secret.
 	if yamlErr, ok := errors.AsType[yaml.Error](err); ok && yamlErr.GetToken() != nil {
-		return nil, fmt.Errorf("%s:%d: %s", path, yamlErr.GetToken().Position.Line, strings.ReplaceAll(yamlErr.GetMessage(), "\t", "tab"))
+		return nil, fmt.Errorf("%s:%d: %s", path, yamlErr.GetToken().Position.Line, plainWords.Replace(yamlErr.GetMessage()))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
@@ -121,7 +129,7 @@ func decode(path string) (*document, error) {
 	var blank blankFinder
 	if file, err := parser.ParseBytes(text, 0); err == nil {
 		for _, document := range file.Docs {
-			ast.Walk(blank.within(false), document)
+			ast.Walk(blank.under(nil), document)
 		}
 	}
 	if key := blank.key; key != nil {
@@ -138,18 +146,21 @@ type visitor func(ast.Node) ast.Visitor
 
 func (v visitor) Visit(node ast.Node) ast.Visitor { return v(node) }
 
-func (f *blankFinder) within(expect bool) visitor {
+// under takes the keys that lead to the nodes which it visits.
+func (f *blankFinder) under(keys []string) visitor {
 	return func(node ast.Node) ast.Visitor {
 		entry, ok := node.(*ast.MappingValueNode)
 		if !ok {
-			return f.within(expect)
+			return f.under(keys)
 		}
-		key := entry.Key.GetToken()
-		needed := expect || slices.Contains([]string{"expect", "save", "steps", "setup"}, key.Value)
-		if needed && f.key == nil && entry.Value.GetToken().Type == token.ImplicitNullType {
+		key, value := entry.Key.GetToken(), entry.Value
+		needed := slices.Contains(keys, "expect") || slices.Contains([]string{"expect", "save", "steps", "setup"}, key.Value)
+		// Under json, a null that is written out is a value to expect.
+		meant := slices.Contains(keys, "json") && value.GetToken().Type != token.ImplicitNullType
+		if needed && !meant && f.key == nil && value.Type() == ast.NullType {
 			f.key = key
 		}
-		return f.within(expect || key.Value == "expect")
+		return f.under(append(slices.Clip(keys), key.Value))
 	}
 }
 
