@@ -70,8 +70,9 @@ func (e *engine) unlock(now time.Duration) {
 func (e *engine) send(b batch, now time.Duration) {
 	var room [8]wire.Sender
 	unflushed := room[:0]
-	for f, next := b.first, b.first; f != nil; f = next {
+	for next := b.first; next != nil; {
 		// Once it is sent, the flight may land and be used again at any moment.
+		f := next
 		next = f.next
 		if f != b.first {
 			now = e.Now()

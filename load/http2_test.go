@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -339,6 +340,43 @@ func TestTimeoutCancelsItsStreamAndOnlyASilentConnectionIsReplaced(t *testing.T)
 				t.Errorf("status %v, errors %v, on %d connections", r.Status, r.Errors, s.connections.Load())
 			}
 			waitFor(t, "a stream is cancelled", func() bool { return s.resets.Load() > 0 })
+		})
+	}
+}
+
+func TestErraticServerGetsEachRequestAtMostOnceAndAllAreAccountedFor(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(4) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			t.Parallel()
+			var answered atomic.Int64
+			s := serveFrames(t, func(p *peer, stream uint32, n int64) {
+				switch random := rand.New(rand.NewPCG(seed, uint64(n))); random.IntN(100) {
+				case 0:
+					p.conn.Close()
+				case 1:
+					_ = p.WriteGoAway(stream-min(stream, 2*random.Uint32N(2)), http2.ErrCodeNo, nil)
+				case 2:
+					_ = p.WriteRSTStream(stream, http2.ErrCode(random.IntN(9)))
+				case 3:
+					_ = p.WriteSettings(
+						http2.Setting{ID: http2.SettingMaxConcurrentStreams, Val: random.Uint32N(20)},
+						http2.Setting{ID: http2.SettingInitialWindowSize, Val: random.Uint32N(100)})
+				case 4: // it hangs
+				default:
+					answered.Add(1)
+					p.answer(stream, 200)
+				}
+			})
+			var written int64
+			r := run(t, load.Plan{
+				Requests: []load.Request{{URL: s.url}, {URL: s.url + "/{{seq}}", Body: strings.Repeat("b", 300)}}, HTTP: load.HTTP2,
+				Stages: []load.Stage{load.Hold(3000, time.Second)}, ClosedLoop: seed == 0, Connections: 4, Streams: 30, Timeout: 500 * time.Millisecond, Seed: seed,
+				OnInterval: func(in *load.Interval) { written += in.Sent },
+			})
+			if written != r.ServiceTime.Count() || written > r.Scheduled-r.Unsent() || s.requests.Load() > written || r.Status[200] > answered.Load() || r.Status[200] == 0 {
+				t.Errorf("%d written; the server got %d and answered %d; status %v, errors %v, not sent %v", written, s.requests.Load(), answered.Load(), r.Status, r.Errors, r.NotSent)
+			}
 		})
 	}
 }

@@ -172,6 +172,19 @@ func TestAnswerBeforeTheEndOfAnUploadCountsWhenItComes(t *testing.T) {
 	}
 }
 
+func TestRedirectAfterAWholeUploadKeepsTheConnection(t *testing.T) {
+	t.Parallel()
+	s := serve(t, func(conn net.Conn, r received) bool {
+		time.Sleep(20 * time.Millisecond)
+		return answer("HTTP/1.1 303 See Other\r\nContent-Length: 0\r\n\r\n")(conn, r)
+	})
+	plan := quickly(10, load.Request{URL: s.url, Body: strings.Repeat("b", 100_000)})
+	plan.Connections = 1
+	if r := run(t, plan); r.Status[303] != 10 || s.connectionCount() > 3 {
+		t.Errorf("status %v on %d connections", r.Status, s.connectionCount())
+	}
+}
+
 func TestServerThatAnswersFirstStillGetsTheWholeUpload(t *testing.T) {
 	t.Parallel()
 	l, got := listen(t, "127.0.0.1:0"), make(chan int64, 1)

@@ -91,7 +91,7 @@ type conn struct {
 	// would allocate on each use.
 	finishWriting func()
 	body, tail    []byte
-	uploading     bool
+	uploading     atomic.Bool
 	writer        sync.WaitGroup
 	parts         atomic.Int64 // written so far
 }
@@ -114,11 +114,14 @@ func (c *conn) write(call *wire.Call) {
 	c.run.Sent.Add(1)
 	c.body = call.Request.Body
 	c.out, c.tail = appendHead(c.out[:0], call.Request)
-	if c.uploading = len(c.body) >= largeBody; !c.uploading {
+	large := len(c.body) >= largeBody
+	if large {
+		c.uploading.Store(true)
+	} else {
 		c.out, c.body, c.tail = append(append(c.out, c.body...), c.tail...), nil, nil
 	}
 	_, _ = c.socket.Write(c.out)
-	if c.uploading || c.socket.Backlog() > 0 {
+	if large || c.socket.Backlog() > 0 {
 		c.writer.Add(1)
 		go c.finishWriting()
 	}
@@ -134,7 +137,9 @@ func (c *conn) writeRest() {
 			c.parts.Add(1)
 		}
 	}
-	_ = c.socket.Drain()
+	if c.socket.Drain() == nil {
+		c.uploading.Store(false)
+	}
 }
 
 func (c *conn) serve() {
@@ -149,7 +154,7 @@ func (c *conn) serve() {
 		var reusable bool
 		call.Outcome, reusable = answers.read(call.Request, &call.Answer)
 		call.Outcome.Written, call.Outcome.Ended = c.written, c.run.Now()
-		if c.uploading && reusable {
+		if reusable && c.uploading.Load() {
 			reusable = call.Outcome.Status < 300 && c.uploadEnds()
 		}
 		if !c.finish(reusable && !call.Request.Closes) {
@@ -183,7 +188,7 @@ func (c *conn) uploadEnds() bool {
 		parts := c.parts.Load()
 		select {
 		case <-ended:
-			return true
+			return !c.uploading.Load()
 		case <-time.After(uploadPatience):
 			if c.parts.Load() == parts {
 				return false

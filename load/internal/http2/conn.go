@@ -253,7 +253,8 @@ func (c *conn) expire(now time.Duration) {
 	}
 	for _, st := range c.streams {
 		if now < st.call.Deadline {
-			timer.Watch(st.call.Deadline)
+			// Each firing looks at every stream, so they are kept a little apart.
+			timer.Watch(max(st.call.Deadline, now+time.Millisecond))
 			continue
 		}
 		// After a whole timeout of silence the connection itself may be dead.

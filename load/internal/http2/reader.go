@@ -2,6 +2,7 @@ package http2
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -20,6 +21,7 @@ const maxUnwritten = 4 << 20
 // No error quotes the server, which may echo a secret.
 var (
 	errNotHTTP2    = errors.New("the answer is not HTTP/2; check the port, TLS against none, and that the server speaks HTTP/2")
+	errNoSettings  = errors.New("the server closed the connection before it spoke HTTP/2; check the port, and TLS against none")
 	errNoStatus    = errors.New("an HTTP/2 answer has no status, or a malformed header")
 	errWrongLength = errors.New("an HTTP/2 answer's body is not as long as its Content-Length")
 	errPush        = errors.New("the server pushed an answer, though push is off")
@@ -83,9 +85,10 @@ func (r *reader) outcome(err error) wire.Outcome {
 	switch {
 	case r.readErr != nil:
 		o := socket.ReadOutcome(r.readErr)
-		if o.Detail == nil {
-			o.Detail = r.goodbye
+		if !r.ready {
+			r.goodbye = errNoSettings
 		}
+		o.Detail = cmp.Or(o.Detail, r.goodbye)
 		return o
 	case !r.ready:
 		err = errNotHTTP2
