@@ -188,7 +188,7 @@ func (b *baseline) boundPileUp(c *counsel, t *trial, d *Drill) {
 	least, roomy := b.poolFor(g)
 	size := min(max(peak/2, least), roomy)
 	switch {
-	case t.seen.guard(g.Edge).lost != "" && t.fault != Failing:
+	case t.seen.guard(g.Edge).unread != "" && t.fault != Failing:
 		c.blame("the workers of %s, which stopped answering even for its metrics", g.Caller)
 	case size >= peak || held == "" && len(c.carriers) > 0 && len(d.Requests) == 1:
 		// The pool is small already, or those that suffered only waited too long for their fallback.
@@ -270,10 +270,13 @@ func (b *baseline) curbRetries(c *counsel, s stretch) {
 		now := s.guard(g.Edge)
 		if times := now.amplification().Or(1); times > stormy && now.first >= fewCalls {
 			c.blame("the retries of %s, at %s attempts a call", g.Edge, show.Number(times))
-			if g.retryBudget > 0.2 {
-				c.set(g, "retries add a tenth to the load at most", "retry.budget", "0.1")
-			} else {
+			switch {
+			case g.retryBudget > 0.2:
+				c.set(g, "retries add a tenth to the load, and 10 a second, at most", "retry.budget", "0.1")
+			case g.retryBudget > 0:
 				c.set(g, "at this rate, even the least budget adds too much load", "retry", "off")
+			default:
+				c.set(g, "they are hedges, which only add to an overload", "hedge", "off")
 			}
 		}
 	}

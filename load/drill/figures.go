@@ -56,8 +56,8 @@ type counts struct {
 	// breaker is the latest state on the worst instance, and openedAt when one first opened.
 	breaker  scrape.BreakerState
 	openedAt time.Duration
-	// lost names an instance that restarted or could not be read.
-	lost string
+	// These name an instance that restarted, and one that could not be read.
+	restarted, unread string
 }
 
 func (c counts) then(next counts) counts {
@@ -68,7 +68,7 @@ func (c counts) then(next counts) counts {
 		fallbacks: c.fallbacks.Plus(next.fallbacks), busy: c.busy.Plus(next.busy),
 		slotTime: c.slotTime.Plus(next.slotTime), attemptTime: c.attemptTime.Plus(next.attemptTime),
 		inFlight: max(c.inFlight, next.inFlight), breaker: cmp.Or(next.breaker, c.breaker),
-		openedAt: cmp.Or(c.openedAt, next.openedAt), lost: cmp.Or(c.lost, next.lost),
+		openedAt: cmp.Or(c.openedAt, next.openedAt), restarted: cmp.Or(c.restarted, next.restarted), unread: cmp.Or(c.unread, next.unread),
 	}
 }
 
@@ -101,18 +101,19 @@ func (s stretch) guard(edge diagnose.Edge) (sum counts) {
 	return sum
 }
 
-// share counts the requests of one name that are bad. One still pending is good until it is late.
-func (s stretch) share(name int, bad func(request) bool) (sh share) {
+// among counts the bad requests of these names, or without any of all. One still pending is good until it is late.
+func (s stretch) among(names []int, bad func(request) bool) (sh share) {
 	for _, r := range s.requests {
-		if r.name != name {
-			continue
-		}
-		if sh.all++; bad(r) {
-			sh.bad++
+		if len(names) == 0 || slices.Contains(names, r.name) {
+			if sh.all++; bad(r) {
+				sh.bad++
+			}
 		}
 	}
 	return sh
 }
+
+func (s stretch) share(name int, bad func(request) bool) share { return s.among([]int{name}, bad) }
 
 func (s stretch) p99(name int) time.Duration {
 	var all []time.Duration
@@ -153,16 +154,4 @@ type guard struct {
 func (s stretch) endedSince(t time.Duration) stretch {
 	s.requests = slices.DeleteFunc(slices.Clone(s.requests), func(r request) bool { return r.pending || r.ended < t })
 	return s
-}
-
-// failures counts the requests of these names, or without any of all.
-func (s stretch) failures(names []int) (sh share) {
-	for _, r := range s.requests {
-		if len(names) == 0 || slices.Contains(names, r.name) {
-			if sh.all++; r.failed {
-				sh.bad++
-			}
-		}
-	}
-	return sh
 }

@@ -1,7 +1,6 @@
 package drill
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -29,7 +28,7 @@ func (b *baseline) needOf(failing *trial) *need {
 	}
 	usual := b.usual.guard(failing.guard.Edge)
 	calls := usual.arrived / usual.seconds * (whole.to - opened).Seconds()
-	surplus := whole.between(opened, whole.to).failures(nil).bad > 1.1*calls+4*math.Sqrt(calls)
+	surplus := whole.between(opened, whole.to).among(nil, failed).bad > 1.1*calls+4*math.Sqrt(calls)
 	early := whole
 	early.requests = slices.DeleteFunc(slices.Clone(whole.requests), func(r request) bool {
 		return opened < whole.to && (r.pending || r.ended >= opened) && r.due+b.p99[r.name] > opened
@@ -129,11 +128,19 @@ func (s stretch) pooled(rules [][]rule, bad func(*rule, request) bool) (sh share
 	return sh
 }
 
-func (b *baseline) harm(s stretch, name int, rules, missed []rule) Harm {
-	h := Harm{Name: b.names[name], within: b.timeout, P99Seconds: s.p99(name).Seconds(), UsualP99Seconds: b.p99[name].Seconds()}
+// within is the latency past which a request is late. A limit that many usually pass, as one on the median, is not it.
+func (b *baseline) within(rules []rule) time.Duration {
+	within := b.timeout
 	for _, r := range rules {
-		h.within = min(h.within, cmp.Or(r.Within, h.within))
+		if r.Within > 0 && r.usual.value() <= background {
+			within = min(within, r.Within)
+		}
 	}
+	return within
+}
+
+func (b *baseline) harm(s stretch, name int, rules, missed []rule) Harm {
+	h := Harm{Name: b.names[name], within: b.within(rules), P99Seconds: s.p99(name).Seconds(), UsualP99Seconds: b.p99[name].Seconds()}
 	for _, r := range missed {
 		h.Missed = append(h.Missed, r.Text)
 	}

@@ -76,14 +76,22 @@ func (b *baseline) measure(t *trial, d *Drill) {
 	}
 }
 
+// showsNeed reports whether a failing drill can serve as the evidence of which requests need the dependency.
+func (b *baseline) showsNeed(t *trial, d *Drill) bool {
+	if t.byCommand {
+		return b.unreached(t, len(d.Requests) > 0) == ""
+	}
+	return d.Calls.Or(0) > 0 && t.lostOn() == ""
+}
+
 // unreached says why the fault may not have met enough calls.
 func (b *baseline) unreached(t *trial, harmed bool) string {
 	c, usual := t.during().guard(t.guard.Edge), b.usual.guard(t.guard.Edge)
 	switch {
 	case t.byCommand && (harmed || usual.seconds == 0):
 		return ""
-	case !t.byCommand && c.lost != "":
-		return c.lost + " restarted or could not be read, so the fault may have been lost"
+	case t.lostOn() != "":
+		return t.lostOn() + " restarted or can no longer be read, so the fault may have been lost"
 	case c.arrived < fewCalls && !(harmed && usual.arrived >= fewCalls): // unless the harm itself cut the calls off
 		return fmt.Sprintf("only %s reached the guard, and a verdict takes %d; raise the rate or the step", show.Count(int(c.arrived), "call"), fewCalls)
 	case t.byCommand && !c.badShare().exceeds(usual.badShare(), strictShare) && c.busy.Float()/c.arrived < 1.5*usual.busy.Float()/usual.arrived:

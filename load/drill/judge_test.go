@@ -127,7 +127,13 @@ func TestVerdicts(t *testing.T) {
 			"stuck contained stuck", []string{"web/stock breaker.open_for=5s"}},
 		"a breaker that stays open": {pausing(time.Hour), true, nil, "stuck untested untested", []string{"had not recovered", "breaker.open_for="}},
 		"harm over the limit":       {quick, false, func(w *world) { w.plan.MaxHarm = 0.3 }, "untested contained untested", []string{"after 1 s", "the harm limit is 30%"}},
-		"harm under the limit":      {quick, false, func(w *world) { w.plan.MaxHarm = 0.8 }, "isolated contained isolated", nil},
+		"a hang that fails nothing, over the limit": {resil.Policy{Timeout: time.Minute}, false, func(w *world) {
+			w.plan, w.timeout = Plan{MaxHarm: 0.3, Faults: []Fault{Hung}}, time.Minute
+		}, "untested untested", []string{"after 4 s"}},
+		"a rare call that takes the only worker": {resil.Policy{Timeout: time.Minute}, false, func(w *world) {
+			w.services[0].workers, w.mix[1].weight, w.plan.Faults = 1, 0.012, []Fault{Hung}
+		}, "untested spread", nil},
+		"harm under the limit": {quick, false, func(w *world) { w.plan.MaxHarm = 0.8 }, "isolated contained isolated", nil},
 		"many rare requests": {resil.Policy{Timeout: 400 * ms}, false, func(w *world) {
 			w.services[0].workers, w.services[0].wait, w.mix = 14, 20*ms, w.mix[1:]
 			for i := range 60 {
@@ -223,6 +229,20 @@ func TestInterruptHealsEveryInstance(t *testing.T) {
 		if wantVerdicts(t, r, "contained untested untested", "interrupted"); err != nil || on != 3 || w.faultsOn() != 0 || r.Passed {
 			t.Errorf("%d faults were on, and %d are; %v", on, w.faultsOn(), err)
 		}
+	})
+}
+
+func TestRestartDuringAFaultGivesNoVerdict(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := shop(quick, true)
+		w.plan.Faults = []Fault{Failing}
+		w.start(t)
+		time.AfterFunc(12*time.Second, func() {
+			fresh := resil.NewRegistry("web")
+			must(fresh.Guard("stock", quick))
+			w.replace("web-0.test:9100", fresh.Handler())
+		})
+		wantVerdicts(t, must(w.drill(t.Context())), "untested", "restarted")
 	})
 }
 

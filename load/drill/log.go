@@ -119,8 +119,10 @@ func edgeOf(e *scrape.Edge) diagnose.Edge {
 }
 
 func (l *log) countsOf(in *scrape.Instance) counts {
-	if in.Stale || in.Restarted {
-		return counts{lost: in.Source}
+	if in.Stale {
+		return counts{unread: in.Source}
+	} else if in.Restarted {
+		return counts{restarted: in.Source}
 	}
 	step := &in.Step
 	c := counts{

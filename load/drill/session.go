@@ -57,6 +57,7 @@ func (s *session) run(ctx context.Context) error {
 func (s *session) prepare(ctx context.Context) ([]target, error) {
 	// Connections open, guards appear and flows reach their last steps in the first moments.
 	warmup := max(s.Load.Warmup, max(s.hold()/2, 3*s.Interval())+slices.Max(s.think))
+	s.say("Warming up for %s.", show.Lasted(warmup))
 	if !s.wait(ctx, warmup, func() bool {
 		snapshot, _ := s.log.latest()
 		return snapshot != nil || s.Options.Watcher == nil
@@ -115,9 +116,9 @@ func (s *session) announce(targets []target) {
 	s.say("%s at %s will take about %s, or up to %s if the system is slow to recover.", show.Count(len(targets), "drill"), show.Rate(s.Rate), show.Age(least), show.Age(most))
 	limit := ""
 	if s.MaxHarm > 0 {
-		limit = fmt.Sprintf("over %s of all requests fail, or ", show.Percent(s.MaxHarm))
+		limit = fmt.Sprintf("over %s of all requests suffer, or ", show.Percent(s.MaxHarm))
 	}
-	s.say("A fault ends early if %sover %s of the requests that it has spread to fail.", limit, show.Percent(spreadHarm))
+	s.say("A fault ends early if %sover %s of the requests that it has spread to suffer.", limit, show.Percent(spreadHarm))
 	s.say("Checking for %s that the system is well.", show.Age(s.baseline.step(&s.Plan)))
 }
 
@@ -186,12 +187,12 @@ func (s *session) drill(ctx context.Context, tg target, label string) (d Drill, 
 	}) {
 		return untested(tg, interrupted), interrupted, nil
 	}
-	if t.fault == Failing && s.baseline.unreached(t, true) == "" {
-		s.needs[tg.edge] = s.baseline.needOf(t)
-	}
 	t.strain = s.log.strainSince(t.began)
 	d = s.baseline.judge(t, back)
 	s.baseline.advise(t, &d, back)
+	if t.fault == Failing && s.baseline.showsNeed(t, &d) {
+		s.needs[tg.edge] = s.baseline.needOf(t)
+	}
 	d.Injected, d.timeline = injected, s.baseline.timeline(t)
 	for _, e := range s.Expect {
 		d.Unmet = append(d.Unmet, e.unmetBy(&d)...)
@@ -234,7 +235,7 @@ func (s *session) hurt(ctx context.Context, t *trial, command *Command, label st
 		now := s.update(t).seen.to
 		if now-told >= 5*time.Second && now-t.began < longest-time.Second {
 			told = now
-			s.say("%s: after %s, %s of requests fail", label, show.Age(now-t.began), show.Percent(t.lately(s.hold()).failures(nil).value()))
+			s.say("%s: after %s, %s of requests fail or are late", label, show.Age(now-t.began), show.Percent(s.baseline.harmNow(t, nil, s.hold())))
 		}
 		var over bool
 		over, t.cut = s.baseline.isOver(&s.Plan, t)

@@ -63,9 +63,9 @@ func (b *baseline) timeline(t *trial) *timeline {
 	for _, g := range guards[:min(len(guards), chartLines)] {
 		one := guardLine{Name: g.String()}
 		for _, r := range t.seen.readings {
-			c, read := r.guards[g.Edge]
+			c := r.guards[g.Edge]
 			var inFlight scrape.Value
-			if read && c.lost == "" {
+			if c.seconds > 0 {
 				inFlight = scrape.Known(c.inFlight)
 			}
 			one.InFlight, one.Breaker = append(one.InFlight, inFlight), append(one.Breaker, c.breaker)

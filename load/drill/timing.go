@@ -9,7 +9,7 @@ import (
 	"github.com/resiltop/resiltop/internal/show"
 )
 
-// spreadHarm ends a fault that fails this share of the requests that it has spread to: its verdict is in.
+// spreadHarm ends a fault that harms this share of the requests that it has spread to: its verdict is in.
 const spreadHarm = 0.5
 
 // step leaves flows the time to take all their steps.
@@ -28,17 +28,37 @@ func (b *baseline) longest(plan *Plan, g *guard, fault Fault) time.Duration {
 func (b *baseline) isOver(plan *Plan, t *trial) (over bool, cut string) {
 	// It is asked at each read, so the nearest one is the time.
 	lasted, slack := t.seen.to-t.began, plan.Interval()/2
-	spread, lately := b.spreadTo(t), t.lately(plan.hold())
+	spread := b.spreadTo(t)
 	if lasted+slack >= b.longest(plan, t.guard, t.fault) || lasted+slack >= b.step(plan) && (len(spread) > 0 || t.waitedOut(plan.hold()+slices.Max(b.think))) {
 		return true, ""
 	}
-	if all := lately.failures(nil); plan.MaxHarm > 0 && all.all >= fewCalls && all.value() > plan.MaxHarm {
-		return true, fmt.Sprintf("after %s, %s of requests failed, and the harm limit is %s", show.Lasted(lasted), show.Percent(all.value()), show.Percent(plan.MaxHarm))
+	if harm := b.harmNow(t, nil, plan.hold()); plan.MaxHarm > 0 && harm > plan.MaxHarm {
+		return true, fmt.Sprintf("after %s, %s of requests failed or were late, and the harm limit is %s", show.Lasted(lasted), show.Percent(harm), show.Percent(plan.MaxHarm))
 	}
-	if others := lately.failures(spread); len(spread) > 0 && others.all >= fewCalls && others.value() > spreadHarm {
-		return true, fmt.Sprintf("after %s, %s of the requests that it had spread to failed", show.Lasted(lasted), show.Percent(others.value()))
+	if harm := b.harmNow(t, spread, plan.hold()); len(spread) > 0 && harm > spreadHarm {
+		return true, fmt.Sprintf("after %s, %s of the requests that it had spread to failed or were late", show.Lasted(lasted), show.Percent(harm))
 	}
 	return false, ""
+}
+
+// harmNow is the share that suffers of the requests of these names, or without any of all.
+// Failures show among those that have just ended, and lateness among those that have just had their time.
+func (b *baseline) harmNow(t *trial, names []int, hold time.Duration) (harm float64) {
+	within := make([]time.Duration, len(b.names))
+	for name := range within {
+		within[name] = b.within(b.eased(name, timeoutRoom))
+	}
+	now, known := t.seen.to, t.seen.to-slices.Max(within)-slices.Max(b.think)
+	late := func(r request) bool { return r.failed || r.latency > within[r.name] }
+	for _, sh := range []share{
+		t.seen.between(t.began, now).endedSince(now-hold).among(names, failed),
+		t.seen.between(max(t.began, known-hold), known).among(names, late),
+	} {
+		if sh.all >= fewCalls {
+			harm = max(harm, sh.value())
+		}
+	}
+	return harm
 }
 
 // estimate is how long the drills take on a system that recovers as its settings say, and at worst.

@@ -34,9 +34,12 @@ func (t *trial) during() stretch {
 	return s
 }
 
-// lately has the requests that ended in that much time, while the fault is on.
-func (t *trial) lately(d time.Duration) stretch {
-	return t.seen.between(t.began, t.seen.to).endedSince(t.seen.to - d)
+// lostOn names an instance whose fault may have ended early.
+func (t *trial) lostOn() string {
+	if t.byCommand || len(t.seen.readings) == 0 {
+		return ""
+	}
+	return cmp.Or(t.seen.guard(t.guard.Edge).restarted, t.seen.readings[len(t.seen.readings)-1].guards[t.guard.Edge].unread)
 }
 
 func (t *trial) after() stretch { return t.seen.between(t.healed, t.seen.to) }

@@ -151,8 +151,17 @@ func (w *world) RoundTrip(r *http.Request) (*http.Response, error) {
 		return nil, r.Context().Err()
 	}
 	answer := httptest.NewRecorder()
-	w.hosts[r.URL.Host].ServeHTTP(answer, r)
+	w.mu.Lock()
+	host := w.hosts[r.URL.Host]
+	w.mu.Unlock()
+	host.ServeHTTP(answer, r)
 	return answer.Result(), nil
+}
+
+func (w *world) replace(host string, with http.Handler) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.hosts[host] = with
 }
 
 func (w *world) send() {
