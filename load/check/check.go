@@ -37,7 +37,7 @@ func Header(name, want string) (Check, error) {
 // Contains holds when the body has the text in it.
 func Contains(text string) Check { return Check{test: contains, Want: text} }
 
-// NotEmpty holds when there is a value, and not one for which [Value.IsEmpty].
+// NotEmpty holds when there is a value with something in it.
 func NotEmpty(source Source) Check { return Check{Source: source, test: notEmpty} }
 
 // Text holds when the path leads to this string. Text with a placeholder also
@@ -87,7 +87,7 @@ func (c *Check) Holds(a *Answer, want string) bool {
 	case !found:
 		return false
 	case c.test == notEmpty:
-		return !got.IsEmpty()
+		return !c.holdsNothing(a, got)
 	case c.test == contains:
 		return strings.Contains(got.Text, want)
 	case got.isString():

@@ -173,3 +173,21 @@ func TestAProtobufFieldGoesByEitherName(t *testing.T) {
 		}
 	}
 }
+
+func TestNotEmptyFailsOnEveryKindOfNothing(t *testing.T) {
+	const unset = `{"id": "0", "state": "STATE_UNSPECIFIED", "count": 0, "ok": false, "name": "", "tags": [], "user": null}`
+	for _, c := range []struct {
+		check       Check
+		empty, full string
+	}{
+		{filled("body"), " [ ]\n", "[0]"}, {filled("body"), "{}", "{} and more"}, {filled("body"), "null", "0"},
+		{filled("json.#"), "[]", "[0]"}, {filled("json.items.#"), `{"items": []}`, `{"items": [0]}`},
+		{filled("body").ForProtobuf(), unset, `{"id": "0", "user": {"age": 1}}`}, {filled("json").ForProtobuf(), "[]", "[" + unset + "]"},
+		{filled("json.id").ForProtobuf(), unset, `{"id": "7"}`}, {filled("json.count").ForProtobuf(), unset, `{"count": 0.5}`},
+		{filled("json.state").ForProtobuf(), unset, `{"state": "STATE_PAID"}`}, {filled("json.ok").ForProtobuf(), unset, `{"ok": true}`},
+	} {
+		if c.check.Holds(answer(c.empty), "") || !c.check.Holds(answer(c.full), "") {
+			t.Errorf("%s must fail on %s and pass on %s", c.check, c.empty, c.full)
+		}
+	}
+}

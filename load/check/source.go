@@ -41,7 +41,7 @@ func ParseSource(text string) (Source, error) {
 	case (kind == "cookie" || kind == "cookies") && name != "":
 		return Source{part: cookiePart, key: name, shown: "cookie." + name}, nil
 	}
-	return Source{}, fmt.Errorf("%.60q is not a place in an answer; use json.PATH, header.NAME, cookie.NAME or body", text)
+	return Source{}, fmt.Errorf("%.60q is not a place in an answer; use json, json.PATH, header.NAME, cookie.NAME or body", text)
 }
 
 // Matching narrows a source to the first match of a regular expression, or to
@@ -114,14 +114,6 @@ func (s *Source) whole(a *Answer) (v Value, found bool) {
 
 // Clone returns a value that outlasts its answer.
 func (v Value) Clone() Value { return Value{strings.Clone(v.Text), strings.Clone(v.JSON)} }
-
-// IsEmpty reports no text, null, or a list or object with nothing in it.
-func (v Value) IsEmpty() bool {
-	if v.isStructure() {
-		return strings.TrimSpace(v.JSON[1:len(v.JSON)-1]) == ""
-	}
-	return v.JSON == "null" || strings.TrimSpace(v.Text) == ""
-}
 
 func (v Value) isStructure() bool { return v.JSON != "" && (v.JSON[0] == '{' || v.JSON[0] == '[') }
 

@@ -86,6 +86,7 @@ requests:
 func TestBadChecksAndFlowsNameTheLineAndTheCause(t *testing.T) {
 	for text, want := range map[string]string{
 		"{url: /, expect: {staus: 200}}":                    `a.yaml:3: unknown field "staus"`,
+		"{url: /, expect: {}}":                              "a.yaml:3: expect has no value",
 		"{url: /, expect: 200}":                             "a.yaml:3: ",
 		"{url: /, expect: {status: 20}}":                    `a.yaml:3: "20" is not a status`,
 		"{url: /, expect: {status: OK}}":                    "a.yaml:3: the status cannot be OK",

@@ -157,7 +157,8 @@ func (f *blankFinder) under(keys []string) visitor {
 		needed := slices.Contains(keys, "expect") || slices.Contains([]string{"expect", "save", "steps", "setup"}, key.Value)
 		// Under json, a null that is written out is a value to expect.
 		meant := slices.Contains(keys, "json") && value.GetToken().Type != token.ImplicitNullType
-		if needed && !meant && f.key == nil && value.Type() == ast.NullType {
+		mapping, _ := value.(*ast.MappingNode)
+		if blank := value.Type() == ast.NullType || mapping != nil && len(mapping.Values) == 0 && key.Value != "json"; blank && needed && !meant && f.key == nil {
 			f.key = key
 		}
 		return f.under(append(slices.Clip(keys), key.Value))
