@@ -74,6 +74,9 @@ func (c Check) String() string {
 	case isLiteral:
 		return c.Source.String() + " is " + c.Want
 	}
+	if c.isSecret() && !strings.Contains(c.Want, "{{") {
+		return c.Source.String() + ` is "` + mask + `"`
+	}
 	return c.Source.String() + ` is "` + c.Want + `"`
 }
 

@@ -125,6 +125,7 @@ func TestQuotesHideSecrets(t *testing.T) {
 		{"new token eyJhbGciOiJIUzI1NiJ9x8 for customer_preferences_v2", "", "new token *** for customer_preferences_v2"},
 		{`{"Refresh_Token": "a\"b", "error": "bad token"}`, "", `{"Refresh_Token": "***", "error": "bad token"}`},
 		{"no /cb?api_key=abc&page=2", "", "no /cb?api_key=***&page=2"},
+		{`/cb?code=abc {"code": "E1", "author": "A", "passed": "no", "x-auth": "b"}`, "", `/cb?code=*** {"code": "E1", "author": "A", "passed": "no", "x-auth": "***"}`},
 		{"a\r\n\t b\xff", "", "a b\ufffd"},
 		{strings.Repeat("é", 5000), "", strings.Repeat("é", maxQuote) + "…"},
 	} {
@@ -188,6 +189,15 @@ func TestNotEmptyFailsOnEveryKindOfNothing(t *testing.T) {
 	} {
 		if c.check.Holds(answer(c.empty), "") || !c.check.Holds(answer(c.full), "") {
 			t.Errorf("%s must fail on %s and pass on %s", c.check, c.empty, c.full)
+		}
+	}
+}
+
+func TestACheckOnASecretShowsNeitherValue(t *testing.T) {
+	a := answer(`{"access_token": "real"}`, "X-Auth", "real")
+	for _, c := range []Check{text("access_token", "wanted"), must(Header("X-Auth", "wanted"))} {
+		if got := c.String() + c.Describe(a, nil); strings.Contains(got, "real") || strings.Contains(got, "wanted") {
+			t.Error(got)
 		}
 	}
 }

@@ -30,14 +30,15 @@ const (
 // Secrets are the values that no quote may show.
 type Secrets []string
 
-const secretNames = `(?i)authoriz|pass|secret|token|key|cookie|session|credential|signature`
+const secretNames = `(?i)auth(?:oriz|ent|\b|_)|pass(?:w|phrase|code|\b|_)|keys?(?:\b|_)|secret|token|cookie|session|credential|signature`
 
 // SecretName matches the name of a header, a column or a JSON key whose value
 // is likely a secret.
 var SecretName = regexp.MustCompile(secretNames)
 
-// secretField matches such a key with its value, in JSON or in a query.
-var secretField = regexp.MustCompile(`(?:` + secretNames + `)[\w-]*(?:"\s*:\s*"((?:[^"\\]|\\.)+)|=([^\s&;"'<>]+))`)
+// secretField matches such a key with its value, in JSON or in a query. Only in
+// a query is code a secret, OAuth's; in JSON it names an error.
+var secretField = regexp.MustCompile(`(?:` + secretNames + `)[\w-]*"\s*:\s*"((?:[^"\\]|\\.)+)|(?:(?:` + secretNames + `)[\w-]*|[?&]code)=([^\s&;"'<>]+)`)
 
 // secretSpans yields where each such value begins and ends.
 func secretSpans(text string) iter.Seq2[int, int] {

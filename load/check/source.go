@@ -119,6 +119,11 @@ func (v Value) isStructure() bool { return v.JSON != "" && (v.JSON[0] == '{' || 
 
 func (v Value) isString() bool { return strings.HasPrefix(v.JSON, `"`) }
 
+// isSecret goes by the name of the header or of the last key.
+func (s *Source) isSecret() bool {
+	return s.part == cookiePart || SecretName.MatchString(s.key) || len(s.path) > 0 && SecretName.MatchString(s.path[len(s.path)-1])
+}
+
 // Describe says what an answer has at this source, or else why it has nothing there.
 func (s *Source) Describe(a *Answer, secrets Secrets) string {
 	whole, found := s.whole(a)
@@ -133,6 +138,8 @@ func (s *Source) Describe(a *Answer, secrets Secrets) string {
 		return "missing from " + secrets.Body(a)
 	case !found:
 		return "missing"
+	case s.isSecret() && !whole.IsEmpty() && (whole.JSON == "" || whole.isString()):
+		return `got "` + mask + `"`
 	case s.part == jsonPart:
 		return "got " + secrets.Quote(whole.JSON)
 	}

@@ -106,6 +106,10 @@ var plainWords = strings.NewReplacer(
 	"could not find flow map content", "a { } cannot be read; put quotes round text with {{ in it",
 	"mapping was used where sequence is expected", "this must be a list; begin each item with -",
 	"sequence was used where mapping is expected", "this must be keys with values, and not a list",
+	`unknown field "check"`, `unknown field "check"; checks go under expect`,
+	`unknown field "checks"`, `unknown field "checks"; they go under expect`,
+	`unknown field "sleep"`, `unknown field "sleep"; a pause between steps is think`,
+	`unknown field "vus"`, `unknown field "vus"; give a rate, or connections with rate: max`,
 )
 
 func decode(path string) (*document, error) {
