@@ -46,7 +46,7 @@ func (a *Analyzer) Observe(s *scrape.Snapshot) *Report {
 	r := &Report{
 		At: s.At, Sources: sourceRows(s), Unread: s.Unread, Notes: s.Notes,
 		Alerts: standing.Alerts, Chain: fleet.Hops, Events: a.timeline.all(),
-		Dependencies: dependencyRows(graph, standing.Marks, &a.sizers),
+		Dependencies: dependencyRows(graph, standing, &a.sizers),
 		Services:     serviceRows(fleet, graph, standing.Marks),
 		Users:        usersOf(graph, standing.Marks),
 	}

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -21,6 +22,7 @@ import (
 	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/resil"
 	"github.com/resiltop/resiltop/scrape"
+	"github.com/resiltop/resiltop/tuning/sizing"
 )
 
 // sleepyDatabase takes as long for a statement as its argument says.
@@ -121,7 +123,7 @@ func TestAStarvedPoolBeneathAGuardIsTheCauseUnlessItsDatabaseIsSlow(t *testing.T
 					}
 					for _, row := range r.Dependencies {
 						// The guard's times are mostly waits, and a slow database is no reason to grow.
-						if second >= 10 && (len(row.Advice) > 0) != (c.want == pool && row.Dependency != "postgres") {
+						if second >= 10 && (slices.ContainsFunc(row.Advice, func(a sizing.Advice) bool { return a.Setting != diagnose.AdaptiveSetting })) != (c.want == pool && row.Dependency != "postgres") {
 							t.Fatalf("after %d s, %s has the advice %v", second, row.Edge, row.Advice)
 						}
 					}

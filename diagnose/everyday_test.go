@@ -120,7 +120,7 @@ func TestAFloodersPoolIsNotToBeEnlarged(t *testing.T) {
 		row := sizedRow(f.t, r, "reports/db")
 		wantText(f.t, strings.Join(row.Sizing.Notes, " "), "db is overloaded", "a bigger pool is not the cure")
 		for _, a := range r.Alerts {
-			if strings.Contains(a.Action, "Raise") || len(row.Advice) > 0 {
+			if strings.Contains(a.Action, "Raise") || len(row.Advice) != 1 || row.Advice[0].Setting != "bulkhead.adaptive" {
 				f.t.Errorf("%s advises %q, and sizing %v", a.Kind, a.Action, row.Advice)
 			}
 		}

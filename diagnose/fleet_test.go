@@ -38,6 +38,9 @@ type simFleet struct {
 	services map[string]*simService
 	hosts    map[string]*simInstance
 
+	// limits are those of the services that start from now on.
+	limits resil.Limits
+
 	feed     scrape.Feed
 	analyzer *diagnose.Analyzer
 	reports  []*diagnose.Report
@@ -53,6 +56,8 @@ type simBehaviour struct {
 	tailTime time.Duration
 	// deaf ignores that the caller has gone.
 	deaf bool
+	// workers, if set, has room for the requests that are worked on at once. The others wait for up to 2 s.
+	workers chan struct{}
 }
 
 type simService struct {
@@ -109,7 +114,7 @@ func (f *simFleet) restart(name string, i int) {
 	s, registry := f.services[name], resil.NewRegistry(name)
 	in := &simInstance{metrics: registry.Handler(), guards: map[string]*resil.Guard{}}
 	var err error
-	if in.server, err = registry.Server(resil.Limits{}); err != nil {
+	if in.server, err = registry.Server(f.limits); err != nil {
 		f.t.Fatal(err)
 	}
 	if in.admin, err = registry.AdminHandler(simToken, resil.AllowFaults(), resil.AdminLog(slog.New(slog.DiscardHandler))); err != nil {
@@ -209,7 +214,7 @@ var errServer = errors.New("500")
 func (f *simFleet) serve(ctx context.Context, name string, depth int) error {
 	f.mu.Lock()
 	s := f.services[name]
-	job := simJob{links: s.links, deaf: s.deaf, depth: depth}
+	job := simJob{links: s.links, deaf: s.deaf, workers: s.workers, depth: depth}
 	job.work = time.Duration(float64(s.median) * math.Exp(s.spread*f.random.NormFloat64()))
 	if f.random.Float64() < s.tail {
 		job.work += s.tailTime
@@ -233,7 +238,7 @@ func (f *simFleet) serve(ctx context.Context, name string, depth int) error {
 		return nil
 	}
 	says := func(header string) bool { return answer.Header().Get(header) != "" }
-	return &resil.RemoteError{Err: errServer, RetriesSpent: says("X-Retries-Spent"), DeadlineSpent: says("X-Deadline-Spent")}
+	return &resil.RemoteError{Err: errServer, RetriesSpent: says("X-Retries-Spent"), DeadlineSpent: says("X-Deadline-Spent"), Overloaded: says("X-Overloaded")}
 }
 
 // simJob is what one request has to do.
@@ -242,12 +247,21 @@ type simJob struct {
 	fails, deaf bool
 	links       []simLink
 	guards      map[string]*resil.Guard
+	workers     chan struct{}
 	depth       int
 }
 
 func (f *simFleet) do(ctx context.Context, job simJob) error {
 	if job.deaf {
 		ctx = f.ctx
+	}
+	if job.workers != nil {
+		select {
+		case job.workers <- struct{}{}:
+			defer func() { <-job.workers }()
+		case <-time.After(2 * time.Second):
+			return errServer
+		}
 	}
 	if err := simSleep(ctx, job.work); err != nil {
 		return err

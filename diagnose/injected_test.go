@@ -169,6 +169,8 @@ func TestOneLookTellsABreakerThatAFaultOpenedFromOneThatAnOutageDid(t *testing.T
 		f.inject("risk", "credit", 1, "fault.errors=1", 10)
 		time.Sleep(2 * time.Second)
 		look(true)
+		time.Sleep(8 * time.Second)
+		look(true)
 
 		time.Sleep(90 * time.Second)
 		wantAlerts(f.t, f.check())

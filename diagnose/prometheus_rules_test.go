@@ -141,6 +141,10 @@ func TestPrometheusRulesOnRareConditions(t *testing.T) {
 	add("bursty", "a", `calls_total{outcome="rejected_full"} 0+5x20`, `shed_total{} 0x20`, `busy_seconds_total{} 0+30x20`, `bulkhead_size{} 10x20`)
 	add("sized", "a", `calls_total{outcome="success"} 0+15000x20`, `calls_total{outcome="rejected_full"} 0+12x16 230+12x3`, `shed_total{} 0x20`, `busy_seconds_total{} 0+15000x20`, `bulkhead_size{} 555x20`)
 	add("queued", "a", `arrivals_total{} 0+100x20`, `bulkhead_waits_total{} 0+90x20`, `busy_seconds_total{} 0+299x20`, `bulkhead_size{} 10x20`)
+	// Neither is too small a pool, though the limit of the first is back at every scrape.
+	add("dips", "a", `calls_total{outcome="rejected_full"} 0+50x20`, `bulkhead_limited_total{} 0+50x20`, `shed_total{} 0x20`, `busy_seconds_total{} 0+30x20`, `bulkhead_size{} 10x20`, `bulkhead_limit{} 10x20`)
+	add("waits", "a", `arrivals_total{} 0+100x20`, `calls_total{outcome="success"} 0+100x20`, `bulkhead_waits_total{} 0+90x20`, `busy_seconds_total{} 0+90x20`, `bulkhead_size{} 10x20`, `bulkhead_limit{} 3x20`)
+	add("swamped", "", `requests_total{} 0+1000x20`, `request_errors_total{} 0x20`, `requests_refused_total{reason="overload"} 0+300x20`)
 	add("front", "", `requests_total{} 0+1000x20`, `request_errors_total{} 0+60x20`)
 	// A dependency that has an alert explains errors, unless they are more than it has.
 	for caller, errors := range map[string]string{"passes": "0+200x20", "adds": "0+400x20"} {
@@ -192,6 +196,10 @@ func TestPrometheusRulesOnRareConditions(t *testing.T) {
 		"warning dependency_slow fleet a",
 		"warning bulkhead_saturated bursty a",
 		"warning bulkhead_saturated queued a",
+		"warning limit_lowered dips a",
+		"warning limit_lowered waits a",
+		"warning limit_lowered swamped",
+		"critical service_failing swamped",
 		"critical service_failing front",
 		"critical service_failing adds",
 		"critical service_failing modest",

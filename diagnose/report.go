@@ -52,6 +52,9 @@ type Fault struct {
 	SecondsLeft scrape.Value `json:"seconds_left"`
 }
 
+// AdaptiveSetting is the setting of the [sizing.Advice] to turn an adaptive limit on.
+const AdaptiveSetting = measure.AdaptiveSetting
+
 // IsFaultSetting reports a setting that belongs to an injected fault.
 func IsFaultSetting(name string) bool { return measure.IsFaultSetting(name) }
 
@@ -101,6 +104,9 @@ type Service struct {
 	// Entry means that no other service is seen to call it.
 	Entry bool `json:"entry,omitempty"`
 	Answers
+	// Limit is how many requests its instances admit at once now, where that adapts, and Ceiling the most.
+	Limit   scrape.Value `json:"limit,omitzero"`
+	Ceiling scrape.Value `json:"ceiling,omitzero"`
 	// Severity is that of its worst alert, and Cause the Subject of the cause that it suffers from.
 	Severity    Severity `json:"severity,omitempty"`
 	Cause       string   `json:"cause,omitempty"`
@@ -195,6 +201,7 @@ const (
 	BreakerForced      = alert.BreakerForced
 	MembersOut         = alert.MembersOut
 	BulkheadSaturated  = alert.BulkheadSaturated
+	LimitLowered       = alert.LimitLowered
 	RetryAmplification = alert.RetryAmplification
 	DependencySlow     = alert.DependencySlow
 	DependencyFailing  = alert.DependencyFailing

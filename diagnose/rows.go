@@ -24,7 +24,13 @@ func sourceRows(s *scrape.Snapshot) []Source {
 
 // dependencyRows orders by marks and names alone. A measured figure would
 // reshuffle the rows at every scrape.
-func dependencyRows(g *cause.Graph, marks map[Edge]alert.Mark, sizers *sizers) []Dependency {
+func dependencyRows(g *cause.Graph, standing alert.Standing, sizers *sizers) []Dependency {
+	marks, adapt := standing.Marks, map[Edge]bool{}
+	for _, group := range standing.Groups {
+		for _, e := range group.Adapt {
+			adapt[e] = !group.Easing
+		}
+	}
 	edges := slices.Clone(g.Edges)
 	slices.SortFunc(edges, func(a, b *cause.Edge) int {
 		return cmp.Or(
@@ -37,8 +43,19 @@ func dependencyRows(g *cause.Graph, marks map[Edge]alert.Mark, sizers *sizers) [
 	for i, e := range edges {
 		rows[i] = dependencyRow(e, sizers)
 		rows[i].Severity, rows[i].Cause = marks[e.Edge].Severity, marks[e.Edge].Cause
+		if adapt[e.Edge] && e.CanAdapt() {
+			rows[i].Advice = append(rows[i].Advice, adaptAdvice(e))
+		}
 	}
 	return rows
+}
+
+func adaptAdvice(e *cause.Edge) sizing.Advice {
+	message := "Turn on " + AdaptiveSetting + ". The pool then shrinks to what " + e.Target + " can serve, refuses the rest at once, and grows back by itself."
+	if e.Figures.Bulkhead == nil {
+		message += " It needs a bulkhead.size, as its ceiling."
+	}
+	return sizing.Advice{Setting: AdaptiveSetting, Message: message}
 }
 
 func dependencyRow(e *cause.Edge, sizers *sizers) Dependency {

@@ -17,6 +17,7 @@ func serviceRows(f *measure.Fleet, g *cause.Graph, marks map[Edge]alert.Mark) []
 	for i, server := range f.Services {
 		s, mark := g.Service(server.Name), marks[Edge{Caller: server.Name}]
 		rows[i] = Service{Name: s.Name, Instances: len(server.Live), Entry: s.Entry, Answers: answersOf(s), Severity: mark.Severity, Cause: mark.Cause}
+		rows[i].Limit, rows[i].Ceiling = server.Limit, server.Ceiling
 		if len(server.All) < 2 {
 			continue
 		}

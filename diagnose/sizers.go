@@ -91,6 +91,9 @@ func stateOf(in *measure.Instance, e *cause.Edge, state sizing.State) sizing.Sta
 	if state.Trouble != "" {
 		return state
 	}
+	if in.Lowered() || in.Step.Limited.Or(0) > 0 {
+		state.Trouble = "The adaptive limit has come down, as it does when " + e.Target + " is overloaded"
+	}
 	if in.IsOpen() {
 		state.Trouble = "Its breaker is not closed"
 	}

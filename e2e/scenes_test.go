@@ -9,8 +9,10 @@ import (
 	"testing"
 
 	"github.com/resiltop/resiltop/cmd/resiltop/demo"
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/resil/resiladmin"
 	"github.com/resiltop/resiltop/scrape"
+	"github.com/resiltop/resiltop/tuning/sizing"
 )
 
 // alertTime is the promise. A figure may take longer to agree, as a P99 of a
@@ -130,4 +132,37 @@ func TestATimeoutSetTooLowIsBlamedAndNotItsDependency(t *testing.T) {
 	for range 6 {
 		s.within(1, blamed)
 	}
+}
+
+func TestAnOverloadOutlivesItsTriggerUntilTheLimitIsTurnedOn(t *testing.T) {
+	const edge = "recommendations"
+	s := start(t, demo.Traffic{Browse: 200, Checkout: 1})
+	s.play("overload")
+	// The window lies after the rush once the gateway's own count of calls is back to its usual.
+	stuck := func() error {
+		counted, seconds := s.truth(edge)
+		row := s.row(edge)
+		if counted.calls/seconds > 240 || counted.requests < 1.4*counted.calls || row.ErrorShare.Or(0) < 0.9 {
+			return fmt.Errorf("%.0f calls and %.0f requests in %.1f s, and %v fail; want the usual calls, retried and failing", counted.calls, counted.requests, seconds, row.ErrorShare)
+		}
+		if !slices.ContainsFunc(row.Advice, func(a sizing.Advice) bool { return a.Setting == "bulkhead.adaptive" }) || s.report.Causes[0].Kind != "overloaded" {
+			return fmt.Errorf("the advice is %v, and the causes are %+v", row.Advice, s.report.Causes)
+		}
+		return nil
+	}
+	s.within(settleTime, stuck, s.cause(edge))
+
+	change := resiladmin.Change{Dependency: edge, Set: map[string]string{"bulkhead.adaptive": "true"}}
+	if _, err := s.Client.Apply(t.Context(), s.Shop.Gateway.MetricsURL(), change); err != nil {
+		t.Fatal(err)
+	}
+	s.within(settleTime, func() error {
+		if slices.ContainsFunc(s.report.Causes, func(c diagnose.Cause) bool { return c.Kind == "undersized" && c.Dependency == edge }) {
+			t.Errorf("a lowered limit is taken for a small pool: %+v", s.report.Causes)
+		}
+		counted, _ := s.truth(edge)
+		return errors.Join(
+			near("the share of calls that succeed", scrape.Known(1-s.row(edge).ErrorShare.Or(1)), 1, 0.03),
+			near("requests that arrived", scrape.Known(counted.requests), counted.calls, 0.05))
+	})
 }

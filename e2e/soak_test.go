@@ -38,9 +38,12 @@ var (
 // 45 s of trouble, and then 15 s of calm, after which resources are measured.
 func TestSoak(t *testing.T) {
 	books := &books{called: map[string]float64{}, scraped: map[string]float64{}}
-	shop, err := fixtures.Start(fixtures.Config{Trace: books.add})
+	shop, err := fixtures.Start(fixtures.Config{Trace: books.add, Concurrency: 150})
 	check(t, err)
 	defer shop.Close()
+	settings := fixtures.Sound()
+	settings.Recommendations.Bulkhead.Adaptive, settings.Credit.Bulkhead.Adaptive = true, true
+	check(t, shop.Apply(settings))
 	books.Feed, err = scrape.Open(scrape.Config{Sources: shop.Sources()})
 	check(t, err)
 	defer books.Close()
@@ -118,7 +121,7 @@ func (c *chaos) strike() {
 		c.faults++
 		service.SetFault(pick(c.random,
 			fixtures.Fault{Latency: 300 * time.Millisecond}, fixtures.Fault{Latency: 30 * time.Second},
-			fixtures.Fault{Hang: true}, fixtures.Fault{Errors: 0.5}, fixtures.Fault{Drops: 0.3}))
+			fixtures.Fault{Hang: true}, fixtures.Fault{Errors: 0.5}, fixtures.Fault{Drops: 0.3}, fixtures.Fault{Workers: 2}))
 	case 3:
 		c.shop.Heal()
 	default:
@@ -127,7 +130,9 @@ func (c *chaos) strike() {
 			[2]string{c.shop.Orders.URL(), "risk"}, [2]string{c.shop.Risk.URL(), "credit"})
 		set := pick(c.random, map[string]string{"bulkhead.size": strconv.Itoa(1 + c.random.IntN(80))},
 			map[string]string{"bulkhead.queue": "20"}, map[string]string{"breaker.force": "open"},
-			map[string]string{"degrade": "true"}, map[string]string{"hedge.delay": "80ms"})
+			map[string]string{"degrade": "true"}, map[string]string{"hedge.delay": "80ms"}, map[string]string{"bulkhead.adaptive": pick(c.random, "true", "false")},
+			// What a drill injects.
+			map[string]string{"fault.errors": "1"}, map[string]string{"fault.delay": "450ms"}, map[string]string{"fault.hang": "on"})
 		_, err := c.client.Apply(c.t.Context(), edge[0]+"/metrics", resiladmin.Change{Dependency: edge[1], Set: set, TTLSeconds: 8})
 		check(c.t, err)
 	}

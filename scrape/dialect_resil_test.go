@@ -18,7 +18,7 @@ func TestTheLibrarysPageGivesWhatItsCallersSaw(t *testing.T) {
 		reg := resil.NewRegistry("orders")
 		guard, err := reg.Guard("risk-read", resil.Policy{
 			Target: "risk", Timeout: time.Second, Retry: resil.Retry{Attempts: 2, Backoff: time.Millisecond},
-			Breaker: resil.Breaker{FailureRate: 0.9}, Bulkhead: resil.Bulkhead{Size: 8, Queue: 3},
+			Breaker: resil.Breaker{FailureRate: 0.9}, Bulkhead: resil.Bulkhead{Size: 8, Queue: 3, Adaptive: true},
 		})
 		if err != nil {
 			t.Fatal(err)
@@ -44,7 +44,7 @@ func TestTheLibrarysPageGivesWhatItsCallersSaw(t *testing.T) {
 		if e := snap.Edges[0]; e.Caller != "orders" || e.Target != "risk" || *in.Policy != guard.Policy() || in.Breaker.State != Closed {
 			t.Errorf("got %+v", e)
 		}
-		wantPool(t, in, Bulkhead{Size: Known(8), InUse: Known(0), Queued: Known(0), QueueSize: Known(3)})
+		wantPool(t, in, Bulkhead{Size: Known(8), Limit: Known(8), InUse: Known(0), Queued: Known(0), QueueSize: Known(3)})
 		c := in.Step
 		valuetest.Equal(t, "the rate", rate(in), 10)
 		valuetest.Equal(t, "failures", c.Calls[Failure], 1)
@@ -60,7 +60,7 @@ func TestTheLibrarysPageGivesWhatItsCallersSaw(t *testing.T) {
 		}
 		// A metric renamed on one side only would leave its count unknown.
 		for field, value := range reflect.ValueOf(c).Fields() {
-			if v, ok := reflect.TypeAssert[Value](value); ok && !v.IsKnown() && field.Name != "RetriesExhausted" && field.Name != "WaitSeconds" && field.Name != "Limited" {
+			if v, ok := reflect.TypeAssert[Value](value); ok && !v.IsKnown() && field.Name != "RetriesExhausted" && field.Name != "WaitSeconds" {
 				t.Errorf("%s is not read", field.Name)
 			}
 		}

@@ -25,13 +25,20 @@ var (
 	}}
 	usualTimeColumn = usualColumn(wanted, func(a *diagnose.Answers) line { return latency(a.UsualMeanSeconds) })
 
+	limitColumn = column{title: "LIMIT", need: important, cell: func(r *row) line {
+		if r.Bulkhead == nil || !r.Bulkhead.Limit.IsKnown() {
+			return nil
+		}
+		return limitCell(r.Bulkhead.Limit, r.Bulkhead.Size)
+	}}
+
 	tailColumn      = column{title: "P99", need: optional, least: 5, cell: func(r *row) line { return latency(r.answers.P99Seconds) }}
 	usualTailColumn = usualColumn(extra, func(a *diagnose.Answers) line { return latency(a.UsualP99Seconds) })
 )
 
 var (
 	evidenceColumns = []column{stateColumn, instancesColumn, requestsColumn, usualRequestsColumn, failedColumn, usualFailedColumn, timeColumn, usualTimeColumn}
-	answerColumns   = slices.Concat(evidenceColumns, []column{tailColumn, usualTailColumn})
+	answerColumns   = slices.Concat(evidenceColumns, []column{tailColumn, usualTailColumn, limitColumn})
 )
 
 func usualColumn(n need, cell func(*diagnose.Answers) line) column {
@@ -70,7 +77,7 @@ func viewRow(v *diagnose.View) row {
 
 func serviceRow(s *diagnose.Service) row {
 	r := viewRow(&diagnose.View{Name: s.Name, Down: s.Instances == 0 && !s.Rate.IsKnown(), Answers: s.Answers})
-	r.instances = s.Instances
+	r.instances, r.Figures = s.Instances, &incomingRow(s).Figures
 	return r
 }
 

@@ -135,11 +135,22 @@ func slotsCell(f *diagnose.Figures) line {
 	if b.Unlimited {
 		size = muted.text("unlimited")
 	}
+	if b.Limit.Float() < b.Size.Float() {
+		size = limitCell(b.Limit, b.Size)
+	}
 	cell := join(number(b.InUse), muted.text("/"), size)
 	if queued := b.Queued.Or(0); queued > 0 {
 		cell = join(cell, warning.text("+"+show.Number(queued)))
 	}
 	return cell
+}
+
+// limitCell writes an adaptive limit, and its ceiling if it is under that: "6 of 40".
+func limitCell(limit, ceiling scrape.Value) line {
+	if limit.Float() < ceiling.Float() {
+		return join(number(limit).in(warning), muted.text(" of "), number(ceiling).in(muted))
+	}
+	return number(limit)
 }
 
 func poolBar(b *diagnose.Bulkhead, width int) line {

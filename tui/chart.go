@@ -100,6 +100,7 @@ var charts = [numMeasures]chart{
 	saturation:    {"Pool", shortPercent, saturationTone, 1},
 	inFlight:      {"In flight", show.Number, always(loadInk), 5},
 	amplification: {"Amplification", times, amplificationInk, 2},
+	limit:         {"Limit", show.Number, always(good), 1},
 }
 
 func amplificationInk(v float64) tone {
@@ -116,6 +117,12 @@ func (m moment) drawChart(d *diagnose.Dependency, which measure, a area) []line 
 	top := roundUp(max(highest(values), c.leastTop))
 	atLeast := which == p99Seconds && d.P99AtLeast || which == amplification && d.AmplificationAtLeast
 	now := bounded(liveMeasuresOf(&d.Figures)[which], atLeast, c.format, always(strong))
+	if which == limit {
+		// Its scale is its ceiling, so a full chart is a healthy one.
+		ceiling := d.Bulkhead.Size.Or(0)
+		top, now = max(ceiling, highest(values), c.leastTop), join(now, muted.text(" of "+show.Number(ceiling)))
+		c.ink = func(v float64) tone { return [2]tone{good, warning}[one(v < ceiling)] }
+	}
 
 	lines := []line{join(muted.text(c.title+" "), now)}
 	for _, l := range bars(values, top, height, c.ink) {
@@ -172,7 +179,12 @@ func servedBy(d *diagnose.Dependency, source string) bool {
 // drawCharts lays out a row's charts, so many across and each of the area's height.
 func (m moment) drawCharts(d *diagnose.Dependency, across int, a area) []line {
 	shown := []measure{callRate, errorShare, p99Seconds, saturation, amplification, inFlight}
-	if d.Bulkhead == nil || !d.Bulkhead.Saturation.IsKnown() {
+	switch pool := d.Bulkhead; {
+	case d.Dependency == "":
+		shown = []measure{limit, inFlight, callRate, errorShare, p99Seconds}
+	case pool != nil && pool.Limit.IsKnown():
+		shown = []measure{callRate, errorShare, p99Seconds, limit, amplification, inFlight}
+	case pool == nil || !pool.Saturation.IsKnown():
 		shown = []measure{callRate, errorShare, p99Seconds, inFlight, amplification}
 	}
 	const gap = 2

@@ -112,6 +112,8 @@ func previewNote(d *diagnose.Dependency) line {
 		return tuned.text("◆ " + show.Count(len(overrides), "override") + "; enter lists them")
 	case len(overrides) == 1:
 		return tuned.text("◆ " + overrides[0].describe(d.Instances))
+	case adviceToAdapt(d) != nil:
+		return accent.text("a turns on " + diagnose.AdaptiveSetting)
 	case s == nil || !s.Suggested.IsKnown():
 		return nil
 	case s.Baseline:

@@ -9,7 +9,7 @@ import (
 	"github.com/resiltop/resiltop/scrape"
 )
 
-// historyLength is how many snapshots the charts keep: under 6 MB at 2,000 rows.
+// historyLength is how many snapshots the charts keep: under 7 MB at 2,000 rows.
 const historyLength = 120
 
 // measure is a figure that has a chart.
@@ -22,6 +22,7 @@ const (
 	saturation
 	inFlight
 	amplification
+	limit
 	numMeasures
 )
 
@@ -47,33 +48,55 @@ type moment struct {
 }
 
 func (m moment) then(r *diagnose.Report) moment {
-	f := &frame{at: r.At, index: m.history.indexFor(r), samples: make([]sample, len(r.Dependencies))}
-	for i := range r.Dependencies {
-		d := &r.Dependencies[i]
+	rows := chartedRows(r)
+	f := &frame{at: r.At, index: m.history.indexFor(rows), samples: make([]sample, len(rows))}
+	for _, d := range rows {
 		f.samples[f.index[d.Edge]] = sampleOf(&d.Figures)
 	}
 	kept := m.history[max(len(m.history)-historyLength+1, 0):]
 	return moment{r, slices.Concat(kept, history{f})}
 }
 
-func (h history) indexFor(r *diagnose.Report) map[diagnose.Edge]int {
-	if len(h) > 0 && h[len(h)-1].hasRowsOf(r) {
+// chartedRows are the edges, and the services that have a limit.
+func chartedRows(r *diagnose.Report) []*diagnose.Dependency {
+	rows := make([]*diagnose.Dependency, len(r.Dependencies))
+	for i := range rows {
+		rows[i] = &r.Dependencies[i]
+	}
+	for i := range r.Services {
+		if s := &r.Services[i]; s.Limit.IsKnown() {
+			rows = append(rows, incomingRow(s))
+		}
+	}
+	return rows
+}
+
+// incomingRow gives a service's requests the shape that charts take.
+func incomingRow(s *diagnose.Service) *diagnose.Dependency {
+	return &diagnose.Dependency{Edge: diagnose.Edge{Caller: s.Name}, Figures: diagnose.Figures{
+		Rate: s.Rate, ErrorShare: s.ErrorShare, P99Seconds: s.P99Seconds, InFlight: s.InFlight,
+		Bulkhead: &diagnose.Bulkhead{Size: s.Ceiling, Limit: s.Limit},
+	}}
+}
+
+func (h history) indexFor(rows []*diagnose.Dependency) map[diagnose.Edge]int {
+	if len(h) > 0 && h[len(h)-1].has(rows) {
 		return h[len(h)-1].index
 	}
-	index := make(map[diagnose.Edge]int, len(r.Dependencies))
-	for i := range r.Dependencies {
-		index[r.Dependencies[i].Edge] = i
+	index := make(map[diagnose.Edge]int, len(rows))
+	for i, d := range rows {
+		index[d.Edge] = i
 	}
 	return index
 }
 
-func (f *frame) hasRowsOf(r *diagnose.Report) bool {
-	for i := range r.Dependencies {
-		if _, ok := f.index[r.Dependencies[i].Edge]; !ok {
+func (f *frame) has(rows []*diagnose.Dependency) bool {
+	for _, d := range rows {
+		if _, ok := f.index[d.Edge]; !ok {
 			return false
 		}
 	}
-	return len(f.samples) == len(r.Dependencies)
+	return len(f.samples) == len(rows)
 }
 
 func sampleOf(f *diagnose.Figures) sample {
@@ -98,7 +121,7 @@ func measuresOf(f *diagnose.Figures) [numMeasures]scrape.Value {
 		inFlight: f.InFlight, amplification: f.Amplification,
 	}
 	if f.Bulkhead != nil {
-		values[saturation] = f.Bulkhead.Saturation
+		values[saturation], values[limit] = f.Bulkhead.Saturation, f.Bulkhead.Limit
 	}
 	return values
 }

@@ -29,7 +29,7 @@ var (
 	keyInterrupt    = bind("ctrl+c", "quit", "ctrl+c")
 	keySuspend      = bind("ctrl+z", "suspend", "ctrl+z")
 
-	keyApply = bind("a", "apply size", "a")
+	keyApply = bind("a", "apply advice", "a")
 	keyEdit  = bind("e", "edit", "e")
 	keyUndo  = bind("u", "undo", "u")
 

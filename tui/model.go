@@ -279,7 +279,7 @@ func (m *model) tune(k tea.KeyPressMsg) {
 	case d == nil:
 		m.notify(warning, "Select a row in the Dependencies view first.")
 	case key.Matches(k, keyApply):
-		m.tuner.offerSize(m.board.report, d)
+		m.tuner.offerAdvice(m.board.report, d)
 	default:
 		m.tuner.edit(m.board.report, d)
 	}

@@ -119,6 +119,12 @@ func (v *serviceDetailView) draw(b *board, a area) []line {
 	headline := spaced(2, join(severityMark(s.Severity), strong.text(" "+s.Name)), muted.text(show.Count(s.Instances, "instance")))
 	return drawSections(&v.scroller, headline, a,
 		func() []line { return drawCauseSection(b, cmp.Or(s.Cause, s.Name), a) },
+		func() []line {
+			if !s.Limit.IsKnown() {
+				return nil
+			}
+			return drawChartSection(b, incomingRow(s), a)
+		},
 		func() []line { return drawAlertsOn(b, diagnose.Edge{Caller: s.Name}, a) },
 		func() []line {
 			groups := []viewGroup{{"SERVICE", []diagnose.View{*serviceRow(s).answers}}, {"INSTANCE", s.PerInstance}}

@@ -14,6 +14,7 @@ import (
 	"github.com/resiltop/resiltop/littlelaw"
 	"github.com/resiltop/resiltop/resil/resiladmin"
 	"github.com/resiltop/resiltop/tuning"
+	"github.com/resiltop/resiltop/tuning/sizing"
 )
 
 // undoDepth is how many changes can be taken back.
@@ -24,6 +25,8 @@ type proposal struct {
 	edge           diagnose.Edge
 	targets        []target
 	setting, value string
+	// ceiling is a bulkhead.size to set with it, for an adaptive limit where there is no pool yet.
+	ceiling string
 	// reset takes the setting back to its configured value.
 	reset bool
 	ttl   time.Duration
@@ -51,7 +54,32 @@ type tuner struct {
 	made   []change // oldest first
 }
 
-// offerSize asks whether to apply the suggested pool size.
+// offerAdvice asks whether to turn on an adaptive limit where that is advised, and otherwise to apply the suggested size.
+func (t *tuner) offerAdvice(r *diagnose.Report, d *diagnose.Dependency) {
+	advice := adviceToAdapt(d)
+	if advice == nil {
+		t.offerSize(r, d)
+		return
+	}
+	p := proposal{edge: d.Edge, setting: advice.Setting, value: "true", reasons: []string{advice.Message}}
+	if d.Bulkhead == nil {
+		ceiling := int(sizingOf(d).ToSet())
+		if ceiling == 0 {
+			t.dialog = &message{title: "No ceiling to suggest for " + d.String(), paragraphs: []string{advice.Message, "No healthy traffic has been seen to size it from. Press e to set both."}}
+			return
+		}
+		p.ceiling, p.effect = strconv.Itoa(ceiling), beforeAfter("bulkhead.size", "no bulkhead", strconv.Itoa(ceiling))
+	}
+	t.confirm(r, d, p)
+}
+
+func adviceToAdapt(d *diagnose.Dependency) *sizing.Advice {
+	if i := slices.IndexFunc(d.Advice, func(a sizing.Advice) bool { return a.Setting == diagnose.AdaptiveSetting }); i >= 0 {
+		return &d.Advice[i]
+	}
+	return nil
+}
+
 func (t *tuner) offerSize(r *diagnose.Report, d *diagnose.Dependency) {
 	s := sizingOf(d)
 	size := int(s.Suggested.Or(s.Minimum.Or(0)))
@@ -64,6 +92,10 @@ func (t *tuner) offerSize(r *diagnose.Report, d *diagnose.Dependency) {
 		now := figure(d.Bulkhead.RejectRate.Over(d.Rate), func(share float64) string { return show.Percent(min(share, 1)) }, always(plain))
 		p.effect = beforeAfter("calls rejected", now.String(), "an expected "+show.Percent(expected.Or(0)))
 	}
+	t.confirm(r, d, p)
+}
+
+func (t *tuner) confirm(r *diagnose.Report, d *diagnose.Dependency, p proposal) {
 	t.read(r, d, func(targets []target) dialog {
 		p.targets = targets
 		return &confirmChange{tuner: t, proposal: p}
@@ -122,6 +154,9 @@ func (t *tuner) apply(p proposal) {
 		request.Reset = []string{p.setting}
 	} else {
 		request.Set, request.TTLSeconds = map[string]string{p.setting: p.value}, p.ttl.Seconds()
+	}
+	if p.ceiling != "" {
+		request.Set["bulkhead.size"] = p.ceiling
 	}
 	t.dialog = nil
 	t.notify(muted, "Applying…")

@@ -97,6 +97,35 @@ func TestOneKeyOffersTheSuggestedSizeAndAsks(t *testing.T) {
 	s.keys("u").shows("Nothing to undo")
 }
 
+func TestTheSameKeyTurnsOnAnAdaptiveLimitWhereThatIsAdvised(t *testing.T) {
+	for _, hasPool := range []bool{true, false} {
+		one, want := newService(t, testToken), resil.Bulkhead{Size: 60, Adaptive: true}
+		r := reportOn(one)
+		row := &r.Dependencies[0]
+		row.Sizing.Baseline, row.Advice = true, []sizing.Advice{{Setting: diagnose.AdaptiveSetting, Message: "Turn it on."}}
+		if !hasPool {
+			row.Bulkhead, want.Size = nil, 106
+		}
+		s := tuningScreen(t, r).keys("a").shows("bulkhead.adaptive from false to true", "Turn it on.").keys("y")
+		if got := one.guard.Policy().Bulkhead; got.Size != want.Size || !got.Adaptive {
+			t.Errorf("the pool is %+v, want %+v", got, want)
+		}
+		if s.keys("u", "y"); one.guard.Policy().Bulkhead.Adaptive {
+			t.Error("undo left it on")
+		}
+		one.hasSize(t, 60)
+	}
+}
+
+func TestALimitIsShownAgainstItsCeiling(t *testing.T) {
+	d := healthy("orders", "risk")
+	d.Bulkhead.InUse, d.Bulkhead.Limit = known(6), known(7)
+	r := reportOf(d)
+	r.Services = []diagnose.Service{{Name: "orders", Instances: 1, Limit: known(12), Ceiling: known(200), Answers: diagnose.Answers{Rate: known(50)}}}
+	s := newScreen(t, 120, 40, r).shows("6/7 of 60", "Limit 7 of 60")
+	s.keys("tab", "tab", "tab", "tab").shows("LIMIT", "12 of 200").keys("enter").shows("Limit 12 of 200")
+}
+
 func TestEditWithATimeLimitThenReset(t *testing.T) {
 	one := newService(t, testToken)
 	s := tuningScreen(t, reportOn(one))

@@ -47,6 +47,7 @@ func shownByResiltop(r *diagnose.Report) map[string]figures {
 	put("Breakers open A", "/", scrape.Known(float64(r.OpenBreakers)))
 	put("Faults injected A", "/", scrape.Known(float64(len(r.Faults))))
 	for _, s := range r.Services {
+		put("Adaptive limits on requests A", s.Name+"/", s.Limit.Over(s.Ceiling))
 		put("Requests A", s.Name+"/", s.Rate)
 		put("Requests that fail A", s.Name+"/", s.ErrorShare)
 		put("P99 of requests A", s.Name+"/", s.P99Seconds)
@@ -61,6 +62,7 @@ func shownByResiltop(r *diagnose.Report) map[string]figures {
 		if d.Breaker != nil {
 			put("Open breakers A", key, scrape.Known(float64(d.Breaker.OpenInstances)))
 		}
+		put("Adaptive limits of guards A", key, d.Bulkhead.Limit.Over(d.Bulkhead.Size))
 		put("Saturation A", key, d.Bulkhead.Saturation)
 		put("Rejected by the pool A", key, d.Bulkhead.RejectRate)
 		put("Little's Law over the pool's size A", key, little.Over(d.Bulkhead.Size))
@@ -139,13 +141,14 @@ func dashboardQueries(t *testing.T, window time.Duration) map[string]string {
 
 // startTroubledShop gives every panel something to show.
 func startTroubledShop(t *testing.T) *fixtures.Shop {
-	shop, err := fixtures.Start(fixtures.Config{})
+	shop, err := fixtures.Start(fixtures.Config{Concurrency: 500})
 	if err != nil {
 		t.Fatal(err)
 	}
 	settings := fixtures.SmallPool()
 	settings.Recommendations.Bulkhead.Size, settings.CautiousScore = 3, false
 	settings.Orders.Breaker, settings.Risk.Breaker, settings.Credit.Breaker.OpenFor = resil.Breaker{}, resil.Breaker{}, time.Hour
+	settings.Risk.Bulkhead.Adaptive = true
 	settings.Orders.Retry = resil.Retry{Attempts: 2, Backoff: time.Millisecond, Budget: 1, EveryLayer: true}
 	client, err := tuning.NewClient(tuning.ClientConfig{Token: shop.Token()})
 	if err = errors.Join(err, shop.Apply(settings)); err == nil {

@@ -202,7 +202,7 @@ func TestScreenTunesWithATokenAndIsReadOnlyWithout(t *testing.T) {
 
 func TestScreenOfTheDemoTakesADigitForAScene(t *testing.T) {
 	t.Parallel()
-	s := startTerminal(t, standardSize, "demo").shows("risk → credit", "1-8 scene")
+	s := startTerminal(t, standardSize, "demo").shows("risk → credit", "1-9 scene")
 	s.press("5").shows("5 recommendations is dead").press("q").endsWell()
 }
 

@@ -38,6 +38,7 @@ const (
 	BreakerForced      = "breaker_forced"
 	MembersOut         = "members_out"
 	BulkheadSaturated  = "bulkhead_saturated"
+	LimitLowered       = "limit_lowered"
 	RetryAmplification = "retry_amplification"
 	DependencySlow     = "dependency_slow"
 	DependencyFailing  = "dependency_failing"

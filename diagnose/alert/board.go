@@ -68,6 +68,8 @@ type Board struct {
 	held map[key]*held
 	// leader is the subject of the last update's first group.
 	leader string
+	// overloaded holds the subjects of its groups that were overloaded.
+	overloaded map[string]bool
 	// shownOn is the edge that stood for each group.
 	shownOn map[string]measure.Edge
 }

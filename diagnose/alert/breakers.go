@@ -24,7 +24,7 @@ func checkOpen(e *cause.Edge) *sign {
 		s.action += " The breaker closes by itself when its probes succeed."
 	}
 	if b.Open == len(e.Live) {
-		s.covers = append(s.covers, BulkheadSaturated, RetryAmplification, LoadShed)
+		s.covers = append(s.covers, BulkheadSaturated, LimitLowered, RetryAmplification, LoadShed)
 	}
 	if refused := e.Figures.Outcomes[scrape.RejectedOpen.String()]; refused > 0 {
 		s.message += " and refuses " + show.Rate(refused)

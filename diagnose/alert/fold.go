@@ -9,11 +9,11 @@ import (
 
 // One cause gives one alert: these fold each alert that only repeats another.
 
-// foldOnEdges folds each alert into one on the same edge that covers it.
+// foldOnEdges folds each alert into one on the same edge, or service, that covers it.
 func foldOnEdges(all []*held) {
 	onEdge := map[measure.Edge][]*held{}
 	for _, h := range all {
-		if h.Dependency != "" {
+		if h.Caller != "" {
 			onEdge[h.Edge] = append(onEdge[h.Edge], h)
 		}
 	}

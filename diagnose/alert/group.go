@@ -65,6 +65,7 @@ func (b *Board) group(all []*held, g *cause.Graph) []Group {
 		bySubject[subject].add(h, subject)
 	}
 	attachRest(all, bySubject)
+	b.followOverloads(groups)
 
 	// A real fault goes before an injected one, however mild, unless it may be only its effect.
 	for _, g := range groups {
@@ -109,6 +110,20 @@ func (b *Board) group(all []*held, g *cause.Graph) []Group {
 		b.leader = sorted[0].Subject
 	}
 	return sorted
+}
+
+// followOverloads keeps an overload one when its surge has passed, and retries keep it going.
+func (b *Board) followOverloads(groups []*Group) {
+	overloaded := map[string]bool{}
+	for _, g := range groups {
+		if b.overloaded[g.Subject] {
+			g.OutlivesItsSurge()
+		}
+		if g.Kind == cause.Overloaded && !g.Easing {
+			overloaded[g.Subject] = true
+		}
+	}
+	b.overloaded = overloaded
 }
 
 func (g *Group) add(h *held, subject string) {
@@ -198,7 +213,7 @@ func (g *Group) advise(h *held) string {
 			return fmt.Sprintf("Look at %s first. A bigger pool here would only feed the cascade.", g.Subject)
 		}
 		return g.Action
-	case DependencySlow, DependencyFailing, ServiceSlow, ServiceFailing:
+	case DependencySlow, DependencyFailing, ServiceSlow, ServiceFailing, LimitLowered:
 		return g.Action
 	case BreakerOpen, SilentOpenBreaker, BreakerFlapping, BreakerTripped:
 		if !plain {

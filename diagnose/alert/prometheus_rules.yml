@@ -86,11 +86,17 @@ groups:
         expr: |
           sum by ($EDGE) (rate(resil_calls_total{outcome="rejected_full"}[$WINDOW]))
             - sum by ($EDGE) (rate(resil_shed_total[$WINDOW]))
+      # An adaptive limit that has been under its ceiling. What the pool did then says nothing of its size.
+      - record: edge:resil_limit_lowered:count
+        expr: |
+          count by ($EDGE) (increase(resil_bulkhead_limited_total[$WINDOW]) > 0
+            or min_over_time(resil_bulkhead_limit[$WINDOW]) < min_over_time(resil_bulkhead_size[$WINDOW]))
       - record: edge:resil_overflow:target
         expr: 0.001 * sum by ($EDGE) (increase(resil_calls_total[$LONG]))
       - record: service:resil_errors:ratio
         expr: |
-          (sum by ($SERVICE) (increase(resil_request_errors_total[$WINDOW])) >= 5)
+          (sum by ($SERVICE) (increase(resil_request_errors_total[$WINDOW])
+            or increase(resil_requests_refused_total{reason="overload"}[$WINDOW])) >= 5)
             / sum by ($SERVICE) (increase(resil_requests_total[$WINDOW]))
       # What is left when each failed call that got no fallback has failed one request.
       - record: service:resil_own_errors:ratio
@@ -228,11 +234,24 @@ groups:
                 - sum by ($EDGE) (increase(resil_shed_total[$LONG]))
                 > edge:resil_overflow:target + 6 * sqrt(edge:resil_overflow:target)
             or rate(resil_bulkhead_waits_total[$WINDOW]) > 0.5 * rate(resil_arrivals_total[$WINDOW]))
+          unless on ($EDGE) edge:resil_limit_lowered:count
         keep_firing_for: $WINDOW
         labels: {kind: bulkhead_saturated, severity: warning}
         annotations:
           summary: "{{ $labels.caller }} -> {{ $labels.dependency }}: the pool rejects over 0.1% of the calls, or most wait for a slot ({{ $value | humanizePercentage }} in use on the fullest instance)"
           action: Check whether the dependency has slowed down. Enlarge the pool only if it has not.
+      - alert: ResilLimitLowered
+        expr: |
+          sum by ($EDGE) (rate(resil_bulkhead_limited_total[$WINDOW])) / edge:resil_calls:rate >= 0.01
+          or sum by ($EDGE) (rate(resil_bulkhead_waits_total[$WINDOW])) / edge:resil_calls:rate >= 0.5
+            and on ($EDGE) edge:resil_limit_lowered:count
+          or sum by ($SERVICE) (rate(resil_requests_refused_total{reason="overload"}[$WINDOW]))
+            / sum by ($SERVICE) (rate(resil_requests_total[$WINDOW])) >= 0.01
+        keep_firing_for: $WINDOW
+        labels: {kind: limit_lowered, severity: warning}
+        annotations:
+          summary: "{{ with $labels.dependency }}{{ . }}{{ else }}{{ $labels.caller }}{{ end }} is overloaded: an adaptive limit in {{ $labels.caller }} holds back {{ $value | humanizePercentage }} of its load"
+          action: Give it capacity, or send it less. The limit rises again by itself, and a bigger pool changes nothing.
       - alert: ResilRetryAmplification
         expr: |
           path4:resil_attempts_per_call:ratio and on ($EDGE) (

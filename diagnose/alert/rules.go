@@ -46,6 +46,7 @@ var edgeRules = []struct {
 	{BreakerForced, checkForced, ofSwitch},
 	{DegradeOn, checkDegraded, ofSwitch},
 	{MembersOut, checkMembers, (*cause.Blame).OfCalls},
+	{LimitLowered, checkLimit, (*cause.Blame).OfGuard},
 	{BulkheadSaturated, checkSaturated, (*cause.Blame).OfGuard},
 	{RetryAmplification, checkRetries, (*cause.Blame).OfCalls},
 	{DependencySlow, checkIll(cause.Slow), (*cause.Blame).OfCalls},

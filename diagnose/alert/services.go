@@ -15,6 +15,7 @@ var serviceRules = []struct {
 	// blamed means that the sign is traced to a fault, and not just shown under one.
 	blamed bool
 }{
+	{LimitLowered, checkIncomingLimit, true},
 	{ServiceFailing, checkAnswers(cause.Failing), true},
 	{ServiceSlow, checkAnswers(cause.Slow), true},
 	{AbandonedWork, onWindow(checkAbandoned), false},

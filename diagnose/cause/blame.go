@@ -71,6 +71,9 @@ func (b *Blame) trace(e *Edge, s symptom) *Fault {
 	if a.passesOn(s.delayed) {
 		b.trail = append(b.trail, trailStep{e, s, a})
 		f := b.follow(a.worst, s.from)
+		if f != nil {
+			f.underLimit(e)
+		}
 		if b.trail = b.trail[:len(b.trail)-1]; f != nil || a.worst.undecided() {
 			return f
 		}
@@ -84,10 +87,10 @@ func (s *Service) explain(through *Edge, sy symptom) (account, symptom) {
 		return s.settle(through, sy.from, true), sy
 	}
 	errors := s.settle(through, sy.from, false)
-	if sy.delayed {
+	if sy.delayed = sy.delayed || s.shedsLoad(); sy.delayed {
 		delays := s.settle(through, sy.from, true)
 		// A service whose queue is full of requests that wait for a dependency sheds the rest.
-		sheds := delays.passesOn(true) && delays.own() >= delays.got
+		sheds := delays.passesOn(true) && (delays.own() >= delays.got || s.shedsLoad())
 		if passed := errors.passesOn(false); passed && sy.FailedShare() < 0.5 || !passed && sheds {
 			sy.erring = false
 			return delays, sy
@@ -111,7 +114,10 @@ func (b *Blame) ofGuard(e *Edge, onset time.Time) *Fault {
 	if f := switchedOff(e); f != nil {
 		return b.keep(f)
 	}
-	recalled := !onset.IsZero() && e.Window.Ended().Or(0) < 3 && e.RecentShare(scrape.RejectedFull) > 4*(e.RecentShare(scrape.Failure)+e.RecentShare(scrape.Timeout))
+	if e.Pool.Lowered > 0 {
+		return b.ofCalls(e, onset)
+	}
+	recalled := !onset.IsZero() && !e.Any((*measure.Instance).Adaptive) && e.Window.Ended().Or(0) < 3 && e.RecentShare(scrape.RejectedFull) > 4*(e.RecentShare(scrape.Failure)+e.RecentShare(scrape.Timeout))
 	if e.Pool.Full == 0 && e.Latest.Shed.Or(0) == 0 && !recalled {
 		return b.keep(overLimit(e))
 	}
@@ -167,7 +173,7 @@ func turningSlow(e *Edge) bool {
 // OfService is for a service whose answers are slow or fail.
 func (b *Blame) OfService(s *Service) *Fault {
 	v := s.Verdict()
-	if v == &s.Seen {
+	if v == &s.Seen && !s.shedsLoad() {
 		return b.throughCaller(s, v.Lately(v.Since), func(e *Edge, c health.Counts) float64 {
 			if v.Failing {
 				return c.Failed
@@ -176,7 +182,7 @@ func (b *Blame) OfService(s *Service) *Fault {
 		})
 	}
 	sy := symptomOf(&s.Own, time.Time{}, false)
-	if !sy.delayed && !sy.erring {
+	if sy.erring = sy.erring || s.shedsLoad(); !sy.delayed && !sy.erring {
 		return nil
 	}
 	if f := b.injectedBelow(s, sy); f != nil {

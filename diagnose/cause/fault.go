@@ -52,9 +52,13 @@ type Fault struct {
 
 	// Injected means that an operator has put it there, as in a drill.
 	Injected bool
+	// Adapt lists the guards in which an adaptive limit would help.
+	Adapt []measure.Edge
 	// Behind is the subject of a fault further down, of which this one may be only an effect.
 	Behind string
 
+	// retriedBy is a caller whose retries may be all that keeps it slow.
+	retriedBy string
 	// insight ranks two findings with one subject.
 	insight int
 	// judged means that it rests on a verdict of its own.
@@ -101,6 +105,9 @@ func shownBy(subject string, service *Service, e *Edge, s symptom) *Fault {
 		if !began.IsZero() && (began.Before(f.Since) || !s.verdict.Ill()) {
 			f.Since, f.Change = began, false
 		}
+	}
+	if began := e.Pool.LoweredSince; !began.IsZero() && began.Before(f.Since) {
+		f.Since, f.Change = began, false
 	}
 	f.FromStart = f.FromStart || f.Since.Sub(e.First).Abs() < time.Second/2
 	if s.Idle() {
@@ -149,10 +156,8 @@ func inService(service *Service, e *Edge, s symptom, a account) *Fault {
 			f.Action = fmt.Sprintf("Mend or restart %s, which %s has taken out. The other instances of %s carry the load.", list(odd), e.Caller, service.Name)
 		}
 		f.Effect = breakerEffect(service)
-	} else if rise, found := service.trafficRise(s.from); found {
-		f.Kind, f.insight = Overloaded, f.insight+2
-		f.is("overloaded: " + rise.String())
-		f.Action = rise.action(service.Name)
+	} else if f.findOverload(service, s) {
+		return f
 	} else if e != nil && s.verdict != &e.Health && !e.CalleeOnly {
 		// The figures are those of one instance of the caller, and would pass for all.
 		f.Evidence += measure.OnSome(len(e.Health.Odd()), len(e.Live)) + " of " + e.Caller
@@ -161,6 +166,12 @@ func inService(service *Service, e *Edge, s symptom, a account) *Fault {
 		f.Effect = fmt.Sprintf("%s sends %s of its calls", caller, roughly(share))
 	} else if idle := service.idleBelow(); len(idle) > 0 && s.Tried == 0 {
 		f.Candidates, f.Doubt = idle, "or it is "+list(idle)+" behind it, which gets no calls to judge by"
+	}
+	if e != nil && len(f.Instances) == 0 && e.mayQueueThere(s) {
+		if e.Window.Retries.Or(0) > 0 {
+			f.retriedBy = e.Caller
+		}
+		f.suggestLimits("If it is overloaded, turn on", service)
 	}
 	return f
 }

@@ -130,6 +130,9 @@ func (e *Edge) symptom(onset time.Time) symptom {
 	if !s.verdict.Ill() && e.unusualRefusals(s.Counts) > max(s.Failed, 0.05*s.Offered) {
 		s.delayed, s.erring, s.refusals = false, true, true
 	}
+	if !s.erring && e.Pool.Lowered > 0 {
+		s.delayed = true // The limit keeps the calls that it admits too quick for a verdict.
+	}
 	if !s.delayed && !s.erring && e.cutOff(s.Counts) {
 		s.delayed = e.RecentShare(scrape.Timeout) > e.RecentShare(scrape.Failure)
 		s.erring = !s.delayed

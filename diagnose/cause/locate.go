@@ -13,11 +13,11 @@ import (
 // explain, by who else sees it.
 func (b *Blame) locate(e *Edge, s symptom, a account) *Fault {
 	odd, _ := e.To.oddInstances(e, s)
-	if _, rose := e.To.trafficRise(s.from); len(odd) > 0 || len(e.To.Down) > 0 || e.CalleeOnly || e.Outside || rose && len(e.To.In) > 1 && s.Failed == 0 && e.Breaker.Open == 0 {
+	if _, rose := e.To.trafficRise(s.from); len(odd) > 0 || len(e.To.Down) > 0 || e.CalleeOnly || e.Outside || e.To.shedsLoad() || rose && len(e.To.In) > 1 && s.Failed == 0 && e.Breaker.Open == 0 {
 		return b.keep(b.doubt(inService(e.To, e, s, a), e.To, e, s))
 	}
 	w := witnessesOf(e, s)
-	if !w.suffer {
+	if !w.suffer && (e.Pool.Lowered == 0 || len(w.wellCallers) > 0) {
 		if f := starved(e, s, w); f != nil {
 			return b.keep(f)
 		}

@@ -8,8 +8,111 @@ import (
 	"time"
 
 	"github.com/resiltop/resiltop/diagnose/health"
+	"github.com/resiltop/resiltop/diagnose/measure"
 	"github.com/resiltop/resiltop/internal/show"
+	"github.com/resiltop/resiltop/scrape"
 )
+
+// findOverload makes a fault in a service an overload, if its traffic has risen or an adaptive limit has found one.
+func (f *Fault) findOverload(service *Service, s symptom) bool {
+	rise, rose := service.trafficRise(s.from)
+	limit := service.loweredLimit()
+	switch {
+	case rose && limit != "":
+		f.is("overloaded: " + rise.String() + ", and " + limit)
+	case rose:
+		f.is("overloaded: " + rise.String())
+	case limit != "":
+		f.is("overloaded: " + limit)
+	default:
+		return false
+	}
+	f.Kind, f.insight, f.Action = Overloaded, f.insight+2, rise.action(service.Name)
+	switch {
+	case service.shedsLoad() && !service.Server.Lowered() && !service.Own.Slow:
+		f.Action = fmt.Sprintf("Raise Limits.Concurrency if %s has room: it is at that ceiling, and as fast as ever. Otherwise give it more instances.", service.Name)
+	case !rose:
+		f.Action = capacityAction(service.Name)
+	}
+	if !service.shedsLoad() {
+		f.suggestLimits("Meanwhile, turn on", service)
+	}
+	return true
+}
+
+// shedsLoad reports a service whose limit on concurrency refuses requests.
+func (s *Service) shedsLoad() bool {
+	return s.Server != nil && measure.ShareOfRequests(&s.Server.Window, s.Server.Window.Overloaded).Or(0) >= 0.005
+}
+
+// loweredLimit names a limit that holds a service's load down, if one does.
+func (s *Service) loweredLimit() string {
+	if s.shedsLoad() {
+		return "its limit on concurrency is " + s.Server.LimitEvidence()
+	}
+	for _, e := range s.In {
+		if limit := e.loweredLimit(); limit != "" {
+			return limit
+		}
+	}
+	return ""
+}
+
+// loweredLimit is "" where nothing is answered: the limit falls then too, and that is no overload.
+func (e *Edge) loweredLimit() string {
+	if !e.StaysLowered() || e.Breaker.Open == len(e.Live) || e.Window.Ended(scrape.Success, scrape.Ignored).Or(0) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("the adaptive limit of %s has come %s", e.Caller, e.LimitEvidence())
+}
+
+// underLimit is for a slow service that explains why a limit further up has come down.
+func (f *Fault) underLimit(above *Edge) {
+	if limit := above.loweredLimit(); limit != "" && f.Kind == Slow && !f.Injected && len(f.Instances) == 0 && f.Subject == f.Service {
+		f.Kind, f.insight, f.Action = Overloaded, f.insight+2, capacityAction(f.Subject)
+		f.is("overloaded: " + limit)
+	}
+}
+
+func capacityAction(service string) string {
+	return fmt.Sprintf("Find what has cost %s its capacity, give it more, or send it less. The limit rises again by itself, and a bigger pool changes nothing.", service)
+}
+
+// mayQueueThere reports timeouts that fewer calls might mend: the dependency
+// works for callers that have left, passes probes and not the full load, or keeps a pool full with no breaker open.
+func (e *Edge) mayQueueThere(s symptom) bool {
+	flapping, _ := e.Breaker.Flapping(e.Now)
+	server := e.To.Server
+	abandoned := server != nil && measure.ShareOfRequests(&server.Window, server.Window.Abandoned).Or(0) >= 0.1
+	fills := e.Pool.Full > e.Pool.Lowered && e.Breaker.Open == 0 && e.Window.Retries.Plus(e.Window.Calls[scrape.Success]).Or(0) > 0
+	return s.delayed && (flapping > 0 || timingOut(s.Counts) && (abandoned || fills))
+}
+
+// suggestLimits adds the guards whose fixed pools let a queue build up in the service.
+func (f *Fault) suggestLimits(lead string, service *Service) {
+	var callers []string
+	for _, e := range service.In {
+		if e.CanAdapt() && e.Figures.Rate.Or(0) > 0 {
+			f.Adapt, callers = append(f.Adapt, e.Edge), append(callers, e.Caller)
+		}
+	}
+	if len(callers) > 0 {
+		f.Action += fmt.Sprintf(" %s %s in %s, to send %s no more than it can serve.", lead, measure.AdaptiveSetting, list(callers), service.Name)
+	}
+}
+
+// OutlivesItsSurge is for a fault that was an overload a moment ago. Nothing but its past tells it from a slow service.
+func (f *Fault) OutlivesItsSurge() {
+	if f.Kind != Slow || f.retriedBy == "" {
+		return
+	}
+	f.Kind = Overloaded
+	f.Is = "is still overloaded: the surge is over, and the retries of " + f.retriedBy + " keep its queue full"
+	f.Was = "was overloaded by the retries of " + f.retriedBy
+	if f.Action = "Stop the retries, or make the pool smaller, until the queue has drained."; len(f.Adapt) > 0 {
+		f.Action = fmt.Sprintf("Turn on %s in %s, which lets the queue drain. Or stop the retries until it has.", measure.AdaptiveSetting, f.retriedBy)
+	}
+}
 
 // rise is traffic that has grown.
 type rise struct {

@@ -23,6 +23,7 @@ type kind struct {
 var (
 	figure = kind{"stat", 6, 4}
 	chart  = kind{"timeseries", 8, 8}
+	half   = kind{"timeseries", 12, 8}
 	table  = kind{"table", 24, 8}
 )
 
@@ -117,7 +118,7 @@ func (p panel) build(l labels) *dashboard.PanelBuilder {
 		id := string(rune('A' + i))
 		target := prometheus.NewDataqueryBuilder().RefId(id).Datasource(source).Expr(l.expand(q.expr))
 		switch p.kind {
-		case chart:
+		case chart, half:
 			target.Range().LegendFormat(l.legend(q.expr))
 		case figure:
 			target.Instant()
@@ -128,7 +129,7 @@ func (p panel) build(l labels) *dashboard.PanelBuilder {
 		b.WithTarget(target)
 	}
 	switch p.kind {
-	case chart:
+	case chart, half:
 		b.Custom(lineStyle{common.VisibilityModeNever, common.GraphThresholdsStyleConfig{Mode: common.GraphThresholdsStyleModeDashed}})
 	case table:
 		b.Transformations([]dashboard.DataTransformerConfig{{Id: "merge", Options: struct{}{}}, {Id: "organize", Options: columns}})

@@ -85,6 +85,11 @@ var rows = []struct {
 		{chart, "Little's Law over the pool's size", "percentunit", "Rate × P99, as a share of the pool, on the instance that needs most. Over 100%, the pool is too small or the dependency is slow.",
 			one("max by ($EDGE) (" + little + " / " + size + ")"), 1},
 
+		{half, "Adaptive limits of guards", "percentunit", "The limit as a share of its ceiling. Under 100%, the dependency is overloaded, and a bigger pool changes nothing.",
+			one(byEdge("resil_bulkhead_limit{$ONLY}") + " / " + byEdge(size+" and resil_bulkhead_limit{$ONLY}")), 0},
+		{half, "Adaptive limits on requests", "percentunit", "The requests that a service admits at once, as a share of its ceiling. Under 100%, it is overloaded.",
+			one(byService("resil_requests_limit{$ONLY}") + " / " + byService("resil_requests_ceiling{$ONLY}")), 0},
+
 		{table, "Each pool against Little's Law", "none", "Slots of one instance, as of the end of the time range. Size from a healthy stretch; resiltop size also allows for bursts.", []query{
 			{"size", "max by ($EDGE) (" + size + ")"},
 			{"in use", "max by ($EDGE) (" + inUse + ")"},

@@ -188,9 +188,7 @@ func mergeCounts(instances []*Instance, stretch func(*Instance) *scrape.Counts) 
 		case sum.Seconds == 0:
 			sum = *c
 		default:
-			longest := max(sum.Seconds, c.Seconds)
-			sum = sum.Then(*c)
-			sum.Seconds = longest
+			sum = sum.Beside(*c)
 		}
 	}
 	return sum

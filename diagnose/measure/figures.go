@@ -1,6 +1,7 @@
 package measure
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/resiltop/resiltop/scrape"
@@ -47,6 +48,8 @@ type Breaker struct {
 type Bulkhead struct {
 	Size      scrape.Value `json:"size"`
 	Unlimited bool         `json:"unlimited,omitempty"`
+	// Limit is set where pools adapt: the slots that they allow now. Size is then their ceiling.
+	Limit     scrape.Value `json:"limit,omitzero"`
 	InUse     scrape.Value `json:"in_use"`
 	Queued    scrape.Value `json:"queued"`
 	QueueSize scrape.Value `json:"queue_size"`
@@ -188,6 +191,7 @@ func (in *Instance) untested() bool {
 
 func mergeBulkheads(instances []*Instance) *Bulkhead {
 	var b *Bulkhead
+	var limit scrape.Value
 	sized := true
 	for _, in := range instances {
 		pool := in.Bulkhead
@@ -200,11 +204,15 @@ func mergeBulkheads(instances []*Instance) *Bulkhead {
 		sized = sized && pool.Size.IsKnown()
 		b.Unlimited = b.Unlimited || pool.Unlimited
 		b.Size = b.Size.Plus(pool.Size)
+		limit = limit.Plus(cmp.Or(pool.Limit, pool.Size))
 		b.InUse = b.InUse.Plus(pool.InUse)
 		b.Queued = b.Queued.Plus(pool.Queued)
 		b.QueueSize = b.QueueSize.Plus(pool.QueueSize)
 		b.Saturation = b.Saturation.Max(in.saturation())
 		b.RejectRate = b.RejectRate.Plus(in.Window.Rate(in.Window.Calls[scrape.RejectedFull]))
+	}
+	if slices.ContainsFunc(instances, (*Instance).Adaptive) {
+		b.Limit = limit
 	}
 	if !sized {
 		b.Size = scrape.Value{}

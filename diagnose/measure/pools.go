@@ -1,6 +1,7 @@
 package measure
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -50,6 +51,9 @@ func (in *Instance) followSize() {
 		in.pool.resized, in.pool.gauges = &scrape.Counts{}, nil
 		in.pool.grown = in.Bulkhead.Size.Or(0) > in.before.Bulkhead.Size.Or(0)
 		in.pool.offered, in.pool.rejected = 0, 0
+	case in.Lowered() || in.Step.Limited.Or(0) > 0:
+		// What an overload made it refuse is not held against its size either.
+		in.pool = poolLog{resized: &scrape.Counts{}, grown: true}
 	case in.pool.resized != nil:
 		if *in.pool.resized = in.pool.resized.Then(in.Step); in.pool.resized.Seconds >= in.Window.Seconds {
 			in.pool.resized = nil
@@ -125,23 +129,26 @@ func (in *Instance) saturation() scrape.Value {
 	return scrape.Known(sum / float64(len(in.pool.gauges)))
 }
 
-// overflow counts the calls that found no slot. Shedding is a rule of its own.
+// overflow counts the calls that found no slot. Shedding and a lowered limit have rules of their own.
 func overflow(c *scrape.Counts) float64 {
-	return max(0, c.Calls[scrape.RejectedFull].Or(0)-c.Shed.Or(0))
+	return max(0, c.Calls[scrape.RejectedFull].Or(0)-c.Shed.Max(c.Limited).Or(0))
 }
 
 // Pools sums up the pools of an edge. Each is judged alone, so that one
 // full instance is not averaged away.
 type Pools struct {
-	Full    int  // instances that are saturated
-	Nearly  int  // those, and the ones not yet clear of it
+	Full    int  // instances that are saturated, or held to a lowered limit
+	Lowered int  // the second kind
+	Nearly  int  // the first kind, and the ones not yet clear of it
 	Ongoing bool // in the latest step, not just the window
 	// Sudden means that there has been room for a while. A stall fills a pool
 	// before any call is late enough to show it, so the cause is still open.
 	Sudden bool
 	// Since is when it last became full, and LastOngoing when it was last so.
 	Since, LastOngoing time.Time
-	slots              float64
+	// LoweredSince is when a limit began to hold calls back.
+	LoweredSince time.Time
+	slots        float64
 }
 
 func (e *Calls) readPools() Pools {
@@ -149,6 +156,10 @@ func (e *Calls) readPools() Pools {
 	for _, in := range e.Live {
 		if in.Bulkhead != nil {
 			p.slots += in.Bulkhead.Size.Or(0)
+		}
+		if in.heldToLimit(&in.Window) {
+			p.Full, p.Lowered, p.Ongoing = p.Full+1, p.Lowered+1, p.Ongoing || in.heldToLimit(&in.latest)
+			continue
 		}
 		c := atThisSize(in)
 		rejects, mean, now := overflow(sinceGrowth(in)) > 0 && in.pool.overTarget(), in.saturation().Or(0), in.shareInUse().Or(0)
@@ -166,6 +177,9 @@ func (e *Calls) readPools() Pools {
 	p.Sudden = p.Ongoing && e.Pool.Full == 0 && e.Now.Sub(e.First).Seconds() > e.patience && e.Now.Sub(p.LastOngoing) > 30*time.Second
 	if p.Since = e.Pool.Since; p.Full > 0 && e.Pool.Full == 0 {
 		p.Since = e.Now
+	}
+	if p.Lowered > 0 {
+		p.LoweredSince = cmp.Or(e.Pool.LoweredSince, e.Now)
 	}
 	if p.Ongoing {
 		p.LastOngoing = e.Now

@@ -28,9 +28,7 @@ func SourceOf(edges ...*Calls) health.Source {
 	if len(edges) > 1 {
 		live, step = nil, &scrape.Counts{}
 		for _, e := range edges {
-			seconds := max(step.Seconds, e.Step.Seconds)
-			live, *step = append(live, e.Live...), step.Then(e.Step)
-			step.Seconds = seconds
+			live, *step = append(live, e.Live...), step.Beside(e.Step)
 		}
 	}
 	return health.Source{Step: sampleOf(step, live), Total: func() health.Sample { return totalOf(live) }}
@@ -38,13 +36,11 @@ func SourceOf(edges ...*Calls) health.Source {
 
 func totalOf(instances []*Instance) health.Sample {
 	var total scrape.Counts
-	var seconds float64
 	for _, in := range instances {
 		if !in.Saved {
-			total, seconds = total.Then(in.Total), max(seconds, in.Total.Seconds)
+			total = total.Beside(in.Total)
 		}
 	}
-	total.Seconds = seconds
 	return sampleOf(&total, instances)
 }
 
@@ -86,7 +82,7 @@ func (s *Service) Sources(reuse []health.Source) (whole health.Source, instances
 	var step scrape.Served
 	instances = reuse[:0]
 	for _, in := range s.Live {
-		step = beside(step, in.Step)
+		step = step.Beside(in.Step)
 		if len(s.Live) > 1 && !in.Summed {
 			instances = append(instances, servedSource(in.Source, &in.Step, &in.Total, in.InFlight))
 		}
@@ -101,7 +97,7 @@ func (e *Calls) MemberSources(reuse []health.Source) (whole health.Source, membe
 	members = reuse[:0]
 	for i := range e.Members {
 		m := &e.Members[i]
-		step, total = beside(step, m.Step), beside(total, m.Total)
+		step, total = step.Beside(m.Step), total.Beside(m.Total)
 		members = append(members, servedSource(m.Name, &m.Step, &m.Total, scrape.Value{}))
 	}
 	return servedSource("", &step, &total, scrape.Value{}), members
@@ -113,11 +109,11 @@ func servedSource(name string, step, total *scrape.Served, inFlight scrape.Value
 
 func servedSample(c *scrape.Served, inFlight scrape.Value) health.Sample {
 	s := health.Sample{Times: c.Duration, Waiting: inFlight.Or(0), Counts: health.Counts{
-		Seconds: c.Seconds, Offered: c.Requests.Or(0), Refused: c.Expired.Plus(c.RateLimited).Or(0),
+		Seconds: c.Seconds, Offered: c.Requests.Or(0), Refused: c.Expired.Plus(c.RateLimited).Plus(c.Overloaded).Or(0),
 		Ended: c.Duration.Count.Or(0), Spent: c.Duration.Sum.Or(0), Failed: c.Errors.Or(0), Lost: c.Errors.Or(0),
 	}}
 	if c.Errors.IsKnown() {
-		s.Tried = max(s.Failed, c.Duration.Count.Or(s.Offered))
+		s.Tried = max(s.Failed, c.Duration.Count.Or(s.Offered)+c.Overloaded.Or(0))
 	}
 	return s
 }

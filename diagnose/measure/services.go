@@ -8,9 +8,12 @@ import (
 type Service struct {
 	Name      string
 	All, Live []*scrape.Server
-	Window    scrape.Served
+	// Latest is the last step, or the window where a scrape is late.
+	Window, Latest scrape.Served
 	// Rate adds up the instances one by one, because a restarted one has a shorter window.
 	Rate, InFlight scrape.Value
+	// Limit and Ceiling add up the instances' limits on concurrency.
+	Limit, Ceiling scrape.Value
 }
 
 // mergeServers relies on the servers being sorted by caller.
@@ -25,17 +28,16 @@ func mergeServers(servers []scrape.Server) []*Service {
 		if s.All = append(s.All, server); server.Stale {
 			continue
 		}
-		s.Live, s.Window = append(s.Live, server), beside(s.Window, server.Window)
+		s.Live, s.Window = append(s.Live, server), s.Window.Beside(server.Window)
+		if server.Step.Seconds > 0 {
+			s.Latest = s.Latest.Beside(server.Step)
+		} else {
+			s.Latest = s.Latest.Beside(server.Window)
+		}
+		s.Limit, s.Ceiling = s.Limit.Plus(server.Limit), s.Ceiling.Plus(server.Ceiling)
 		s.Rate, s.InFlight = s.Rate.Plus(server.Window.Rate(server.Window.Requests)), s.InFlight.Plus(server.InFlight)
 	}
 	return all
-}
-
-// beside adds up stretches that ran side by side.
-func beside(a, b scrape.Served) scrape.Served {
-	sum := a.Then(b)
-	sum.Seconds = max(a.Seconds, b.Seconds)
-	return sum
 }
 
 // ShareOfRequests turns one of a stretch's counts into a share.
@@ -46,7 +48,7 @@ func ShareOfRequests(s *scrape.Served, count scrape.Value) scrape.Value {
 // Total covers the time since the live instances started.
 func (s *Service) Total() (total scrape.Served) {
 	for _, in := range s.Live {
-		total = beside(total, in.Total)
+		total = total.Beside(in.Total)
 	}
 	return total
 }

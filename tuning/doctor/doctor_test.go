@@ -96,6 +96,8 @@ func TestDoctorOnFiles(t *testing.T) {
 		{"oversized_pool", "500 slots", one("bulkhead.size: 500"), one("bulkhead.size: 499")},
 		{"oversized_pool", "200 request threads", []string{"resilience4j.thread-pool-bulkhead.configs.default.maxThreadPoolSize: 200"}, one("bulkhead.size: 200")},
 		{"oversized_pools_in_total", "3 pools have 1,200 slots", []string{fmt.Sprintf(pools, 400)}, []string{fmt.Sprintf(pools, 300)}},
+		{"overload_without_limit", "3 times the usual load", one("retry: {attempts: 3, budget: 2}"), one("retry: {attempts: 3, budget: 2}, bulkhead.adaptive: true")},
+		{"overload_without_limit", "no breaker", one("retry: {attempts: 2, budget: 1}"), one("retry: {attempts: 2, budget: 1}, breaker.failure_rate: 0.5")},
 		{"shared_bulkhead", "a, b have none", []string{fmt.Sprintf(shared, "common: {}")}, []string{fmt.Sprintf(shared, "a: {}, b: {}, c: {}")}},
 	} {
 		t.Run(c.rule, func(t *testing.T) {
@@ -235,6 +237,21 @@ func TestDoctorOnLiveServices(t *testing.T) {
 		{"breaker_too_few_calls", "needs 100 calls within 5s", func(c *clinic, faulty bool) {
 			_, g := c.service("a", "b", "breaker.window_time=5s breaker.min_calls=100")
 			c.every(pick(faulty, tick, tick/2), func(ctx context.Context) { _, _ = resil.Do(ctx, g, sleeper(0, nil)) })
+		}},
+		{"overload_without_limit", "time out", func(c *clinic, faulty bool) {
+			_, g := c.service("a", "b", fmt.Sprintf("timeout=1s bulkhead.adaptive=%t", !faulty))
+			workers := make(chan struct{}, 2)
+			c.every(tick/20, func(ctx context.Context) {
+				_, _ = resil.Do(ctx, g, func(ctx context.Context) (int, error) {
+					select {
+					case workers <- struct{}{}:
+						defer func() { <-workers }()
+						return sleeper(tick/2, nil)(ctx)
+					case <-ctx.Done():
+						return 0, ctx.Err()
+					}
+				})
+			})
 		}},
 		{"fallback_calls_dependency", "again", func(c *clinic, faulty bool) {
 			_, g := c.service("a", "b", "")

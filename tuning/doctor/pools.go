@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/resiltop/resiltop/internal/show"
+	"github.com/resiltop/resiltop/resil"
 	"github.com/resiltop/resiltop/scrape"
 	"github.com/resiltop/resiltop/tuning/connections"
 )
@@ -130,4 +131,25 @@ func semaphoreOverrun(p *patient) (evidence, fix string) {
 	}
 	return fmt.Sprintf("%s in %s ran well past the timeout of %s, and held up the caller meanwhile", show.Count(overruns, "attempt"), show.Seconds(p.seen.Seconds), p.policy.Get("timeout")),
 		"make the function return when its context is done, or set bulkhead.pool=true"
+}
+
+// overloadWithoutLimit finds a fixed pool that lets a queue build up in its dependency, or whose retries would keep one there.
+func overloadWithoutLimit(p *patient) (evidence, fix string) {
+	pool, retry := p.policy.Bulkhead, p.policy.Retry
+	if !p.hasPolicy || p.spring != nil || pool.Size == 0 || pool.Adaptive {
+		return "", ""
+	}
+	fix = "set bulkhead.adaptive=true, so that the pool shrinks to what the dependency can serve"
+	timedOut, attempts := p.seen.TimedOutAttempts.Or(0), p.seen.AttemptTime.Count.Or(0)
+	// One that answers nothing, and is not sent the same call again, is only down.
+	queues := p.seen.Calls[scrape.Success].Or(0) > 0 || p.seen.Retries.Or(0) > 0
+	if inUse := p.seen.Rate(p.seen.BusySeconds).Or(0); queues && timedOut >= max(5, 0.1*attempts) && inUse >= 0.8*float64(pool.Size) {
+		return fmt.Sprintf("its %s are in use, and %s of its attempts time out; if %s is overloaded, it works for callers that have left",
+			show.Count(pool.Size, "slot"), show.Percent(timedOut/max(attempts, timedOut)), p.target), fix
+	}
+	if load := 1 + min(float64(retry.Attempts-1), retry.Budget); p.retries() && load >= 2 && p.policy.Breaker == (resil.Breaker{}) {
+		return fmt.Sprintf("with no breaker and a fixed pool, retries may send %s times the usual load, which keeps an overload going after its trigger has gone", show.Number(load)),
+			fix + "; or lower retry.budget"
+	}
+	return "", ""
 }

@@ -40,6 +40,7 @@ var rules = []rule{
 	{name: "shared_bulkhead", check: sharedBulkhead},
 	{name: "oversized_pool", check: oversizedPool},
 	{name: "oversized_pools_in_total", check: oversizedPoolsInTotal, wholeService: true},
+	{name: "overload_without_limit", check: overloadWithoutLimit},
 	{name: "semaphore_overrun", check: semaphoreOverrun},
 }
 

@@ -151,6 +151,9 @@ func addLimits(sizing *Sizes, s stretch, in *scrape.Instance) {
 	if pool := in.Bulkhead; pool != nil && pool.MaxSize.IsKnown() {
 		sizing.note("These sizes are for coreThreadPoolSize: a thread pool grows past that only while its queue is full.")
 	}
+	if pool := in.Bulkhead; pool != nil && pool.Limit.IsKnown() {
+		sizing.note("This pool adapts, so these sizes are for its ceiling, bulkhead.size.")
+	}
 	if _, spike := s.demand.withoutSpikes(); spike > sizing.Minimum.Or(0) {
 		sizing.note("A one-off spike to over %s calls at once is left out. It counts if it keeps coming.", show.Number(spike))
 	}

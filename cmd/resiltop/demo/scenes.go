@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/fixtures"
 )
 
@@ -17,9 +18,13 @@ type Scene struct {
 	credit, recommendations fixtures.Fault
 	// oneRecommender is the fault of the last instance of recommendations alone.
 	oneRecommender fixtures.Fault
-	// tunable means that the scene ends with the suggested pool size applied.
-	tunable bool
+	// rush is how long a surge of customers lasts.
+	rush time.Duration
+	// remedy is the setting of gateway -> recommendations that resiltop advises, and that the scene waits for.
+	remedy string
 }
+
+const sizeSetting = "bulkhead.size"
 
 var slow = fixtures.Fault{Latency: 30 * time.Second}
 
@@ -29,9 +34,13 @@ var scenes = []Scene{
 	{Name: "contained", Caption: "credit takes 30 s, and sound settings contain it.", settings: fixtures.Sound, credit: slow},
 	{Name: "storm", Caption: "credit fails; 3 layers of 3 attempts send it 27x.", settings: fixtures.Storm, credit: fixtures.Fault{Errors: 1}},
 	{Name: "silent", Caption: "recommendations is dead, and a fallback hides it.", settings: fixtures.Sound, recommendations: fixtures.Fault{Drops: 1}},
-	{Name: "small-pool", Caption: "A pool of 6 rejects calls to recommendations.", settings: fixtures.SmallPool, tunable: true},
+	{Name: "small-pool", Caption: "A pool of 6 rejects calls to recommendations.", settings: fixtures.SmallPool, remedy: sizeSetting},
 	{Name: "bad-instance", Caption: "One of three instances of recommendations takes 250 ms.", settings: fixtures.Sound, oneRecommender: fixtures.Fault{Latency: 250 * time.Millisecond}},
 	{Name: "bad-setting", Caption: "A deploy cuts the timeout on recommendations to 20 ms.", settings: fixtures.TightTimeout},
+	{
+		Name: "overload", Caption: "A rush of 4 s overloads recommendations; retries keep it so.", settings: fixtures.EagerRetries,
+		recommendations: fixtures.Fault{Workers: 4}, rush: 4 * time.Second, remedy: diagnose.AdaptiveSetting,
+	},
 }
 
 // SceneNames lists the scenes in the order of the story.
@@ -54,7 +63,9 @@ func FindScene(name string) (Scene, error) {
 }
 
 // NeedsReplicas reports whether the scene needs a shop that is replicated.
-func (s Scene) NeedsReplicas() bool { return s.oneRecommender != fixtures.Fault{} }
+func (s Scene) NeedsReplicas() bool {
+	return s.oneRecommender != fixtures.Fault{} || s.recommendations.Workers > 0
+}
 
 // Stage gives the shop the scene's settings and faults.
 func (s Scene) Stage(shop *fixtures.Shop) error {
@@ -63,7 +74,7 @@ func (s Scene) Stage(shop *fixtures.Shop) error {
 	for _, instance := range shop.Recommenders {
 		instance.SetFault(s.recommendations)
 	}
-	if s.NeedsReplicas() {
+	if shop.SetRush(s.rush); s.oneRecommender != (fixtures.Fault{}) {
 		shop.Recommenders[len(shop.Recommenders)-1].SetFault(s.oneRecommender)
 	}
 	return err

@@ -8,12 +8,13 @@ import (
 
 	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/internal/show"
+	"github.com/resiltop/resiltop/tuning/sizing"
 )
 
 // Pace says how long the parts of the story last.
 type Pace struct {
 	Scene time.Duration
-	// Tuning is how long a tunable scene waits for the suggestion to be applied.
+	// Tuning is how long a scene with a remedy waits for it to be applied.
 	Tuning time.Duration
 }
 
@@ -25,7 +26,7 @@ type phase int
 const (
 	recovering phase = iota // healed, and waiting for the last scene's alerts to clear
 	playing
-	tuned // the pool has been resized
+	tuned // the remedy has been applied
 )
 
 // Story moves the shop from scene to scene as the reports come, and takes its
@@ -65,13 +66,20 @@ func (s *Story) caption() string {
 		return "The demo broke: " + s.err.Error()
 	case s.phase == recovering:
 		return "Next: " + scene.Name + ", once the shop has recovered."
-	case !scene.tunable:
+	case scene.remedy == "":
 		return scene.Caption
-	case !s.resized():
+	case !s.remedied() && scene.remedy == sizeSetting:
 		return scene.Caption + " Press a to apply the size."
+	case !s.remedied() && adviceOn(s.tunedRow(), scene.remedy):
+		return scene.Caption + " Press a."
+	case !s.remedied():
+		return scene.Caption
 	}
-	pool := s.smallPool().Bulkhead
+	pool := s.tunedRow().Bulkhead
 	caption := "The pool now has " + show.Number(pool.Size.Or(0)) + " slots, with no restart."
+	if scene.remedy != sizeSetting {
+		caption = "The pool now adapts: its limit is " + pool.Limit.Show(show.Number) + " of " + pool.Size.Show(show.Number) + "."
+	}
 	if rate, ok := pool.RejectRate.Get(); ok {
 		caption += " Rejected: " + show.Rate(rate)
 	}
@@ -100,17 +108,17 @@ func (s *Story) Observe(r *diagnose.Report) {
 		s.lasted += r.At.Sub(s.last.At)
 	}
 	s.last = r
-	waitsForSize := s.phase == playing && scenes[s.scene].tunable
+	waits := s.phase == playing && scenes[s.scene].remedy != ""
 	switch {
 	case s.phase == recovering:
 		if len(r.Alerts) == 0 || s.lasted > longestRecovery {
 			s.enter(playing)
 			s.err = errors.Join(s.err, scenes[s.scene].Stage(s.demo.Shop))
 		}
-	case waitsForSize && s.resized():
+	case waits && s.remedied():
 		s.enter(tuned)
 	case s.picked:
-	case waitsForSize && s.lasted >= s.pace.Tuning, !waitsForSize && s.lasted >= s.pace.Scene:
+	case waits && s.lasted >= s.pace.Tuning, !waits && s.lasted >= s.pace.Scene+3*scenes[s.scene].rush:
 		s.recoverFor((s.scene + 1) % len(scenes))
 	}
 }
@@ -136,8 +144,8 @@ func (s *Story) recoverFor(scene int) {
 	s.err = errors.Join(s.err, scenes[0].Stage(s.demo.Shop))
 }
 
-// smallPool returns the row that a tunable scene is about.
-func (s *Story) smallPool() *diagnose.Dependency {
+// tunedRow returns the row that the remedies are for.
+func (s *Story) tunedRow() *diagnose.Dependency {
 	i := slices.IndexFunc(s.last.Dependencies, func(d diagnose.Dependency) bool {
 		return d.Dependency == s.demo.Shop.Recommendations.Name()
 	})
@@ -147,13 +155,17 @@ func (s *Story) smallPool() *diagnose.Dependency {
 	return &s.last.Dependencies[i]
 }
 
-func (s *Story) resized() bool {
-	row := s.smallPool()
+func (s *Story) remedied() bool {
+	row := s.tunedRow()
 	// The report that began the phase was read before the guards were reset.
 	if row == nil || row.Bulkhead == nil || s.phase == playing && s.lasted == 0 {
 		return false
 	}
 	return slices.ContainsFunc(row.PerInstance[0].Settings, func(setting diagnose.Setting) bool {
-		return setting.Overridden && setting.Name == "bulkhead.size"
+		return setting.Overridden && setting.Name == scenes[s.scene].remedy
 	})
+}
+
+func adviceOn(row *diagnose.Dependency, setting string) bool {
+	return row != nil && slices.ContainsFunc(row.Advice, func(a sizing.Advice) bool { return a.Setting == setting })
 }
