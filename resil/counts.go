@@ -41,7 +41,7 @@ func (c *guardCounts) countCall(o outcome) {
 func (c *guardCounts) answered() uint64 { return c.calls[success] + c.calls[ignored] }
 
 func (c *guardCounts) countFailure(v *verdict, againstDependency bool) {
-	if againstDependency {
+	if againstDependency || v.shed {
 		c.failures++
 	}
 	if v.outcome == timedOut {

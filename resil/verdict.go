@@ -38,6 +38,7 @@ type verdict struct {
 	answer  bool // the error is the dependency's answer, so no fallback applies
 	remote  bool // the dependency itself reported the failure
 	pending bool // see RemoteError
+	shed    bool // see RemoteError.Overloaded
 	below   bool // the dependency has already retried
 	spent   bool // no caller further up should retry either
 	late    bool // a deadline, here or further down, ran out
@@ -157,7 +158,7 @@ func (v *verdict) add(remote *RemoteError) {
 	v.remote, v.after, v.pending, v.below = true, remote.RetryAfter, remote.Pending, remote.RetriesSpent
 	v.spent = v.spent || remote.RetriesSpent
 	v.late = v.late || remote.DeadlineSpent
-	v.blamed = v.blamed && !remote.Overloaded
+	v.blamed, v.shed = v.blamed && !remote.Overloaded, remote.Overloaded
 	if v.outcome == failure && (remote.Throttled || remote.Pending) {
 		v.outcome, v.blamed = ignored, false
 	}

@@ -223,7 +223,7 @@ func TestRequestsThatAServerShedsAreNotRetriedAndOpenNoBreaker(t *testing.T) {
 			t.Errorf("afterwards got %d, %v", status, err)
 		}
 		l.expectHits(6)
-		l.Expect(series{"calls_total{failure}": 5, "breaker_state{closed}": 1})
+		l.Expect(series{"calls_total{failure}": 5, "attempt_failures_total": 5, "breaker_state{closed}": 1})
 		rig.Expect(series{"requests_refused_total{overload}": 5, "request_errors_total": 0})
 	})
 }

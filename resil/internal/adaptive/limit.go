@@ -5,10 +5,10 @@
 // the latency when nothing queues. The limit comes down when calls pile up, or are
 // lost at several times that latency. Once a step, it then moves toward
 //
-//	2 x throughput x baseline + 0.4 x sqrt(limit) + 0.3
+//	2 x throughput x baseline + 0.5 x sqrt(limit)
 //
 // The first term is Little's Law, doubled so that the dependency never idles. The
-// rest counts for more in a small limit, which evens out callers' shares.
+// second counts for more in a small limit, which evens out callers' shares.
 //
 // High latency may also mean that the dependency is slower, with no queue to
 // shorten. So every third step doubles the limit, and the limit falls only while
@@ -105,11 +105,16 @@ func (l *Limit) At(now time.Duration) int {
 
 // Allowed returns how many calls may be in flight.
 func (l *Limit) Allowed(now time.Duration) int {
-	limit := l.At(now)
-	if l.side(now) == high {
-		return min(2*limit, l.ceiling)
+	if l.advance(now); !l.down {
+		return l.ceiling
 	}
-	return limit
+	limit := l.limit
+	if l.side(now) == high {
+		limit *= 2
+	}
+	// A limit of 1.5 is 2 for every other call. Rounded, callers would stick at unequal shares.
+	_, chance := math.Modf(float64(l.started%1024) * math.Phi)
+	return min(int(limit+chance), l.ceiling)
 }
 
 func (l *Limit) side(now time.Duration) side {
@@ -242,7 +247,7 @@ func (l *Limit) adjust(s *sample) {
 		b.lowerTo(most)
 	}
 	throughput := inFlight / latency
-	want := 2*throughput*b.now + 0.4*math.Sqrt(min(inFlight, l.limit)) + 0.3
+	want := 2*throughput*b.now + 0.5*math.Sqrt(min(inFlight, l.limit))
 	switch idle := latency < idleFactor*b.now; {
 	case idle && l.limit >= float64(l.ceiling):
 		l.lift()
