@@ -24,7 +24,7 @@ import (
 // AdminOption changes an admin endpoint.
 type AdminOption func(*admin)
 
-// AdminLog sends the record of changes to log instead of [slog.Default].
+// AdminLog sends the record of changes to log instead of the registry's.
 func AdminLog(log *slog.Logger) AdminOption { return func(a *admin) { a.log = log } }
 
 // AdminHandler returns the endpoint through which operators change the guards'
@@ -60,7 +60,7 @@ const (
 )
 
 func (a *admin) logger() *slog.Logger {
-	return cmp.Or(a.log, slog.Default()).With("caller", a.registry.caller)
+	return cmp.Or(a.log, a.registry.log, slog.Default()).With("caller", a.registry.caller)
 }
 
 var refusalStatus = map[resiladmin.Reason]int{

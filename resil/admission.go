@@ -33,6 +33,9 @@ func (ad *admission) admit(priority Priority) (*call, *verdict) {
 	if refusal := ad.takeSlot(&c.slot); refusal != nil {
 		return nil, refusal
 	}
+	if ad.waited {
+		c.waited = ad.now - ad.beganAt
+	}
 	c.queuedTooLong = ad.waited && ad.now > ad.lateAt() && g.counts.answered() > answered
 	g.retryBudget.deposit(ad.policy.Retry.Budget, ad.now)
 	g.hedgeBudget.deposit(ad.policy.Hedge.Budget, ad.now)

@@ -31,6 +31,7 @@ type attempt struct {
 	outer      *attempt   // the attempt that it joined, if any
 	fault      *injection // that it must pass before its function runs, if any
 	patience   time.Duration
+	number     int32
 	kind       attemptKind
 	declared   declaration
 	async      bool // it, or an attempt around it, has a goroutine of its own
@@ -39,20 +40,21 @@ type attempt struct {
 	callerTime stopwatch
 
 	// These change under the guard's lock.
-	holds     int32 // the caller, the function's goroutine, leases and joined calls
-	leases    int32 // open ones, those of joined calls included
-	running   bool  // on a goroutine of its own
-	joined    bool  // a call has joined it
-	pooled    bool  // an exclusive one has, so all that the dependency did is known
-	finished  bool  // the caller has its result, or has stopped waiting
-	chosen    bool  // its success is what the caller got
-	settled   bool
-	verdict   verdict
-	ticket    *ticket // ownTicket, or that of outer
-	ownTicket ticket
-	lease     *Lease
-	route     *route // through a cluster
-	cleanup   []context.CancelFunc
+	holds         int32 // the caller, the function's goroutine, leases and joined calls
+	leases        int32 // open ones, those of joined calls included
+	running       bool  // on a goroutine of its own
+	joined        bool  // a call has joined it
+	pooled        bool  // an exclusive one has, so all that the dependency did is known
+	finished      bool  // the caller has its result, or has stopped waiting
+	chosen        bool  // its success is what the caller got
+	settled       bool
+	verdict       verdict
+	joinedOutcome outcome // of the latest joined call
+	ticket        *ticket // ownTicket, or that of outer
+	ownTicket     ticket
+	lease         *Lease
+	route         *route // through a cluster
+	cleanup       []context.CancelFunc
 }
 
 // The methods down to cancelUpTo need the guard's lock.
@@ -75,7 +77,7 @@ func (a *attempt) setRunning(running bool) {
 // learn takes note of how a call that joined the attempt ended.
 func (a *attempt) learn(v verdict) {
 	// A function may cancel some of its calls and still do its job.
-	if v.outcome != canceled {
+	if a.joinedOutcome = v.outcome; v.outcome != canceled {
 		a.verdict = v
 	}
 }

@@ -40,6 +40,20 @@ func (p *Policy) breakerSettings() breaker.Settings {
 type circuit struct {
 	own     breaker.Breaker
 	members *members // nil without a cluster
+	changes []stateChange
+}
+
+// noteChanges takes the changes of one of the breakers.
+func (c *circuit) noteChanges(b *breaker.Breaker, member string) {
+	for _, change := range b.TakeChanges() {
+		c.changes = append(c.changes, stateChange{change, member})
+	}
+}
+
+func (c *circuit) takeChanges() (changes []stateChange) {
+	c.noteChanges(&c.own, "")
+	changes, c.changes = c.changes, nil
+	return changes
 }
 
 func (c *circuit) configure(s breaker.Settings, now time.Duration) {
@@ -68,23 +82,25 @@ func (c *circuit) admits(patience, now time.Duration) bool {
 	return c.own.Admits(patience, now) && (c.members == nil || c.members.anyIn(nil, patience, now))
 }
 
-// stateReports hands changes of state to a callback: in order, one at a time,
+// stateReports hands changes of state to the log and a callback: in order, one at a time,
 // and while no lock is held.
 type stateReports struct {
+	log stateLog
+
 	mu       sync.Mutex
 	callback func(from, to BreakerState)
-	waiting  []breaker.Change
+	waiting  []stateChange
 	holds    int // goroutines that are reporting, or that hold a lock which the callback may need
 }
 
 func (r *stateReports) setCallback(f func(from, to BreakerState)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.callback, r.waiting = f, nil
+	r.callback = f
 }
 
 // hold queues changes, and keeps all from being reported until release.
-func (r *stateReports) hold(changes ...breaker.Change) {
+func (r *stateReports) hold(changes ...stateChange) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.waiting = append(r.waiting, changes...)
@@ -103,7 +119,9 @@ func (r *stateReports) release(dependency string) {
 			defer r.mu.Lock()
 			// A panic would leak the slot of whichever call happened to see the change.
 			defer func() { logPanic(dependency, "the state-change callback", recover()) }()
-			f(breakerStates[change.From], breakerStates[change.To])
+			if r.log.add(change); f != nil && change.member == "" {
+				f(breakerStates[change.From], breakerStates[change.To])
+			}
 		}()
 	}
 	r.holds--

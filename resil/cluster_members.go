@@ -38,6 +38,7 @@ func (ms *members) replace(names []string, s breaker.Settings, now time.Duration
 func (ms *members) configure(s breaker.Settings, now time.Duration) {
 	for _, m := range ms.list {
 		m.breaker.Configure(s, now)
+		m.breaker.TakeChanges() // A forced state is the guard's own too, which is logged.
 	}
 }
 

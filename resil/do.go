@@ -18,7 +18,11 @@ func Do[T any](ctx context.Context, g *Guard, fn func(context.Context) (T, error
 func run[T any](ctx context.Context, g *Guard, fn func(context.Context) (T, error), options CallOption) (value T, _ verdict) {
 	s := scope{g: g, options: options}
 	fn = explainEnd(fn)
-	for a := s.admit(ctx); a != nil; a = s.retry(a) {
+	a := s.admit(ctx)
+	if a == nil {
+		s.tellRefusal()
+	}
+	for ; a != nil; a = s.retry(a) {
 		if s.async {
 			a, value = race(&s, a, fn)
 		} else {

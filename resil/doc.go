@@ -16,8 +16,8 @@
 //   - Write without a key: [DoOrAsk].
 //   - Call several instances: [Cluster].
 //   - Limit incoming requests: [Server].
-//   - Watch a breaker: [Guard.State], [Guard.OnStateChange].
-//   - Change settings while running: [Guard.SetPolicy], [Registry.AdminHandler].
+//   - See what guards do: [Guard.State], [Guard.OnStateChange], [WithLog], [WithHook].
+//   - Change settings while running: [Guard.SetPolicy], [Registry.AdminHandler], [AllowFaults].
 //   - Handle settings as text: [Policy.Set], [Policy.Get], [ParsePolicy].
 //   - Adapt another protocol: [Keep], [Begin], [RemoteError], [Server.Admit].
 package resil

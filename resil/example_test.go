@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"log/slog"
 	"net/http"
+	"os"
 	"time"
 
 	"github.com/resiltop/resiltop/resil"
@@ -171,4 +173,40 @@ func ExampleGuard_Classify() {
 	_, err := resil.DoOr(context.Background(), payments, func(context.Context) (int, error) { return 0, errDeclined }, resil.Default(1))
 	fmt.Println(err, payments.State())
 	// Output: card declined closed
+}
+
+func ExampleBulkhead_adaptive() {
+	policy := resil.Policy{Bulkhead: resil.Bulkhead{Size: 40, Adaptive: true}}
+
+	reg := resil.NewRegistry("orders")
+	server, err := reg.Server(resil.Limits{Concurrency: 500})
+	fmt.Println(policy, server != nil, err)
+	// Output: bulkhead.size=40 bulkhead.adaptive=true true <nil>
+}
+
+func ExampleAllowFaults() {
+	reg, token := resil.NewRegistry("orders"), "long and random"
+	admin, err := reg.AdminHandler(token, resil.AllowFaults())
+	if err != nil {
+		log.Fatal(err)
+	}
+	http.NewServeMux().Handle("/resil/", admin)
+}
+
+func ExampleWithLog() {
+	logger := slog.New(slog.NewJSONHandler(os.Stderr, nil))
+	reg := resil.NewRegistry("orders", resil.WithLog(logger))
+	fmt.Println(reg.Caller())
+	// Output: orders
+}
+
+func ExampleWithHook() {
+	reg := resil.NewRegistry("orders", resil.WithHook(func(_ context.Context, e resil.Event) {
+		fmt.Println(e.Kind, e.Dependency, e.Outcome)
+	}))
+	risk, _ := reg.Guard("risk", resil.Policy{Degrade: true})
+	_, _ = resil.DoOr(context.Background(), risk, fetchScore, resil.Default(500))
+	// Output:
+	// refusal risk degraded
+	// fallback risk success
 }

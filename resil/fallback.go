@@ -30,7 +30,7 @@ func Default[T any](value T) func(context.Context, error) (T, error) {
 func fallBack[T any](ctx context.Context, g *Guard, fallback func(context.Context, error) (T, error), cause error) (T, error) {
 	inside := &fallbackContext{Context: ctx, g: g}
 	inside.running.Store(true)
-	ended := failure
+	ended, began := failure, g.now()
 	defer func() {
 		inside.running.Store(false)
 		g.lock()
@@ -44,6 +44,9 @@ func fallBack[T any](ctx context.Context, g *Guard, fallback func(context.Contex
 		noteDegraded(ctx, g.name)
 	case !errors.Is(err, cause):
 		err = fmt.Errorf("%w; its fallback failed too: %w", cause, err)
+	}
+	if g.hook != nil {
+		g.tell(ctx, Event{Kind: EventFallback, Outcome: outcomeNames[ended], Err: err, Took: g.now() - began})
 	}
 	return value, err
 }

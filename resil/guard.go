@@ -17,6 +17,7 @@ import (
 type Guard struct {
 	name        string
 	started     time.Time
+	hook        Hook                   // may be nil
 	policy      atomic.Pointer[Policy] // with defaults
 	overrides   overrides
 	refusals    refusals
@@ -36,12 +37,14 @@ type Guard struct {
 	faultEnded               time.Duration   // if there has been one
 }
 
-func newGuard(name string, p Policy) (*Guard, error) {
+func newGuard(name string, p Policy, hook Hook, logger func() *slog.Logger) (*Guard, error) {
 	if err := p.Validate(); err != nil {
 		return nil, err
 	}
 	g := &Guard{
 		name:        name,
+		hook:        hook,
+		reports:     stateReports{log: stateLog{logger: logger}},
 		started:     time.Now(),
 		refusals:    newRefusals(name),
 		retryBudget: newBudget(10),
@@ -69,9 +72,7 @@ func (g *Guard) State() BreakerState {
 // and outside every lock. It runs during the call or scrape that sees the
 // change, so it should be quick. It replaces any earlier f.
 func (g *Guard) OnStateChange(f func(from, to BreakerState)) {
-	g.lock()
-	defer g.unlock()
-	g.circuit.own.Watch(f != nil)
+	g.State() // A change that is due belongs to the earlier f.
 	g.reports.setCallback(f)
 }
 
@@ -107,7 +108,7 @@ func (g *Guard) lock() (now time.Duration) {
 
 // unlock releases the lock, and then reports any changes of state.
 func (g *Guard) unlock() {
-	if changes := g.circuit.own.TakeChanges(); len(changes) > 0 {
+	if changes := g.circuit.takeChanges(); len(changes) > 0 {
 		g.reports.hold(changes...)
 		defer g.reports.release(g.name)
 	}

@@ -210,9 +210,14 @@ func (l *Lease) end(v verdict, cause error) (first bool) {
 	if v.outcome == timedOut && (l.quiet || a.ctx.stream && !a.ticket.open) && a.call.policy.Transport.Idle == 0 {
 		v.blamed = false
 	}
+	brokeOff := a.chosen && (v.outcome == failure || v.outcome == timedOut)
 	held := a.dropLease(v, now)
 	l.mu.Unlock()
-	g.unlock()
+	if brokeOff {
+		a.unlockAndTell(&v, now)
+	} else {
+		g.unlock()
+	}
 	a.cancelUpTo(held)
 	return true
 }

@@ -27,7 +27,7 @@ func TestManualQuotesExamples(t *testing.T) {
 	own, _ := filepath.Glob("*example_test.go")
 	adapters, _ := filepath.Glob("*/example_test.go")
 	examples := squeeze(readText(t, append(own, adapters...)...))
-	for page := range strings.FieldsSeq("library retries limits fallbacks http grpc policies idempotency queue clusters adapters databases") {
+	for page := range strings.FieldsSeq("library retries limits fallbacks http grpc policies idempotency queue clusters adapters databases overload logging faults") {
 		blocks := regexp.MustCompile("(?s)```go(.*?)```").FindAllStringSubmatch(readText(t, "../docs/"+page+".md"), -1)
 		if len(blocks) == 0 {
 			t.Errorf("%s.md has no examples", page)

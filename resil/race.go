@@ -112,7 +112,7 @@ func discard(a *attempt, v verdict) {
 	a.finish(&v, now)
 	lease := a.lease
 	held := a.drop(now)
-	g.unlock()
+	a.unlockAndTell(&v, now)
 	a.cancelUpTo(held)
 	a.abort(lease)
 }

@@ -1,7 +1,9 @@
 package resil
 
 import (
+	"cmp"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"slices"
 	"sync"
@@ -17,6 +19,8 @@ type Registry struct {
 	descs    []*prometheus.Desc // by family
 	included *prometheus.Registry
 	requests requestTally
+	hook     Hook
+	log      *slog.Logger // nil for the default one
 	// faultsAllowed has the count of injected faults exported from the start.
 	faultsAllowed atomic.Bool
 
@@ -25,14 +29,24 @@ type Registry struct {
 	byName map[string]*Guard
 }
 
+// RegistryOption changes a registry.
+type RegistryOption func(*Registry)
+
+// WithLog sends the changes of breakers' states, and of settings, to log instead of [slog.Default].
+func WithLog(log *slog.Logger) RegistryOption { return func(r *Registry) { r.log = log } }
+
 // NewRegistry returns an empty registry for the service named caller.
-func NewRegistry(caller string) *Registry {
-	return &Registry{
+func NewRegistry(caller string, options ...RegistryOption) *Registry {
+	r := &Registry{
 		caller:   caller,
 		descs:    describeFamilies(caller),
 		included: prometheus.NewRegistry(),
 		byName:   map[string]*Guard{},
 	}
+	for _, option := range options {
+		option(r)
+	}
+	return r
 }
 
 // Caller returns the name that the registry was made with.
@@ -46,7 +60,9 @@ func (r *Registry) Guard(name string, p Policy) (*Guard, error) {
 	if !validName(name) {
 		return nil, fmt.Errorf("adding guard %q: its name must be %s", name, nameRule)
 	}
-	g, err := newGuard(name, p)
+	g, err := newGuard(name, p, r.hook, func() *slog.Logger {
+		return cmp.Or(r.log, slog.Default()).With("caller", r.caller, "dependency", name)
+	})
 	if err != nil {
 		return nil, fmt.Errorf("adding guard %q: %w", name, err)
 	}

@@ -14,6 +14,7 @@ type call struct {
 	deadline time.Duration // the policy's, not an inherited one
 	slot     slot
 	retries  int
+	waited   time.Duration // to be admitted, until a hook has been told
 	// keyed is set by a joined write, and stops hedging around it.
 	keyed bool
 	// queuedTooLong means that waiting to be admitted used up the time while the
@@ -151,7 +152,7 @@ func (s *scope) hedged() bool { return s.policy.Hedge.Budget > 0 && s.options.ma
 func (s *scope) begin(a *attempt, kind attemptKind, in *slot, now time.Duration) {
 	a.call, a.kind, a.slot, a.outer, a.ticket = s.call, kind, in, s.outer, &a.ownTicket
 	a.declared, a.patience, a.async, a.repeatable = s.options.declared, s.patienceOfNext(now), s.async, s.options.mayRetry()
-	a.holds = 1
+	a.holds, a.number = 1, int32(s.call.retries+1)
 	if in != nil {
 		in.holds++
 	}
@@ -205,6 +206,10 @@ func (s *scope) conclude(a *attempt) (again bool) {
 	// A result that holds a lease stays usable until another takes its place.
 	usable := a.lease != nil || a.leases > 0 && returned
 	a.chosen = s.verdict.outcome == success
+	var event Event
+	if g.hook != nil {
+		event = a.event(&s.verdict, now)
+	}
 	held := a.drop(now)
 	if again {
 		g.unlock()
@@ -214,6 +219,11 @@ func (s *scope) conclude(a *attempt) (again bool) {
 	a.cancelUpTo(held)
 	if !usable && held == a {
 		a.ctx.cancel()
+	}
+	if g.hook != nil {
+		if g.tell(s.ctx, event); again {
+			g.tell(s.ctx, Event{Kind: EventRetry, Outcome: outcomeNames[s.verdict.outcome], Err: s.verdict.err, Took: s.backoff, Attempt: int(a.number)})
+		}
 	}
 	return again
 }

@@ -40,6 +40,7 @@ func Begin(ctx context.Context, g *Guard, abandon func(), options ...CallOption)
 	sc.options.declared |= declaredSession | declaredExclusive
 	a := sc.admit(ctx)
 	if a == nil {
+		sc.tellRefusal()
 		sc.verdict.joined = sc.outer != nil
 		tellRequest(ctx, &sc.verdict, sc.verdict.err)
 		return nil, sc.verdict.err
@@ -186,7 +187,7 @@ func (s *Session) End() {
 	}
 	held := a.dropLease(v, now)
 	s.mu.Unlock()
-	g.unlock()
+	a.unlockAndTell(&v, now)
 	a.cancelUpTo(held)
 	for _, step := range steps {
 		step.ctx.cancel()

@@ -118,6 +118,7 @@ func (t *ticket) tell(c *circuit, e breaker.Evidence, took, now time.Duration) (
 	if counts = t.member.breaker.Record(t.memberPermit, e, took, now); counts {
 		t.member.failures++
 	}
+	c.noteChanges(&t.member.breaker, t.member.name)
 	// What is wrong with one member must not stop calls to the others.
 	if e != breaker.Succeeded {
 		e = breaker.None

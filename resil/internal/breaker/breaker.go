@@ -86,9 +86,6 @@ func (b *Breaker) TakeChanges() []Change {
 	return changes
 }
 
-// Watch says whether to keep changes for TakeChanges.
-func (b *Breaker) Watch(on bool) { b.history.watched, b.history.changes = on, nil }
-
 // ShowAtLeast makes the history show a state that is no better than floor, for
 // an owner that has reasons of its own to refuse calls.
 func (b *Breaker) ShowAtLeast(floor State, now time.Duration) {

@@ -29,7 +29,6 @@ type History struct {
 	// Entered counts the changes to each state.
 	Entered [Disabled + 1]uint64
 
-	watched bool
 	changes []Change
 }
 
@@ -40,9 +39,7 @@ func (h *History) moveTo(to State, at time.Duration) {
 	if !h.State.Refusing() {
 		h.RefusingSince = at
 	}
-	if h.watched {
-		h.changes = append(h.changes, Change{h.State, to})
-	}
+	h.changes = append(h.changes, Change{h.State, to})
 	h.State, h.Since = to, at
 	h.Entered[to]++
 }

@@ -2,6 +2,7 @@
 package guardtest
 
 import (
+	"log/slog"
 	"strings"
 	"testing"
 	"time"
@@ -19,9 +20,10 @@ type Rig struct {
 }
 
 // New makes a rig, or fails the test.
-func New(t testing.TB, p resil.Policy) *Rig {
+func New(t testing.TB, p resil.Policy, options ...resil.RegistryOption) *Rig {
 	t.Helper()
-	r := &Rig{Registry: resil.NewRegistry("orders"), t: t}
+	options = append([]resil.RegistryOption{resil.WithLog(slog.New(slog.DiscardHandler))}, options...)
+	r := &Rig{Registry: resil.NewRegistry("orders", options...), t: t}
 	var err error
 	if r.Guard, err = r.Registry.Guard("risk", p); err != nil {
 		t.Fatal(err)
