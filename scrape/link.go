@@ -45,7 +45,7 @@ func (l *link) rows() []*Edge {
 			counting = append(counting, g)
 		}
 	}
-	lead := speakers(l.requests)
+	lead := countedOnce(l.requests)
 	if slices.ContainsFunc(counting, func(g *edgeReport) bool { return g.busy }) || !slices.ContainsFunc(lead, func(r *edgeReport) bool { return r.busy }) && counting != nil {
 		lead = counting
 	} else if others = append(others, counting...); lead == nil {
@@ -53,12 +53,12 @@ func (l *link) rows() []*Edge {
 	}
 	rows := l.rowsOf(lead)
 	if rows == nil {
-		rows = l.rowsOf(speakers(l.served))
+		rows = l.rowsOf(countedOnce(l.served))
 		for _, row := range rows {
 			row.CalleeOnly = true
 		}
 	} else if len(rows) == 1 {
-		for _, r := range speakers(l.served) {
+		for _, r := range countedOnce(l.served) {
 			rows[0].Served = addServer(rows[0].Served, r.served(l.target))
 		}
 	}
@@ -69,7 +69,7 @@ func (l *link) rows() []*Edge {
 func (l *link) complete(rows []*Edge, lead, guards []*edgeReport) []*Edge {
 	guardRows := l.rowsOf(guards)
 	if len(rows) == 1 && len(l.requests) > 0 && !slices.Equal(lead, l.requests) {
-		for _, other := range l.rowsOf(speakers(slices.DeleteFunc(slices.Clone(l.requests), isIn(lead)))) {
+		for _, other := range l.rowsOf(countedOnce(slices.DeleteFunc(slices.Clone(l.requests), isIn(lead)))) {
 			completeRow(rows[0], other)
 		}
 	}

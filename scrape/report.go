@@ -86,10 +86,10 @@ func (r *serverReport) served(service string) Server {
 	}
 }
 
-// speakers picks, of the reports on the same requests, those that count each once.
+// countedOnce picks, of the reports on the same requests, those that count each once.
 // Different vantages see the same requests, and different processes at one vantage
 // do not. In one process, systems see the same ones unless their protocols differ.
-func speakers[R interface{ who() reporter }](all []R) (picked []R) {
+func countedOnce[R interface{ who() reporter }](all []R) (picked []R) {
 	if len(all) < 2 {
 		return all
 	}

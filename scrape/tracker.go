@@ -164,7 +164,7 @@ func (t *tracker) servers(processes []*process) (servers []Server) {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(byService)) {
-		for _, r := range speakers(byService[name]) {
+		for _, r := range countedOnce(byService[name]) {
 			servers = addServer(servers, r.served(name))
 		}
 	}

@@ -16,7 +16,7 @@ import (
 // Replay plays a recording in the dashboard, with pause, seek and speed. It
 // calls open again for each seek backward, and closes what it opens.
 func Replay(ctx context.Context, open func() (scrape.Feed, error), t Terminal) error {
-	d, err := newDeck(ctx, open)
+	d, err := newReplayDriver(ctx, open)
 	if err != nil {
 		return err
 	}
@@ -56,7 +56,7 @@ type player struct {
 	keys chan tea.KeyPressMsg
 }
 
-// press hands the player's keys to the deck, and reports whether k was one.
+// press hands the player's keys to the driver, and reports whether k was one.
 func (p *player) press(k tea.KeyPressMsg) bool {
 	if !key.Matches(k, playerKeys...) && !key.Matches(k, keyPause) {
 		return false

@@ -55,7 +55,7 @@ func TestEveryWayThroughARecordingGivesTheLiveReports(t *testing.T) {
 	firstAlert := slices.IndexFunc(live, func(r *diagnose.Report) bool { return len(r.Alerts) > 0 })
 
 	synctest.Test(t, func(t *testing.T) {
-		d, err := newDeck(t.Context(), func() (scrape.Feed, error) { return new(outage()), nil })
+		d, err := newReplayDriver(t.Context(), func() (scrape.Feed, error) { return new(outage()), nil })
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -112,7 +112,7 @@ func (f *damagedFeed) Next(ctx context.Context) (*scrape.Snapshot, error) {
 }
 
 func TestADamagedRecordingPlaysUpToTheDamage(t *testing.T) {
-	d, err := newDeck(t.Context(), func() (scrape.Feed, error) { return &damagedFeed{outage()[:30]}, nil })
+	d, err := newReplayDriver(t.Context(), func() (scrape.Feed, error) { return &damagedFeed{outage()[:30]}, nil })
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -122,7 +122,7 @@ func TestADamagedRecordingPlaysUpToTheDamage(t *testing.T) {
 	if played := d.at().Sub(noon); played != 29*time.Second || !errors.Is(d.damage, errDamaged) {
 		t.Errorf("played %v, and the damage is %v", played, d.damage)
 	}
-	if _, err := newDeck(t.Context(), func() (scrape.Feed, error) { return new(damagedFeed), nil }); !errors.Is(err, errDamaged) {
+	if _, err := newReplayDriver(t.Context(), func() (scrape.Feed, error) { return new(damagedFeed), nil }); !errors.Is(err, errDamaged) {
 		t.Errorf("with nothing before the damage: %v", err)
 	}
 }

@@ -44,8 +44,8 @@ type held struct {
 	// advice stands in for the rule's own, where the fault calls for other.
 	advice string
 	// foldedInto names what stands for this alert now.
-	foldedInto     string
-	cleared, dated bool
+	foldedInto           string
+	cleared, unconfirmed bool
 	// shownAs is the kind under which the last report had it.
 	shownAs string
 }
@@ -136,7 +136,7 @@ func (b *Board) post(key key, s *sign, target string) {
 	if s.past {
 		return
 	}
-	if h.seenAt, h.dated = now, s.dated; s.dated {
+	if h.seenAt, h.unconfirmed = now, s.unconfirmed; s.unconfirmed {
 		return
 	}
 	h.Kind, h.Message, h.Action, h.covers = cmp.Or(s.kind, key.kind), s.message, s.action, s.covers

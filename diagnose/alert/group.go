@@ -129,7 +129,7 @@ func (b *Board) followOverloads(groups []*Group) {
 func (g *Group) add(h *held, subject string) {
 	h.Cause, g.alerts = subject, append(g.alerts, h)
 	// Symptoms upstream take a moment longer to pass.
-	passing := h.dated && h.target != subject && h.fault != nil && h.Edge != h.fault.Edge
+	passing := h.unconfirmed && h.target != subject && h.fault != nil && h.Edge != h.fault.Edge
 	g.Severity, g.weight, g.Easing = worse(g.Severity, h.Severity), max(g.weight, h.weight()), g.Easing && (h.Easing || passing)
 }
 

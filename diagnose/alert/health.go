@@ -43,5 +43,5 @@ func illSign(v *health.Verdict, t cause.Trouble, kind string) *sign {
 	if t.Kind != kind {
 		return nil
 	}
-	return &sign{severity: criticalIf(t.Severe), proven: v.Firm, dated: !v.Firm, past: v.Easing, since: v.Since, message: t.Evidence}
+	return &sign{severity: criticalIf(t.Severe), proven: v.Firm, unconfirmed: !v.Firm, past: v.Easing, since: v.Since, message: t.Evidence}
 }

@@ -19,8 +19,8 @@ type sign struct {
 	proven bool
 	// past signs are in the window, but no longer in its latest steps.
 	past bool
-	// dated signs still stand, but the latest calls add nothing to them: the alert keeps its words.
-	dated bool
+	// unconfirmed signs still stand, but the latest calls add nothing to them: the alert keeps its words.
+	unconfirmed bool
 	// exact signs cannot come and go by chance, so their alert ends when they do.
 	exact bool
 	// since is when the condition began, if that is known.
@@ -83,7 +83,7 @@ func (b *Board) checkEdge(e *cause.Edge, blame *cause.Blame) {
 			if s.since.IsZero() {
 				s.since = e.StepBegan()
 			}
-			if rule.blame != nil && !s.past && !s.dated {
+			if rule.blame != nil && !s.past && !s.unconfirmed {
 				s.fault = rule.blame(blame, e)
 			}
 			b.post(key{Edge: e.Edge, kind: rule.kind, order: order}, s, e.Target)

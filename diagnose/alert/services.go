@@ -32,7 +32,7 @@ var serviceRules = []struct {
 func (b *Board) checkService(s *cause.Service, blame *cause.Blame) {
 	for order, rule := range serviceRules {
 		if found := rule.check(s); found != nil {
-			if rule.blamed && !found.past && !found.dated {
+			if rule.blamed && !found.past && !found.unconfirmed {
 				found.fault = blame.OfService(s)
 			}
 			b.post(key{Edge: measure.Edge{Caller: s.Name}, kind: rule.kind, order: order}, found, s.Name)
@@ -59,7 +59,7 @@ func refusedRequests(w *scrape.Served, count scrape.Value, message, action strin
 }
 
 // checkAbandoned goes by time wasted as well as by count. The loser of every
-// hedge is abandoned too, but a handler that heeds its context stops at once.
+// hedge is abandoned too, but a handler that watches its context stops at once.
 func checkAbandoned(w *scrape.Served) *sign {
 	const enoughShare, enoughWorkers = 0.1, 1
 	share, workers := measure.ShareOfRequests(w, w.Abandoned).Or(0), w.Rate(w.AbandonedSeconds).Or(0)

@@ -13,8 +13,8 @@ import (
 const (
 	// A service's dependencies explain its trouble if they account for explainedShare of it.
 	explainedShare = 0.5
-	// roughShare is enough where the sums are rough and a dependency is plainly ill.
-	roughShare = 0.15
+	// inexactShare is enough where the sums are rough and a dependency is plainly ill.
+	inexactShare = 0.15
 	// A service is at fault as well as its dependencies from ownShare of the trouble.
 	ownShare = 0.25
 )
@@ -28,7 +28,7 @@ type account struct {
 	// requests is how many the service was sent, and usual the seconds that one usually takes.
 	requests, usual float64
 	seconds         float64
-	rough           bool
+	inexact         bool
 }
 
 func (a account) own() float64 { return max(0, a.given-a.got) }
@@ -41,9 +41,9 @@ func (a account) share() float64 {
 	return min(a.got/max(a.given, 1e-9), 1)
 }
 
-// settle draws up the account for delays or for errors. The edge is the one that
+// accountFor draws up the account for delays or for errors. The edge is the one that
 // shows the trouble, or nil when the service itself does.
-func (s *Service) settle(through *Edge, from time.Time, delays bool) account {
+func (s *Service) accountFor(through *Edge, from time.Time, delays bool) account {
 	var a account
 	var sent, usual float64
 	for _, e := range s.In {
@@ -52,26 +52,26 @@ func (s *Service) settle(through *Edge, from time.Time, delays bool) account {
 		switch {
 		case !delays && (e == through || e.Health.Worst().Failing):
 			a.given += max(0, c.Failed-c.TimedOut)
-		case delays && (e == through || slowish(&e.Health, c)):
+		case delays && (e == through || somewhatSlow(&e.Health, c)):
 			a.given += e.Health.Delay(c)
 		default:
 			continue
 		}
-		a.rough = a.rough || e.rough(c)
+		a.inexact = a.inexact || e.inexact(c)
 	}
 	a.requests, a.usual = sent, usual/max(sent, 1)
 
 	// Some instances may not be among the sources, and some callers too.
 	own, covered := s.Own.After(from), 1.0
-	if own.Offered > 0 && own.Offered < 0.8*sent && len(s.Down) == 0 && !a.rough {
+	if own.Offered > 0 && own.Offered < 0.8*sent && len(s.Down) == 0 && !a.inexact {
 		covered = own.Offered / sent
 	}
 	if through == nil || own.Offered > 1.2*sent {
-		a.requests, a.usual, a.rough = max(own.Offered, 1), s.Own.Usual.Mean, a.rough || unfinished(&s.Own, own)
+		a.requests, a.usual, a.inexact = max(own.Offered, 1), s.Own.Usual.Mean, a.inexact || unfinished(&s.Own, own)
 		switch {
 		case !delays && (through == nil || s.Own.Failing):
 			a.given = own.Failed
-		case delays && (through == nil || slowish(&s.Own, own)):
+		case delays && (through == nil || somewhatSlow(&s.Own, own)):
 			a.given = s.Own.Delay(own)
 		}
 		covered = 1
@@ -93,11 +93,11 @@ func (s *Service) settle(through *Edge, from time.Time, delays bool) account {
 	}
 	if a.worst != nil {
 		a.seconds = a.worst.Health.After(from).Seconds
-		a.rough = a.rough || a.worst.rough(a.worst.Health.After(from)) || delays && s.backsUp(from, map[*Service]bool{})
+		a.inexact = a.inexact || a.worst.inexact(a.worst.Health.After(from)) || delays && s.backsUp(from, map[*Service]bool{})
 	}
 	// Errors are counted as they happen, so that many of them add up in spite of a breaker.
 	if !delays && a.given >= 30 && a.worst != nil && a.worst.Health.After(from).Lost > 0 && !slices.ContainsFunc(s.In, func(e *Edge) bool { return timingOut(e.Health.After(from)) }) {
-		a.rough = false
+		a.inexact = false
 	}
 	return a
 }
@@ -109,18 +109,18 @@ func (s *Service) backsUp(from time.Time, seen map[*Service]bool) bool {
 	}
 	seen[s] = true
 	return s.Own.Slow && (s.Own.Failing || unfinished(&s.Own, s.Own.After(from))) || slices.ContainsFunc(s.In, func(e *Edge) bool {
-		return e.Health.Slow && (e.rough(e.Health.After(from)) || e.From.backsUp(from, seen))
+		return e.Health.Slow && (e.inexact(e.Health.After(from)) || e.From.backsUp(from, seen))
 	})
 }
 
 // delayPassedUp is in seconds. Where they cannot be counted, it claims most of those given.
 func (e *Edge) delayPassedUp(c health.Counts, given float64) (seconds float64) {
-	if slowish(&e.Health, c) {
+	if somewhatSlow(&e.Health, c) {
 		seconds = e.Health.Delay(c)
 	}
 	queued := e.Pool.Full > 0 && (e.Window.Waits.Or(0) > 0 || e.Figures.Bulkhead != nil && e.Figures.Bulkhead.Queued.Or(0) > 0)
-	silenced := c.Ended < 3 && (e.Health.Slow || e.RecentShare(scrape.Timeout) >= 0.25)
-	if queued || silenced {
+	getsNoCalls := c.Ended < 3 && (e.Health.Slow || e.RecentShare(scrape.Timeout) >= 0.25)
+	if queued || getsNoCalls {
 		return max(seconds, explainedShare*given, 1e-6)
 	}
 	return seconds
@@ -129,8 +129,8 @@ func (e *Edge) delayPassedUp(c health.Counts, given float64) (seconds float64) {
 // errorsPassedUp counts the errors that no retry or fallback kept from the caller.
 func (e *Edge) errorsPassedUp(c health.Counts, given float64) float64 {
 	errors := c.Lost + e.unusualRefusals(c)
-	recalled := e.RecentShare(scrape.Failure)+e.RecentShare(scrape.Timeout)+e.RecentShare(scrape.RejectedFull) >= 0.25
-	if silenced := c.Offered < 3 && (e.Health.Failing || recalled || e.Breaker.Open > 0); silenced && !e.HasFallback() && (e.Breaker.Open == 0 || !e.Breaker.Silent) {
+	byLastCalls := e.RecentShare(scrape.Failure)+e.RecentShare(scrape.Timeout)+e.RecentShare(scrape.RejectedFull) >= 0.25
+	if getsNoCalls := c.Offered < 3 && (e.Health.Failing || byLastCalls || e.Breaker.Open > 0); getsNoCalls && !e.HasFallback() && (e.Breaker.Open == 0 || !e.Breaker.Silent) {
 		return max(errors, explainedShare*given, 1e-6)
 	}
 	return errors
@@ -157,12 +157,12 @@ func (a account) passesOn(delays bool) bool {
 		return false
 	case delays && a.worst.Health.Slow && a.worst.Health.FromStart && a.own() < 1.5*a.usual*a.requests:
 		return a.share() >= ownShare // Baselines from the counters are too rough to show a modest second fault.
-	case !a.rough:
+	case !a.inexact:
 		return a.share() >= explainedShare && !a.alsoOwn(delays)
 	case delays && a.mayQueue():
 		return true
 	case a.worst.troubled():
-		return a.share() >= roughShare
+		return a.share() >= inexactShare
 	}
 	return a.share() >= explainedShare
 }

@@ -21,8 +21,8 @@ type Blame struct {
 	byEdge     map[*Edge]*Fault
 	// trail is the way down so far, with how much of each edge's trouble the next explains.
 	trail []trailStep
-	// doubting holds the services that are being looked into, so that a cycle ends.
-	doubting map[*Service]bool
+	// visiting holds the services that are being looked into, so that a cycle ends.
+	visiting map[*Service]bool
 }
 
 type trailStep struct {
@@ -33,7 +33,7 @@ type trailStep struct {
 
 // Find reads the graph, and changes nothing in it.
 func Find(g *Graph) *Blame {
-	return &Blame{now: g.Now, injections: g.Injections, bySubject: map[string]*Fault{}, byEdge: map[*Edge]*Fault{}, doubting: map[*Service]bool{}}
+	return &Blame{now: g.Now, injections: g.Injections, bySubject: map[string]*Fault{}, byEdge: map[*Edge]*Fault{}, visiting: map[*Service]bool{}}
 }
 
 // OfCalls is for an edge whose calls are slow or fail, or whose breaker has opened.
@@ -84,11 +84,11 @@ func (b *Blame) trace(e *Edge, s symptom) *Fault {
 // explain picks between delays and errors where there are both: the kind that is the service's own, if either is.
 func (s *Service) explain(through *Edge, sy symptom) (account, symptom) {
 	if !sy.erring {
-		return s.settle(through, sy.from, true), sy
+		return s.accountFor(through, sy.from, true), sy
 	}
-	errors := s.settle(through, sy.from, false)
+	errors := s.accountFor(through, sy.from, false)
 	if sy.delayed = sy.delayed || s.shedsLoad(); sy.delayed {
-		delays := s.settle(through, sy.from, true)
+		delays := s.accountFor(through, sy.from, true)
 		// A service whose queue is full of requests that wait for a dependency sheds the rest.
 		sheds := delays.passesOn(true) && (delays.own() >= delays.got || s.shedsLoad())
 		if passed := errors.passesOn(false); passed && sy.FailedShare() < 0.5 || !passed && sheds {
@@ -117,8 +117,8 @@ func (b *Blame) ofGuard(e *Edge, onset time.Time) *Fault {
 	if e.Pool.Lowered > 0 {
 		return b.ofCalls(e, onset)
 	}
-	recalled := !onset.IsZero() && !e.Any((*measure.Instance).Adaptive) && e.Window.Ended().Or(0) < 3 && e.RecentShare(scrape.RejectedFull) > 4*(e.RecentShare(scrape.Failure)+e.RecentShare(scrape.Timeout))
-	if e.Pool.Full == 0 && e.Latest.Shed.Or(0) == 0 && !recalled {
+	byLastCalls := !onset.IsZero() && !e.Any((*measure.Instance).Adaptive) && e.Window.Ended().Or(0) < 3 && e.RecentShare(scrape.RejectedFull) > 4*(e.RecentShare(scrape.Failure)+e.RecentShare(scrape.Timeout))
+	if e.Pool.Full == 0 && e.Latest.Shed.Or(0) == 0 && !byLastCalls {
 		return b.keep(overLimit(e))
 	}
 	if f, decided := b.beneath(e); decided {
@@ -131,9 +131,9 @@ func (b *Blame) ofGuard(e *Edge, onset time.Time) *Fault {
 		return b.keep(f)
 	}
 	// Its own baseline may be too thin, or too new, to show what others see.
-	if v := e.To.Verdict(); v.Slow && !v.Easing && !b.doubting[e.To] && len(e.To.In) > 1 {
-		b.doubting[e.To] = true
-		defer delete(b.doubting, e.To)
+	if v := e.To.Verdict(); v.Slow && !v.Easing && !b.visiting[e.To] && len(e.To.In) > 1 {
+		b.visiting[e.To] = true
+		defer delete(b.visiting, e.To)
 		if f := b.OfService(e.To); f != nil && f.Kind != Link && !f.OwnSettings() {
 			return f
 		}
@@ -146,7 +146,7 @@ func (b *Blame) ofGuard(e *Edge, onset time.Time) *Fault {
 	if above := e.Path.Above; above != nil && above.Path.Retried > measure.EdgeAmplification && e.Health.After(e.StepBegan()).Failed > 0 {
 		return b.ofCalls(e, onset)
 	}
-	return b.keep(smallPool(e, recalled))
+	return b.keep(smallPool(e, byLastCalls))
 }
 
 // holdsSlotsLonger tells a pool that a slow dependency has filled from one that is too small.
@@ -224,12 +224,12 @@ func (b *Blame) doubt(f *Fault, s *Service, through *Edge, sy symptom) *Fault {
 			return f.behind(bottleneck.Name)
 		}
 	}
-	a := s.settle(through, sy.from, true)
-	if !a.holdsWorkers() || b.doubting[s] {
+	a := s.accountFor(through, sy.from, true)
+	if !a.holdsWorkers() || b.visiting[s] {
 		return f
 	}
-	b.doubting[s] = true
-	defer delete(b.doubting, s)
+	b.visiting[s] = true
+	defer delete(b.visiting, s)
 	if below := b.follow(a.worst, sy.from); below != nil && below.Subject != f.Subject && (below.judged || a.mayQueue()) {
 		if b.queuesFor(below, f) {
 			return below
@@ -277,7 +277,7 @@ func (b *Blame) keep(f *Fault) *Fault {
 		b.bySubject[f.Subject] = f
 		return f
 	}
-	if cmp.Or(cmp.Compare(f.insight, kept.insight), cmp.Compare(f.Harm, kept.Harm)) > 0 {
+	if cmp.Or(cmp.Compare(f.specificity, kept.specificity), cmp.Compare(f.Harm, kept.Harm)) > 0 {
 		*kept, *f = *f, *kept
 	}
 	if kept.Harm = max(kept.Harm, f.Harm); f.judged && f.Since.Before(kept.Since) {

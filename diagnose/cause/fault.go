@@ -59,8 +59,8 @@ type Fault struct {
 
 	// retriedBy is a caller whose retries may be all that keeps it slow.
 	retriedBy string
-	// insight ranks two findings with one subject.
-	insight int
+	// specificity ranks two findings with one subject.
+	specificity int
 	// judged means that it rests on a verdict of its own.
 	judged bool
 }
@@ -82,7 +82,7 @@ func (f *Fault) behind(subject string) *Fault {
 
 // shownBy begins a fault with what its symptom says. The edge may be nil.
 func shownBy(subject string, service *Service, e *Edge, s symptom) *Fault {
-	f := &Fault{Subject: subject, Kind: Failing, Edge: measure.Edge{Caller: service.Name}, Service: service.Name, From: s.from, insight: 1}
+	f := &Fault{Subject: subject, Kind: Failing, Edge: measure.Edge{Caller: service.Name}, Service: service.Name, From: s.from, specificity: 1}
 	f.Evidence, f.Since, f.FromStart = describe(e, s), s.from, s.verdict.FromStart && s.verdict.Ill()
 	f.Harm = s.Failed / max(s.Seconds, 1)
 	if s.delayed {
@@ -93,7 +93,7 @@ func shownBy(subject string, service *Service, e *Edge, s symptom) *Fault {
 		f.Since, f.judged = s.verdict.Since, true
 	}
 	if e == nil {
-		f.insight = 0
+		f.specificity = 0
 		return f
 	}
 	f.Edge = e.Edge
@@ -111,7 +111,7 @@ func shownBy(subject string, service *Service, e *Edge, s symptom) *Fault {
 	}
 	f.FromStart = f.FromStart || f.Since.Sub(e.First).Abs() < time.Second/2
 	if s.Idle() {
-		f.insight = 0
+		f.specificity = 0
 	}
 	return f
 }
@@ -145,7 +145,7 @@ func inService(service *Service, e *Edge, s symptom, a account) *Fault {
 	if s.delayed && len(service.In) > 0 {
 		f.Action += " A tighter timeout and a breaker keep its callers from waiting; a bigger pool makes it worse."
 	}
-	if a.worst != nil && a.share() >= roughShare && a.worst.troubled() {
+	if a.worst != nil && a.share() >= inexactShare && a.worst.troubled() {
 		f.Harm *= 1 - a.share()
 		f.Evidence += fmt.Sprintf("; %s of that is its own, and the rest comes from %s", show.Percent(math.Round(20*(1-a.share()))/20), a.worst.Target)
 	}
@@ -192,7 +192,7 @@ func declinedAction(e *Edge) string {
 }
 
 func (f *Fault) onInstances(names []string, of int, service *Service) {
-	f.Instances, f.insight = names, f.insight+2
+	f.Instances, f.specificity = names, f.specificity+2
 	state := f.Kind
 	if slices.Equal(names, service.Down) {
 		state = "down"
@@ -227,9 +227,9 @@ func (s *Service) idleBelow() (names []string) {
 }
 
 // inCaller is a caller that is short of CPU, or whose network is bad.
-func inCaller(e *Edge, s symptom, suffering []string, vouched bool) *Fault {
+func inCaller(e *Edge, s symptom, suffering []string, seenWell bool) *Fault {
 	f := shownBy(e.Caller, e.From, e, s)
-	f.insight, f.Harm = f.insight+4, f.Harm*float64(len(suffering))
+	f.specificity, f.Harm = f.specificity+4, f.Harm*float64(len(suffering))
 	f.Evidence = "calls to " + e.Target + ": " + f.Evidence
 	where := e.Caller
 	f.is(f.Kind)
@@ -251,7 +251,7 @@ func inCaller(e *Edge, s symptom, suffering []string, vouched bool) *Fault {
 	}
 	f.Is, f.Was = f.Is+more, f.Was+more
 	f.Action = fmt.Sprintf("Look at %s of %s.", look, where)
-	if vouched {
+	if seenWell {
 		f.Action += " The services that it calls are well."
 	} else {
 		f.Candidates, f.Doubt = suffering, "or they share a fault that the sources do not show"

@@ -69,9 +69,9 @@ func (s *Service) Verdict() *health.Verdict {
 	return &s.Seen
 }
 
-// slowish is a milder test than a verdict, for calls that are looked at only
+// somewhatSlow is a milder test than a verdict, for calls that are looked at only
 // because of a verdict nearby.
-func slowish(v *health.Verdict, c health.Counts) bool {
+func somewhatSlow(v *health.Verdict, c health.Counts) bool {
 	if w := v.Worst(); w.Slow && !w.Easing {
 		return true
 	}
@@ -112,7 +112,7 @@ func symptomOf(v *health.Verdict, onset time.Time, retried bool) symptom {
 		s.erring = worst.Failing || retried && s.FailedShare() >= 0.1
 		s.delayed = worst.Slow && (!s.erring || !retried)
 	default:
-		s.delayed = slowish(worst, s.Counts) && (!retried || s.FailedShare() < 0.1) && s.FailedShare() < 0.25
+		s.delayed = somewhatSlow(worst, s.Counts) && (!retried || s.FailedShare() < 0.1) && s.FailedShare() < 0.25
 		s.erring = !s.delayed && s.Failed > 0
 	}
 	return s
@@ -143,13 +143,13 @@ func (e *Edge) symptom(onset time.Time) symptom {
 // cutOff reports an edge that has too few calls to go by, but was in trouble when it last had some.
 func (e *Edge) cutOff(c health.Counts) bool {
 	out, _ := e.ClusterOut()
-	recalled := c.Ended < measure.EnoughCalls && e.RecentShare(scrape.Failure)+e.RecentShare(scrape.Timeout) >= 0.25
-	return recalled || out > 0 || c.Refused > 0 && e.Breaker.TrippedLately() || e.Breaker.Open > 0 || e.Now.Sub(e.Breaker.UnseenTrip) <= measure.TripShown || !e.OnFallback.IsZero()
+	byLastCalls := c.Ended < measure.EnoughCalls && e.RecentShare(scrape.Failure)+e.RecentShare(scrape.Timeout) >= 0.25
+	return byLastCalls || out > 0 || c.Refused > 0 && e.Breaker.TrippedLately() || e.Breaker.Open > 0 || e.Now.Sub(e.Breaker.UnseenTrip) <= measure.TripShown || !e.OnFallback.IsZero()
 }
 
-// rough reports an edge whose sums cannot be trusted to add up: its calls are
+// inexact reports an edge whose sums cannot be trusted to add up: its calls are
 // cut short, held back or still in flight.
-func (e *Edge) rough(c health.Counts) bool {
+func (e *Edge) inexact(c health.Counts) bool {
 	return e.Breaker.Open > 0 || e.Pool.Full > 0 || unfinished(&e.Health, c)
 }
 

@@ -21,7 +21,7 @@ const settingLead = 15 * time.Second
 func inGuard(e *Edge, kind, evidence string) *Fault {
 	c := e.Health.After(measure.SecondsBefore(e.Now, e.Window.Seconds))
 	return &Fault{
-		Subject: e.String(), Kind: kind, Edge: e.Edge, Evidence: evidence, insight: 5,
+		Subject: e.String(), Kind: kind, Edge: e.Edge, Evidence: evidence, specificity: 5,
 		Service: e.Target, From: measure.SecondsBefore(e.Now, e.Window.Seconds), Harm: (c.Refused + c.Failed) / max(c.Seconds, 1),
 	}
 }
@@ -49,9 +49,9 @@ func overLimit(e *Edge) *Fault {
 	return f
 }
 
-func smallPool(e *Edge, recalled bool) *Fault {
+func smallPool(e *Edge, byLastCalls bool) *Fault {
 	f := inGuard(e, Undersized, e.PoolEvidence()+lateChange(e, "bulkhead."))
-	if recalled {
+	if byLastCalls {
 		f.Evidence = "rejected " + show.Percent(e.RecentShare(scrape.RejectedFull)) + " of its last calls"
 	}
 	f.has("too small a pool")
@@ -212,7 +212,7 @@ func lowered(change measure.Change, limit float64) bool {
 
 // bySetting completes a fault whose cause is a change.
 func (f *Fault) bySetting(change measure.Change, text, dependency string) *Fault {
-	f.Kind, f.insight, f.Change = Setting, 6, false
+	f.Kind, f.specificity, f.Change = Setting, 6, false
 	f.Action = fmt.Sprintf("Put %s back to %s. %s is as well as it was.", change.Setting, change.Was, dependency)
 	if change.Was == "" {
 		f.Action = fmt.Sprintf("Raise %s over what the calls to %s usually take.", change.Setting, dependency)

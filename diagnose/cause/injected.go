@@ -97,7 +97,7 @@ func (e *Edge) leavesNoTime(f resil.Fault) bool {
 
 // gaveUp counts the calls that had run out of time when their dependency ended them.
 func (e *Edge) gaveUp(c health.Counts) float64 {
-	if f := e.Injection.Fault; f.Errors == 0 && e.leavesNoTime(f) && !e.vouches() {
+	if f := e.Injection.Fault; f.Errors == 0 && e.leavesNoTime(f) && !e.isWitness() {
 		return max(c.TimedOut, c.Failed)
 	}
 	return c.TimedOut
@@ -213,7 +213,7 @@ func byInjection(e *Edge, s symptom) *Fault {
 		f.Subject, f.Kind = e.String(), Link
 	}
 	// Any real fault in the same subject speaks for both.
-	f.Injected, f.insight = true, -1
+	f.Injected, f.specificity = true, -1
 	if j.Fault.On() {
 		f.Evidence = fmt.Sprintf("%s in %s%s; %s", j.Settings(), e.Caller, e.InjectedOn(), f.Evidence)
 	}
@@ -239,7 +239,7 @@ func (e *Edge) InjectedAction() string {
 	return fmt.Sprintf("The fault is in the guard that %s has for %s, and ends by itself. To end it now, set fault=off there with resiltop tune.", e.Caller, e.Dependency)
 }
 
-// vouches is false for an edge whose trouble says nothing of its dependency, or of its caller.
-func (e *Edge) vouches() bool {
+// isWitness is false for an edge whose trouble says nothing of its dependency, or of its caller.
+func (e *Edge) isWitness() bool {
 	return len(e.Live) > 0 && (!e.Injection.Known() || e.Real != RealTrouble{} || e.Injection.On == 0 && !e.justAfterInjection() && !e.troubled())
 }

@@ -18,7 +18,7 @@ func (b *Blame) locate(e *Edge, s symptom, a account) *Fault {
 	}
 	w := witnessesOf(e, s)
 	if !w.suffer && (e.Pool.Lowered == 0 || len(w.wellCallers) > 0) {
-		if f := starved(e, s, w); f != nil {
+		if f := callerAtFault(e, s, w); f != nil {
 			return b.keep(f)
 		}
 		if odd := e.Health.Odd(); len(odd) > 0 || len(w.wellCallers) > 0 {
@@ -41,14 +41,14 @@ type witnesses struct {
 	wellCallers []string
 }
 
-func (w witnesses) vouch() bool { return !w.suffer && (w.servesWell || len(w.wellCallers) > 0) }
+func (w witnesses) seeItWell() bool { return !w.suffer && (w.servesWell || len(w.wellCallers) > 0) }
 
 func witnessesOf(e *Edge, s symptom) (w witnesses) {
 	if timingOut(s.Counts) {
 		s.from = measure.SecondsBefore(s.from, min(s.Mean(), 5)) // when those calls were sent
 	}
 	for _, other := range e.To.In {
-		if other.Caller == e.Caller || !other.vouches() {
+		if other.Caller == e.Caller || !other.isWitness() {
 			continue
 		}
 		c := other.Health.After(s.from)
@@ -91,17 +91,17 @@ func (s symptom) sharedBy(e *Edge, c health.Counts) bool {
 	if s.erring {
 		return e.Health.Worst().Failing || s.refusals && e.unusualRefusals(c) > 0 || c.Failed >= 2 && c.FailedShare() >= 0.25*s.badShare()
 	}
-	return slowish(&e.Health, c) && (e.Health.Stalled || delayEach(&e.Health, c) >= 0.1*delayEach(s.verdict, s.Counts))
+	return somewhatSlow(&e.Health, c) && (e.Health.Stalled || delayEach(&e.Health, c) >= 0.1*delayEach(s.verdict, s.Counts))
 }
 
-// starved finds a caller whose outgoing calls suffer together, while the
+// callerAtFault finds a caller whose outgoing calls suffer together, while the
 // services that they go to are well.
-func starved(e *Edge, s symptom, w witnesses) *Fault {
+func callerAtFault(e *Edge, s symptom, w witnesses) *Fault {
 	caller, each := e.From, delayEach(s.verdict, s.Counts)
-	suffering, well, vouched := []string{e.Target}, 0, w.vouch()
+	suffering, well, seenWell := []string{e.Target}, 0, w.seeItWell()
 	for _, other := range caller.Out {
 		c := other.Health.After(s.from)
-		if other.To == e.To || !other.vouches() || c.Idle() && other.Breaker.Open == 0 {
+		if other.To == e.To || !other.isWitness() || c.Idle() && other.Breaker.Open == 0 {
 			continue
 		}
 		if !s.sharedBy(other, c) && !oddTogether(e, other) {
@@ -115,8 +115,8 @@ func starved(e *Edge, s symptom, w witnesses) *Fault {
 			continue
 		}
 		its := symptom{other.Health.Worst(), s.from, other.Health.Worst().After(s.from), s.delayed, s.erring, s.refusals}
-		if w := witnessesOf(other, its); !w.suffer && len(other.To.Down) == 0 && !other.To.settle(other, s.from, s.delayed).passesOn(s.delayed) {
-			suffering, vouched = append(suffering, other.Target), vouched || w.vouch()
+		if w := witnessesOf(other, its); !w.suffer && len(other.To.Down) == 0 && !other.To.accountFor(other, s.from, s.delayed).passesOn(s.delayed) {
+			suffering, seenWell = append(suffering, other.Target), seenWell || w.seeItWell()
 		}
 	}
 	// One edge is enough if the caller's own work has slowed as much.
@@ -126,14 +126,14 @@ func starved(e *Edge, s symptom, w witnesses) *Fault {
 		if len(caller.In) > 0 {
 			through = caller.In[0]
 		}
-		a := caller.settle(through, s.from, true)
-		ownToo = !a.rough && a.own() >= 0.15*a.given && a.own() >= 0.25*each*a.requests && a.given > 0 && (w.vouch() || !a.mayQueue())
+		a := caller.accountFor(through, s.from, true)
+		ownToo = !a.inexact && a.own() >= 0.15*a.given && a.own() >= 0.25*each*a.requests && a.given > 0 && (w.seeItWell() || !a.mayQueue())
 	}
 	// Errors need a witness: two dependencies may fail for one reason that we cannot see.
-	if !ownToo && (len(suffering) < 2 || len(suffering) <= well || s.erring && !vouched) {
+	if !ownToo && (len(suffering) < 2 || len(suffering) <= well || s.erring && !seenWell) {
 		return nil
 	}
-	return inCaller(e, s, suffering, vouched)
+	return inCaller(e, s, suffering, seenWell)
 }
 
 // oddTogether reports two edges that suffer on the same instance of their caller.

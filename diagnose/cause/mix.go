@@ -45,7 +45,7 @@ func (s *Service) takesTheTime(through *Edge, from time.Time) bool {
 // below is the dependency that plainly explains a service's delay, if one does.
 func (s *Service) below(through *Edge, from time.Time, fromStart bool) (*Edge, *Service) {
 	// A baseline from the counters has some of the new mix in it, and shows less of the delay.
-	if a := s.settle(through, from, true); !a.rough && (a.share() >= 1-ownShare || fromStart && a.share() >= ownShare) {
+	if a := s.accountFor(through, from, true); !a.inexact && (a.share() >= 1-ownShare || fromStart && a.share() >= ownShare) {
 		return a.worst, a.worst.To
 	}
 	return nil, nil

@@ -27,7 +27,7 @@ func (f *Fault) findOverload(service *Service, s symptom) bool {
 	default:
 		return false
 	}
-	f.Kind, f.insight, f.Action = Overloaded, f.insight+2, rise.action(service.Name)
+	f.Kind, f.specificity, f.Action = Overloaded, f.specificity+2, rise.action(service.Name)
 	switch {
 	case service.shedsLoad() && !service.Server.Lowered() && !service.Own.Slow:
 		f.Action = fmt.Sprintf("Raise Limits.Concurrency if %s has room: it is at that ceiling, and as fast as ever. Otherwise give it more instances.", service.Name)
@@ -69,7 +69,7 @@ func (e *Edge) loweredLimit() string {
 // underLimit is for a slow service that explains why a limit further up has come down.
 func (f *Fault) underLimit(above *Edge) {
 	if limit := above.loweredLimit(); limit != "" && f.Kind == Slow && !f.Injected && len(f.Instances) == 0 && f.Subject == f.Service {
-		f.Kind, f.insight, f.Action = Overloaded, f.insight+2, capacityAction(f.Subject)
+		f.Kind, f.specificity, f.Action = Overloaded, f.specificity+2, capacityAction(f.Subject)
 		f.is("overloaded: " + limit)
 	}
 }
@@ -131,7 +131,7 @@ func riseOf(v *health.Verdict, from time.Time) (r rise, clear bool) {
 		factor = 2.5
 	}
 	expected := r.was * c.Seconds
-	return r, r.was > 0 && v.Usual.Tried >= 50 && c.Seconds >= health.Patience && r.is >= max(factor*r.was, 1.25*v.Usual.Borne) && c.Offered-expected >= 4*math.Sqrt(expected)+5
+	return r, r.was > 0 && v.Usual.Tried >= 50 && c.Seconds >= health.Patience && r.is >= max(factor*r.was, 1.25*v.Usual.LatestRate) && c.Offered-expected >= 4*math.Sqrt(expected)+5
 }
 
 // trafficRise finds whether a service gets far more requests than when it was
@@ -212,7 +212,7 @@ func (s *Service) overloadedBelow(from time.Time, seen map[*Service]bool) *Servi
 		if deeper := e.To.overloadedBelow(from, seen); deeper != nil {
 			return deeper
 		}
-		if _, rose := e.To.trafficRise(from); rose && !witnessesOf(e, e.symptom(from)).vouch() && (e.Health.Slow || e.To.Verdict().Slow) {
+		if _, rose := e.To.trafficRise(from); rose && !witnessesOf(e, e.symptom(from)).seeItWell() && (e.Health.Slow || e.To.Verdict().Slow) {
 			return e.To
 		}
 	}

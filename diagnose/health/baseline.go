@@ -171,9 +171,9 @@ func (b *baseline) rate() (rate float64, watched bool) {
 	return b.Rate(), false
 }
 
-// slight reports a baseline that may be only a few calls of one quick kind,
+// unrepresentative reports a baseline that may be only a few calls of one quick kind,
 // such as the logins before a load test, beside that many calls since.
-func (b *baseline) slight(since float64) bool {
+func (b *baseline) unrepresentative(since float64) bool {
 	return b.Ended < 500 && b.watched < 10 && since > max(1000, 5*b.Ended)
 }
 

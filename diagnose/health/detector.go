@@ -168,7 +168,7 @@ func (d *Detector) lookBack(s *Sample, t times, look Look) {
 		return
 	}
 	healthy, all, found := d.start.healthyPast(s, t, look)
-	if missed := d.start.past.Ended - healthy.Ended; found && !(&baseline{stretch: healthy}).slight(missed) {
+	if missed := d.start.past.Ended - healthy.Ended; found && !(&baseline{stretch: healthy}).unrepresentative(missed) {
 		d.restart(&healthy)
 		d.fromPast, d.missed = &d.start.past, missed
 		d.held.add(d.start.seen.Counts, d.start.seen.times)
@@ -339,7 +339,7 @@ func (d *Detector) learn(c Counts, t times, look Look) {
 		d.held.empty()
 	case slow:
 		harmless := d.held.FailedShare() < alarmingErrors && !d.failing.raised && !d.stalled && !look.Crowded && !look.CutOff
-		if harmless && firm && (look.At.Sub(d.since) >= settledAfter || d.usual.slight(d.missed+d.held.Ended) || d.usual.incomplete(&d.held)) {
+		if harmless && firm && (look.At.Sub(d.since) >= settledAfter || d.usual.unrepresentative(d.missed+d.held.Ended) || d.usual.incomplete(&d.held)) {
 			d.settle()
 			d.settledAt = look.At
 		}

@@ -46,8 +46,8 @@ type Usual struct {
 	RateWatched bool
 	// RateRough means that this mean is over long enough to have quiet hours in it.
 	RateRough bool
-	// Borne is the rate of the last healthy seconds.
-	Borne float64
+	// LatestRate is the rate of the last healthy seconds.
+	LatestRate float64
 	// Failed is a share of the attempts, and Declined of the calls.
 	Failed, Declined float64
 	// Tried is the number of attempts behind them.
@@ -79,7 +79,7 @@ func (d *Detector) Verdict(at time.Time) Verdict {
 		v.Usual.Rate = rateBefore(d.fromPast.Counts, b.Ended, d.held.Counts)
 	}
 	if v.Usual.RateWatched {
-		v.Usual.Borne = b.last.Rate()
+		v.Usual.LatestRate = b.last.Rate()
 	}
 	v.Usual.RateRough = !v.Usual.RateWatched && b.Seconds > memorySeconds
 	if b.known() {

@@ -137,8 +137,8 @@ func (e *Calls) p99(c *scrape.Counts, inFlight, oldest float64) (seconds scrape.
 	seconds = c.SlotTime.Quantile(0.99)
 	nothingEnds := c.SlotTime.Count == scrape.Known(0) && oldest >= 1
 	// A few quick refusals may be all that ends in a pool that is otherwise stuck.
-	clogged := e.Pool.Full > 0 && oldest >= c.Seconds && c.BusySeconds.Or(0) > 10*c.SlotTime.Sum.Or(0)
-	piledUp := clogged && inFlight > 0.01*c.SlotTime.Count.Or(0)
+	stuck := e.Pool.Full > 0 && oldest >= c.Seconds && c.BusySeconds.Or(0) > 10*c.SlotTime.Sum.Or(0)
+	piledUp := stuck && inFlight > 0.01*c.SlotTime.Count.Or(0)
 	if (nothingEnds || piledUp) && oldest > seconds.Or(0) {
 		return scrape.Known(oldest), true
 	}

@@ -246,8 +246,8 @@ func withoutQueueTime(in *scrape.Instance) *scrape.Instance {
 	if pool == nil || !pool.MaxSize.IsKnown() || pool.Queued.Or(0) == 0 || in.Step.SlotTime.Count.Or(0) == 0 {
 		return in
 	}
-	mended := *in
+	corrected := *in
 	busy := min(pool.InUse.Or(math.Inf(1))*in.Step.Seconds, in.Step.SlotTime.Sum.Or(0))
-	mended.Step.SlotTime, mended.QuotedP99 = scrape.Histogram{Count: in.Step.SlotTime.Count, Sum: scrape.Known(busy)}, scrape.Value{}
-	return &mended
+	corrected.Step.SlotTime, corrected.QuotedP99 = scrape.Histogram{Count: in.Step.SlotTime.Count, Sum: scrape.Known(busy)}, scrape.Value{}
+	return &corrected
 }

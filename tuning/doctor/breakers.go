@@ -12,7 +12,7 @@ const mostSoundProbes = 10
 // noiseShare is a share of failures that healthy traffic may have.
 const noiseShare = 0.05
 
-func breakerTripsOnNoise(p *patient) (evidence, fix string) {
+func breakerTripsOnNoise(p *examined) (evidence, fix string) {
 	b := p.policy.Breaker
 	if b.Consecutive == 1 || b.Consecutive == 2 {
 		return fmt.Sprintf("%s in a row can open the breaker, which chance brings about in healthy traffic", show.Count(b.Consecutive, "failure")),
@@ -47,7 +47,7 @@ func chanceOfAtLeast(k, n int, p float64) float64 {
 	return min(chance, 1)
 }
 
-func tooManyProbes(p *patient) (evidence, fix string) {
+func tooManyProbes(p *examined) (evidence, fix string) {
 	probes := p.policy.Breaker.Probes
 	if probes <= mostSoundProbes {
 		return "", ""
@@ -57,7 +57,7 @@ func tooManyProbes(p *patient) (evidence, fix string) {
 }
 
 // breakerTooFewCalls is about time windows. A count window fills in the end.
-func breakerTooFewCalls(p *patient) (evidence, fix string) {
+func breakerTooFewCalls(p *examined) (evidence, fix string) {
 	b, limit := p.policy.Breaker, p.policy.RateLimit
 	if b.WindowTime == 0 || b.Consecutive > 0 {
 		return "", ""
@@ -78,7 +78,7 @@ func breakerTooFewCalls(p *patient) (evidence, fix string) {
 	return "", ""
 }
 
-func fallbackCallsDependency(p *patient) (evidence, fix string) {
+func fallbackCallsDependency(p *examined) (evidence, fix string) {
 	loops := int(p.seen.FallbackLoops.Or(0))
 	if loops == 0 {
 		return "", ""

@@ -10,9 +10,9 @@ import (
 // overLimitRule is about a database and all its callers, so it is no rule of one guard.
 const overLimitRule = "pools_exceed_database"
 
-func poolsOf(patients []*patient, snapshot *scrape.Snapshot) connections.Pools {
+func poolsOf(guards []*examined, snapshot *scrape.Snapshot) connections.Pools {
 	pools := connections.In(snapshot)
-	for _, p := range patients {
+	for _, p := range guards {
 		// Without a bulkhead, Spring still has a connection pool, which its file does not show us.
 		if p.live || p.spring != nil && p.poolSize() == 0 {
 			continue
@@ -26,8 +26,8 @@ func poolsOf(patients []*patient, snapshot *scrape.Snapshot) connections.Pools {
 	return pools
 }
 
-func (d *Diagnosis) addUpPools(patients []*patient, snapshot *scrape.Snapshot, limits connections.Limits) error {
-	pools := poolsOf(patients, snapshot)
+func (d *Diagnosis) addUpPools(guards []*examined, snapshot *scrape.Snapshot, limits connections.Limits) error {
+	pools := poolsOf(guards, snapshot)
 	if err := limits.Check(pools); err != nil {
 		return err
 	}
@@ -38,7 +38,7 @@ func (d *Diagnosis) addUpPools(patients []*patient, snapshot *scrape.Snapshot, l
 			continue
 		}
 		found := Finding{Rule: overLimitRule, Guard: Guard{Dependency: total.Database}, Message: total.String(), Fix: total.Fix(), Where: total.Sources}
-		for _, p := range patients {
+		for _, p := range guards {
 			if len(total.Sources) == 0 && total.Includes(p.Caller, p.Dependency) {
 				found.Where = append(found.Where, p.where)
 			}

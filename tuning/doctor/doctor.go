@@ -68,25 +68,25 @@ type Diagnosis struct {
 // fails only on a limit that applies to no pool.
 func Examine(files []*resilyaml.File, snapshot *scrape.Snapshot, limits connections.Limits) (Diagnosis, error) {
 	d := Diagnosis{Findings: []Finding{}, Notes: []string{}}
-	var patients []*patient
+	var guards []*examined
 	for _, file := range files {
-		patients = append(patients, patientsInFile(file)...)
+		guards = append(guards, guardsInFile(file)...)
 		for _, note := range file.Notes {
 			d.Notes = append(d.Notes, file.Path+": "+note)
 		}
 	}
 	snapshot = cmp.Or(snapshot, new(scrape.Snapshot))
-	live := livePatients(snapshot)
+	live := liveGuards(snapshot)
 	d.Notes = append(d.Notes, blindSpots(live)...)
-	patients = append(patients, live...)
-	linkPatients(patients)
-	d.Examined = len(patients)
-	for _, p := range patients {
+	guards = append(guards, live...)
+	linkGuards(guards)
+	d.Examined = len(guards)
+	for _, p := range guards {
 		for _, rule := range rules {
 			d.record(rule, p)
 		}
 	}
-	err := d.addUpPools(patients, snapshot, limits)
+	err := d.addUpPools(guards, snapshot, limits)
 	slices.SortStableFunc(d.Findings, func(a, b Finding) int {
 		return cmp.Or(cmp.Compare(a.Caller, b.Caller), cmp.Compare(a.Dependency, b.Dependency))
 	})
@@ -94,7 +94,7 @@ func Examine(files []*resilyaml.File, snapshot *scrape.Snapshot, limits connecti
 }
 
 // record gives one finding for a fault that several instances share.
-func (d *Diagnosis) record(rule rule, p *patient) {
+func (d *Diagnosis) record(rule rule, p *examined) {
 	if rule.wholeService && p != p.neighbours[0] {
 		return
 	}
@@ -121,9 +121,9 @@ func (d *Diagnosis) record(rule rule, p *patient) {
 }
 
 // blindSpots keeps "no findings" from promising more than was examined.
-func blindSpots(patients []*patient) []string {
+func blindSpots(guards []*examined) []string {
 	var noSettings, noTraffic, injected []string
-	for _, p := range patients {
+	for _, p := range guards {
 		if !p.hasPolicy {
 			noSettings = append(noSettings, p.String())
 		} else if p.injected {

@@ -22,7 +22,7 @@ const (
 
 const sizeFix = "resiltop size gives the size that the traffic needs"
 
-func noBulkhead(p *patient) (evidence, fix string) {
+func noBulkhead(p *examined) (evidence, fix string) {
 	switch {
 	case slices.ContainsFunc(p.neighbours, p.isLimitedBy):
 	case p.pool != nil && p.pool.Unlimited:
@@ -34,7 +34,7 @@ func noBulkhead(p *patient) (evidence, fix string) {
 }
 
 // isLimitedBy reports a bulkhead in front of a connection pool, as resilsql puts there.
-func (p *patient) isLimitedBy(guard *patient) bool {
+func (p *examined) isLimitedBy(guard *examined) bool {
 	if p.pool == nil || p.pool.Kind == "" || guard.policy.Bulkhead.Size == 0 {
 		return false
 	}
@@ -43,7 +43,7 @@ func (p *patient) isLimitedBy(guard *patient) bool {
 
 // sharedBulkhead finds a Spring bulkhead under a name of its own while the
 // dependencies have none: the annotations can only be pointing them all at it.
-func sharedBulkhead(p *patient) (evidence, fix string) {
+func sharedBulkhead(p *examined) (evidence, fix string) {
 	isBulkhead := func(part string) bool { return part == "bulkhead" || part == "thread-pool-bulkhead" }
 	if p.spring == nil || len(p.spring.Parts) != 1 || !isBulkhead(p.spring.Parts[0]) {
 		return "", ""
@@ -61,14 +61,14 @@ func sharedBulkhead(p *patient) (evidence, fix string) {
 		"give each dependency a bulkhead instance of its own name"
 }
 
-func (p *patient) poolSize() float64 {
+func (p *examined) poolSize() float64 {
 	if p.pool != nil {
 		return p.pool.Size.Or(0)
 	}
 	return float64(p.policy.Bulkhead.Size)
 }
 
-func (p *patient) largePool() float64 {
+func (p *examined) largePool() float64 {
 	if p.spring != nil {
 		return largeSpringPool
 	}
@@ -77,7 +77,7 @@ func (p *patient) largePool() float64 {
 
 // slotsInUse is the most that the traffic shows a need for: what is in use, or
 // rate x P99.
-func (p *patient) slotsInUse() float64 {
+func (p *examined) slotsInUse() float64 {
 	need := p.seen.Rate(p.seen.Arrivals).Or(0) * p.seen.SlotTime.Quantile(0.99).Or(0)
 	if p.pool != nil {
 		need = max(need, p.pool.InUse.Or(0), p.seen.Rate(p.seen.BusySeconds).Or(0))
@@ -86,14 +86,14 @@ func (p *patient) slotsInUse() float64 {
 }
 
 // idleSlots is the pool's size, unless traffic justifies it.
-func (p *patient) idleSlots() float64 {
+func (p *examined) idleSlots() float64 {
 	if p.poolSize() <= spareFactor*p.slotsInUse() || p.seen.Calls[scrape.RejectedFull].Or(0) > 0 {
 		return 0
 	}
 	return p.poolSize()
 }
 
-func oversizedPool(p *patient) (evidence, fix string) {
+func oversizedPool(p *examined) (evidence, fix string) {
 	if p.idleSlots() < p.largePool() {
 		return "", ""
 	}
@@ -107,9 +107,9 @@ func oversizedPool(p *patient) (evidence, fix string) {
 	return evidence + "; the service would be in trouble long before the pool was full", "shrink it; " + sizeFix
 }
 
-func oversizedPoolsInTotal(p *patient) (evidence, fix string) {
+func oversizedPoolsInTotal(p *examined) (evidence, fix string) {
 	// One that is too large by itself has its own finding.
-	pools := slices.DeleteFunc(slices.Clone(p.neighbours), func(n *patient) bool { return n.idleSlots() == 0 || n.idleSlots() >= p.largePool() })
+	pools := slices.DeleteFunc(slices.Clone(p.neighbours), func(n *examined) bool { return n.idleSlots() == 0 || n.idleSlots() >= p.largePool() })
 	total := 0.0
 	for _, pool := range pools {
 		total += pool.idleSlots()
@@ -121,7 +121,7 @@ func oversizedPoolsInTotal(p *patient) (evidence, fix string) {
 		fmt.Sprintf("shrink them to under %s in all; %s", show.Number(2*p.largePool()), sizeFix)
 }
 
-func semaphoreOverrun(p *patient) (evidence, fix string) {
+func semaphoreOverrun(p *examined) (evidence, fix string) {
 	if !p.hasPolicy || p.policy.Bulkhead.Pool {
 		return "", ""
 	}
@@ -134,7 +134,7 @@ func semaphoreOverrun(p *patient) (evidence, fix string) {
 }
 
 // overloadWithoutLimit finds a fixed pool that lets a queue build up in its dependency, or whose retries would keep one there.
-func overloadWithoutLimit(p *patient) (evidence, fix string) {
+func overloadWithoutLimit(p *examined) (evidence, fix string) {
 	pool, retry := p.policy.Bulkhead, p.policy.Retry
 	if !p.hasPolicy || p.spring != nil || pool.Size == 0 || pool.Adaptive {
 		return "", ""

@@ -10,9 +10,9 @@ import (
 
 const mostSoundRetries = 3
 
-func (p *patient) retries() bool { return p.policy.Retry.Attempts > 1 }
+func (p *examined) retries() bool { return p.policy.Retry.Attempts > 1 }
 
-func noJitter(p *patient) (evidence, fix string) {
+func noJitter(p *examined) (evidence, fix string) {
 	if !p.retries() || !p.policy.Retry.NoJitter {
 		return "", ""
 	}
@@ -20,7 +20,7 @@ func noJitter(p *patient) (evidence, fix string) {
 		"remove retry.no_jitter"
 }
 
-func tooManyRetries(p *patient) (evidence, fix string) {
+func tooManyRetries(p *examined) (evidence, fix string) {
 	attempts := p.policy.Retry.Attempts
 	if attempts-1 <= mostSoundRetries {
 		return "", ""
@@ -29,18 +29,18 @@ func tooManyRetries(p *patient) (evidence, fix string) {
 		"set retry.attempts=3"
 }
 
-func retriesInSeveralLayers(p *patient) (evidence, fix string) {
+func retriesInSeveralLayers(p *examined) (evidence, fix string) {
 	if !p.retries() {
 		return "", ""
 	}
-	lower, unheard := p.retryingBelow()
+	lower, withoutMiddleware := p.retryingBelow()
 	switch {
 	case lower == nil:
 		return "", ""
 	case p.policy.Retry.EveryLayer:
 		fix = "remove retry.every_layer"
-	case unheard != "":
-		fix = fmt.Sprintf("serve %s through resil's middleware, which tells callers that it has already retried, or set retry=off here", unheard)
+	case withoutMiddleware != "":
+		fix = fmt.Sprintf("serve %s through resil's middleware, which tells callers that it has already retried, or set retry=off here", withoutMiddleware)
 	default:
 		return "", ""
 	}
@@ -48,12 +48,12 @@ func retriesInSeveralLayers(p *patient) (evidence, fix string) {
 	return fmt.Sprintf("its %d attempts come on top of the %d of %s, so one call can put %d requests on %s", own, below, lower, own*below, lower.target), fix
 }
 
-// retryingBelow finds the nearest guard further down that retries too. unheard
+// retryingBelow finds the nearest guard further down that retries too. withoutMiddleware
 // names a service on the way that cannot pass "already retried" up.
-func (p *patient) retryingBelow() (lower *patient, unheard string) {
+func (p *examined) retryingBelow() (lower *examined, withoutMiddleware string) {
 	type step struct {
-		*patient
-		unheard string
+		*examined
+		withoutMiddleware string
 	}
 	visited := map[string]bool{p.Caller: true}
 	for queue := []step{{p, ""}}; len(queue) > 0; queue = queue[1:] {
@@ -63,12 +63,12 @@ func (p *patient) retryingBelow() (lower *patient, unheard string) {
 		}
 		visited[above.target] = true
 		for _, callee := range above.callees {
-			next := step{callee, above.unheard}
+			next := step{callee, above.withoutMiddleware}
 			if callee.spring != nil || callee.live && !callee.middleware {
-				next.unheard = callee.Caller
+				next.withoutMiddleware = callee.Caller
 			}
-			if callee.retries() && (next.unheard != "" || p.policy.Retry.EveryLayer) {
-				return callee, next.unheard
+			if callee.retries() && (next.withoutMiddleware != "" || p.policy.Retry.EveryLayer) {
+				return callee, next.withoutMiddleware
 			}
 			queue = append(queue, next)
 		}
@@ -86,7 +86,7 @@ func coversClientErrors(class string) bool {
 	}, class[strings.LastIndexAny(class, ".$")+1:])
 }
 
-func retriesClientErrors(p *patient) (evidence, fix string) {
+func retriesClientErrors(p *examined) (evidence, fix string) {
 	if p.spring == nil || !p.retries() {
 		return "", ""
 	}
@@ -98,7 +98,7 @@ func retriesClientErrors(p *patient) (evidence, fix string) {
 		"list only timeouts, I/O errors and server errors, such as HttpServerErrorException"
 }
 
-func retryWithoutKey(p *patient) (evidence, fix string) {
+func retryWithoutKey(p *examined) (evidence, fix string) {
 	refused := int(p.seen.RetriesUnsafe.Or(0))
 	if refused == 0 {
 		return "", ""

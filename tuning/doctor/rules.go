@@ -4,7 +4,7 @@ package doctor
 // evidence when the guard does not have it.
 type rule struct {
 	name  string
-	check func(*patient) (evidence, fix string)
+	check func(*examined) (evidence, fix string)
 	// springFix is the fix in Resilience4j's words.
 	springFix string
 	// wholeService rules run once for all the guards of an instance or file.

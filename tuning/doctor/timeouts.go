@@ -11,19 +11,19 @@ const longestSoundTimeout = 10 * time.Second
 
 // hasTimeout is false for a Spring instance without a time limiter, whose real
 // timeout is somewhere in its HTTP client.
-func (p *patient) hasTimeout() bool {
+func (p *examined) hasTimeout() bool {
 	return p.hasPolicy && (p.spring == nil || p.spring.Policy.Timeout > 0)
 }
 
 // inheritsDeadlines reports whether the caller's deadline is seen to reach this guard.
-func (p *patient) inheritsDeadlines() bool {
+func (p *examined) inheritsDeadlines() bool {
 	if share, known := p.seen.Inherited.Over(p.seen.Arrivals).Get(); known {
 		return share >= 0.5
 	}
 	return p.middleware
 }
 
-func timeoutExceedsCaller(p *patient) (evidence, fix string) {
+func timeoutExceedsCaller(p *examined) (evidence, fix string) {
 	if !p.hasTimeout() {
 		return "", ""
 	}
@@ -41,7 +41,7 @@ func timeoutExceedsCaller(p *patient) (evidence, fix string) {
 	return "", ""
 }
 
-func longTimeout(p *patient) (evidence, fix string) {
+func longTimeout(p *examined) (evidence, fix string) {
 	if p.policy.Timeout <= longestSoundTimeout {
 		return "", ""
 	}
@@ -49,7 +49,7 @@ func longTimeout(p *patient) (evidence, fix string) {
 		"set timeout to two or three times the dependency's P99"
 }
 
-func attemptsExceedDeadline(p *patient) (evidence, fix string) {
+func attemptsExceedDeadline(p *examined) (evidence, fix string) {
 	if p.spring != nil { // Resilience4j has no deadline
 		return "", ""
 	}

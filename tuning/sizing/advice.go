@@ -64,7 +64,7 @@ func (f fit) poolTooSmall() string {
 	// A queue, or traffic steadier than chance, lets a smaller pool do. But a
 	// thread pool that is busier than its core keeps its queue full, and rejects nothing.
 	overCore := f.pool.MaxSize.IsKnown() && size <= f.sizing.from.traffic(0).Load()
-	if !limited || size >= minimum || !overCore && f.healthy.turned <= DefaultRejections*f.healthy.offered {
+	if !limited || size >= minimum || !overCore && f.healthy.rejected <= DefaultRejections*f.healthy.offered {
 		return ""
 	}
 	raise := f.setting()

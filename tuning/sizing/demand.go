@@ -112,9 +112,9 @@ func (d demand) curve(load float64) *littlelaw.Curve {
 	return new(littlelaw.Fit(load, calls, trials))
 }
 
-// haunted reports whether the guard's virtual pool is still full of calls that
+// demandIsStale reports whether the guard's virtual pool is still full of calls that
 // it turned away in an incident. It then admits far fewer than the real one.
-func haunted(in *scrape.Instance) bool {
+func demandIsStale(in *scrape.Instance) bool {
 	c := &in.Step
 	size := math.Inf(1)
 	if in.Bulkhead != nil {

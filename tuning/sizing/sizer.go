@@ -56,13 +56,13 @@ type Sizer struct {
 // part is a second or so on probation.
 type part struct {
 	stretch
-	// spoiled means that trouble reaches into it, and light that a lull does.
-	spoiled, light bool
-	end            time.Time
+	// excluded means that trouble reaches into it, and light that a lull does.
+	excluded, light bool
+	end             time.Time
 }
 
 // fit reports whether the part belongs with the history.
-func (p *part) fit() bool { return !p.spoiled && !p.light }
+func (p *part) fit() bool { return !p.excluded && !p.light }
 
 // Observe takes the instance from each snapshot.
 func (s *Sizer) Observe(in *scrape.Instance, state State) {
@@ -111,7 +111,7 @@ func (s *Sizer) take(in *scrape.Instance) {
 	if len(s.recent) == 0 && step.offered+step.ended+step.busy == 0 {
 		return // Traffic has not begun.
 	}
-	if haunted(in) || in.At.Before(s.aftermathEnd) && step.turned > 0.01*step.offered {
+	if demandIsStale(in) || in.At.Before(s.aftermathEnd) && step.rejected > 0.01*step.offered {
 		step.demand = demand{}
 	}
 	if in.At.Sub(s.troubleLast) < quotedMemory && in.QuotedP99.Or(0) > slowRatio*s.p99 {
@@ -143,13 +143,13 @@ func (s *Sizer) outlasting(in *scrape.Instance) bool {
 }
 
 // leave ends trouble once the calls that began in it have ended. The part
-// in which they do is spoiled too.
+// in which they do is excluded too.
 func (s *Sizer) leave(in *scrape.Instance) {
 	if !s.trouble.found() {
 		return
 	}
 	if len(s.recent) > 0 {
-		s.recent[len(s.recent)-1].spoiled = true
+		s.recent[len(s.recent)-1].excluded = true
 	}
 	oldest, since := in.OldestCall.Or(0), in.At.Sub(s.troubleLast)
 	straggler := s.history.total.ended > 0 && oldest > max(since.Seconds(), 2*s.history.total.longest) &&
@@ -167,7 +167,7 @@ func (s *Sizer) enter(now time.Time, found trouble) {
 		s.troubleSince = now
 	}
 	for i := max(from, 0); i < len(s.recent); i++ {
-		s.recent[i].spoiled = true
+		s.recent[i].excluded = true
 	}
 	if end := now.Add(min(aftermathRatio*now.Sub(s.troubleSince), maxAftermath)); end.After(s.aftermathEnd) && !found.above {
 		s.aftermathEnd = end
@@ -182,7 +182,7 @@ func (s *Sizer) endProbation() {
 		if after.seconds < 0.98*s.probation() || after.offered < probationCalls && after.seconds < maxProbationSeconds {
 			return
 		}
-		if !first.spoiled {
+		if !first.excluded {
 			s.pass(first)
 		}
 		s.recent = slices.Delete(s.recent, 0, 1)

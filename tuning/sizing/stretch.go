@@ -17,9 +17,9 @@ type stretch struct {
 
 // tally is the part of a stretch that is plain numbers.
 type tally struct {
-	seconds float64
-	offered float64 // calls and hedges that wanted a slot
-	turned  float64 // of those, rejected by the pool
+	seconds  float64
+	offered  float64 // calls and hedges that wanted a slot
+	rejected float64 // of those, rejected by the pool
 
 	ended         float64 // calls that gave a slot back
 	held, squares float64 // sums of their slot times, and of the squares
@@ -53,7 +53,7 @@ func newTally(c *scrape.Counts) tally {
 	t := tally{
 		seconds:  c.Seconds,
 		offered:  c.Demand.Count.Or(c.Arrivals.Or(0) + c.Hedges.Or(0)),
-		turned:   c.Calls[scrape.RejectedFull].Or(0),
+		rejected: c.Calls[scrape.RejectedFull].Or(0),
 		ended:    c.SlotTime.Count.Or(0),
 		held:     c.SlotTime.Sum.Or(0),
 		busy:     c.BusySeconds.Or(0),
@@ -82,7 +82,7 @@ func newTally(c *scrape.Counts) tally {
 
 func (t tally) plus(u tally) tally {
 	return tally{
-		seconds: t.seconds + u.seconds, offered: t.offered + u.offered, turned: t.turned + u.turned,
+		seconds: t.seconds + u.seconds, offered: t.offered + u.offered, rejected: t.rejected + u.rejected,
 		ended: t.ended + u.ended, held: t.held + u.held, squares: t.squares + u.squares,
 		longest: max(t.longest, u.longest), busy: t.busy + u.busy,
 		timeouts: t.timeouts + u.timeouts, failures: t.failures + u.failures, retries: t.retries + u.retries,

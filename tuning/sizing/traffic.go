@@ -41,7 +41,7 @@ func (s *Sizer) followTraffic() {
 		}
 		if p := &s.recent[i]; p.fit() {
 			before = before.plus(p.tally)
-		} else if !p.spoiled {
+		} else if !p.excluded {
 			lull = lull.plus(p.tally)
 		}
 	}
@@ -52,14 +52,14 @@ func (s *Sizer) followTraffic() {
 func (s *Sizer) restartLull(upTo int) {
 	s.lull = history{}
 	for i := range s.recent[:upTo+1] {
-		s.recent[i].spoiled = s.recent[i].spoiled || s.recent[i].light
+		s.recent[i].excluded = s.recent[i].excluded || s.recent[i].light
 	}
 }
 
 // faster reports whether every part was clearly quicker than before.
 func faster(before tally, since []part) bool {
 	for _, p := range since {
-		if p.spoiled || p.ended == 0 || p.mean()*slowRatio > before.mean() {
+		if p.excluded || p.ended == 0 || p.mean()*slowRatio > before.mean() {
 			return false
 		}
 	}
@@ -76,7 +76,7 @@ func rateChange(before tally, since []part) int {
 		return 0
 	}
 	for _, p := range since {
-		if p.spoiled || (p.rate()-was)/(is-was) < 0.4 {
+		if p.excluded || (p.rate()-was)/(is-was) < 0.4 {
 			return 0
 		}
 	}

@@ -61,9 +61,9 @@ func (t trouble) remarks(baseline bool) []string {
 
 // findTrouble adds to the verdict what spoils a measurement without being an incident.
 func (s *Sizer) findTrouble(state State) trouble {
-	// Spoiled parts are not judged again, or a blip would spoil all after it.
+	// Excluded parts are not judged again, or a blip would exclude all after it.
 	start := max(len(s.recent)-1, 0)
-	for start > 0 && !s.recent[start-1].spoiled {
+	for start > 0 && !s.recent[start-1].excluded {
 		start--
 	}
 	found := findFailures(sum(s.recent[start:]))

@@ -9,8 +9,8 @@ import (
 	"github.com/resiltop/resiltop/scrape"
 )
 
-// patient is one guard on one instance, or in one file.
-type patient struct {
+// examined is one guard on one instance, or in one file.
+type examined struct {
 	Guard
 	target, where string
 	// policy has its defaults. It is zero unless hasPolicy.
@@ -27,43 +27,43 @@ type patient struct {
 	spring     *resilyaml.Entry
 
 	// neighbours are the guards of the same instance or file, this one included.
-	neighbours []*patient
+	neighbours []*examined
 	// callers call this guard's service; callees are the guards of its target.
-	callers, callees []*patient
+	callers, callees []*examined
 }
 
-func patientsInFile(file *resilyaml.File) []*patient {
+func guardsInFile(file *resilyaml.File) []*examined {
 	// Named guards have the defaults merged in, so those are examined through them.
 	entries := file.Guards
 	if len(entries) == 0 && file.Defaults != nil {
 		entries = []resilyaml.Entry{*file.Defaults}
 	}
-	patients := make([]*patient, len(entries))
+	guards := make([]*examined, len(entries))
 	for i, entry := range entries {
-		patients[i] = &patient{
+		guards[i] = &examined{
 			Guard:  Guard{file.Caller, entry.Name},
 			target: cmp.Or(entry.Policy.Target, entry.Name), where: fmt.Sprintf("%s:%d", file.Path, entry.Line),
-			policy: entry.Policy.WithDefaults(), hasPolicy: true, neighbours: patients,
+			policy: entry.Policy.WithDefaults(), hasPolicy: true, neighbours: guards,
 		}
 		if file.Spring {
-			patients[i].spring = &entry
+			guards[i].spring = &entry
 		}
 	}
-	return patients
+	return guards
 }
 
-func livePatients(snapshot *scrape.Snapshot) []*patient {
+func liveGuards(snapshot *scrape.Snapshot) []*examined {
 	type process struct{ caller, source string }
 	middleware := map[process]bool{}
 	for _, server := range snapshot.Servers {
 		middleware[process{server.Caller, server.Source}] = server.Window.Expired.IsKnown()
 	}
-	var patients []*patient
-	neighbours := map[process][]*patient{}
+	var guards []*examined
+	neighbours := map[process][]*examined{}
 	for _, edge := range snapshot.Edges {
 		for _, in := range edge.Instances {
 			own := process{edge.Caller, in.Source}
-			p := &patient{
+			p := &examined{
 				Guard: Guard{edge.Caller, edge.Dependency}, target: edge.Target, where: in.Source,
 				seen: in.Window, pool: in.Bulkhead, live: true, middleware: middleware[own],
 			}
@@ -73,25 +73,25 @@ func livePatients(snapshot *scrape.Snapshot) []*patient {
 			if in.Policy != nil {
 				p.policy, p.hasPolicy = *in.Policy, true
 			}
-			patients, neighbours[own] = append(patients, p), append(neighbours[own], p)
+			guards, neighbours[own] = append(guards, p), append(neighbours[own], p)
 		}
 	}
-	for _, p := range patients {
+	for _, p := range guards {
 		p.neighbours = neighbours[process{p.Caller, p.where}]
 	}
-	return patients
+	return guards
 }
 
-func linkPatients(patients []*patient) {
-	byCaller, byTarget := map[string][]*patient{}, map[string][]*patient{}
-	for _, p := range patients {
+func linkGuards(guards []*examined) {
+	byCaller, byTarget := map[string][]*examined{}, map[string][]*examined{}
+	for _, p := range guards {
 		// A service that calls itself is no layer above itself.
 		if p.Caller != p.target {
 			byCaller[p.Caller] = append(byCaller[p.Caller], p)
 			byTarget[p.target] = append(byTarget[p.target], p)
 		}
 	}
-	for _, p := range patients {
+	for _, p := range guards {
 		p.callers, p.callees = byTarget[p.Caller], byCaller[p.target]
 	}
 }

@@ -18,17 +18,17 @@ const (
 	seekRedraw = 200 * time.Millisecond
 )
 
-// deck moves a tape as the keys say. It runs off the screen's goroutine.
-type deck struct {
-	tape
+// replayDriver moves a cursor as the keys say. It runs off the screen's goroutine.
+type replayDriver struct {
+	replayCursor
 	playback
-	// wanted is the time to be at. The tape shows the last snapshot up to it.
+	// wanted is the time to be at. The cursor shows the last snapshot up to it.
 	wanted  time.Time
 	toAlert bool
 }
 
-func newDeck(ctx context.Context, open func() (scrape.Feed, error)) (*deck, error) {
-	d := &deck{tape: tape{open: open, budget: keptRows}, playback: playback{speed: 1}}
+func newReplayDriver(ctx context.Context, open func() (scrape.Feed, error)) (*replayDriver, error) {
+	d := &replayDriver{replayCursor: replayCursor{open: open, budget: keptRows}, playback: playback{speed: 1}}
 	if err := d.rewind(ctx, time.Time{}); err != nil {
 		d.close()
 		return nil, err
@@ -37,7 +37,7 @@ func newDeck(ctx context.Context, open func() (scrape.Feed, error)) (*deck, erro
 	return d, nil
 }
 
-func (d *deck) play(ctx context.Context, keys <-chan tea.KeyPressMsg, publish func(moment, playback)) error {
+func (d *replayDriver) play(ctx context.Context, keys <-chan tea.KeyPressMsg, publish func(moment, playback)) error {
 	settled := d.now()
 	for ctx.Err() == nil {
 		if err := d.seek(ctx, keys); err != nil {
@@ -57,13 +57,13 @@ func (d *deck) play(ctx context.Context, keys <-chan tea.KeyPressMsg, publish fu
 	return nil
 }
 
-func (d *deck) behind() bool {
+func (d *replayDriver) behind() bool {
 	next, more := d.nextAt()
 	return more && (d.toAlert || !next.After(d.wanted))
 }
 
 // seek moves toward the wanted time, for at most seekRedraw.
-func (d *deck) seek(ctx context.Context, keys <-chan tea.KeyPressMsg) error {
+func (d *replayDriver) seek(ctx context.Context, keys <-chan tea.KeyPressMsg) error {
 	for began := time.Now(); time.Since(began) < seekRedraw; {
 		for len(keys) > 0 {
 			d.press(<-keys)
@@ -85,7 +85,7 @@ func (d *deck) seek(ctx context.Context, keys <-chan tea.KeyPressMsg) error {
 	return nil
 }
 
-func (d *deck) advance(ctx context.Context) {
+func (d *replayDriver) advance(ctx context.Context) {
 	if d.step(ctx); !d.toAlert {
 		return
 	}
@@ -96,7 +96,7 @@ func (d *deck) advance(ctx context.Context) {
 }
 
 // wait returns when the next snapshot is due, or a key has been pressed.
-func (d *deck) wait(ctx context.Context, keys <-chan tea.KeyPressMsg) {
+func (d *replayDriver) wait(ctx context.Context, keys <-chan tea.KeyPressMsg) {
 	var due <-chan time.Time
 	next, more := d.nextAt()
 	if more && !d.paused {
@@ -111,7 +111,7 @@ func (d *deck) wait(ctx context.Context, keys <-chan tea.KeyPressMsg) {
 	}
 }
 
-func (d *deck) press(k tea.KeyPressMsg) {
+func (d *replayDriver) press(k tea.KeyPressMsg) {
 	d.toAlert = key.Matches(k, keyNextAlert)
 	switch {
 	case key.Matches(k, keyPause):
@@ -131,7 +131,7 @@ func (d *deck) press(k tea.KeyPressMsg) {
 	}
 }
 
-func (d *deck) skip(by time.Duration) {
+func (d *replayDriver) skip(by time.Duration) {
 	if d.wanted = d.wanted.Add(by); d.wanted.Before(d.start) {
 		d.wanted = d.start
 	}

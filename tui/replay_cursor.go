@@ -11,14 +11,14 @@ import (
 	"github.com/resiltop/resiltop/scrape"
 )
 
-// keptRows bounds the moments that a tape keeps: over half an hour of a small
+// keptRows bounds the moments that a cursor keeps: over half an hour of a small
 // system, and 14 snapshots of one with 2,000 rows.
 const keptRows = 30_000
 
-// tape is a place in a recording. Alerts depend on all that came before, so a
+// replayCursor is a place in a recording. Alerts depend on all that came before, so a
 // step back past the moments that it has kept starts again from the beginning.
 // That keeps the alerts those of the live run, and the memory bounded.
-type tape struct {
+type replayCursor struct {
 	open     func() (scrape.Feed, error)
 	feed     scrape.Feed
 	analyzer *diagnose.Analyzer
@@ -32,7 +32,7 @@ type tape struct {
 }
 
 // rewind goes to a moment no later than at, or to the first.
-func (t *tape) rewind(ctx context.Context, at time.Time) error {
+func (t *replayCursor) rewind(ctx context.Context, at time.Time) error {
 	if len(t.kept) > 0 && !t.kept[0].report.At.After(at) {
 		t.index = 0
 		return nil
@@ -42,7 +42,7 @@ func (t *tape) rewind(ctx context.Context, at time.Time) error {
 	if err != nil {
 		return err
 	}
-	*t = tape{open: t.open, budget: t.budget, feed: feed, analyzer: diagnose.NewAnalyzer(), index: -1}
+	*t = replayCursor{open: t.open, budget: t.budget, feed: feed, analyzer: diagnose.NewAnalyzer(), index: -1}
 	if t.readAhead(ctx); t.unread == nil {
 		return cmp.Or(t.damage, errors.New("the recording holds no snapshot"))
 	}
@@ -50,7 +50,7 @@ func (t *tape) rewind(ctx context.Context, at time.Time) error {
 	return nil
 }
 
-func (t *tape) step(ctx context.Context) {
+func (t *replayCursor) step(ctx context.Context) {
 	if t.index++; t.index < len(t.kept) {
 		return
 	}
@@ -78,7 +78,7 @@ func weight(m moment) int {
 }
 
 // readAhead takes damage for the end, so that what comes before it still plays.
-func (t *tape) readAhead(ctx context.Context) {
+func (t *replayCursor) readAhead(ctx context.Context) {
 	next, err := t.feed.Next(ctx)
 	if err != nil && !errors.Is(err, io.EOF) && ctx.Err() == nil {
 		t.damage = err
@@ -86,12 +86,12 @@ func (t *tape) readAhead(ctx context.Context) {
 	t.unread = next
 }
 
-func (t *tape) now() moment { return t.kept[t.index] }
+func (t *replayCursor) now() moment { return t.kept[t.index] }
 
-func (t *tape) at() time.Time { return t.now().report.At }
+func (t *replayCursor) at() time.Time { return t.now().report.At }
 
 // nextAt is the time of the next snapshot, unless this is the last.
-func (t *tape) nextAt() (at time.Time, ok bool) {
+func (t *replayCursor) nextAt() (at time.Time, ok bool) {
 	switch {
 	case t.index+1 < len(t.kept):
 		return t.kept[t.index+1].report.At, true
@@ -102,7 +102,7 @@ func (t *tape) nextAt() (at time.Time, ok bool) {
 }
 
 // raisedAlert reports whether an alert began in the current snapshot.
-func (t *tape) raisedAlert() bool {
+func (t *replayCursor) raisedAlert() bool {
 	events := t.now().report.Events
 	for i := len(events) - 1; i >= 0 && !events[i].At.Before(t.at()); i-- {
 		if events[i].Kind == diagnose.AlertEvent {
@@ -112,7 +112,7 @@ func (t *tape) raisedAlert() bool {
 	return false
 }
 
-func (t *tape) close() {
+func (t *replayCursor) close() {
 	if t.feed != nil {
 		_ = t.feed.Close()
 		t.feed = nil
@@ -120,7 +120,7 @@ func (t *tape) close() {
 }
 
 // lastTime reads a recording through, for the time of its last snapshot. What
-// is wrong with it is for the tape to report when it gets there.
+// is wrong with it is for the cursor to report when it gets there.
 func lastTime(ctx context.Context, open func() (scrape.Feed, error)) (last time.Time) {
 	feed, err := open()
 	if err != nil {
