@@ -27,6 +27,7 @@ type compiler struct {
 	origins  []*origin
 	flows    []Flow
 	hasFlows bool
+	checks   uint32    // see Setup.Checks
 	login    *compiled // its first step
 	secrets  secrets
 

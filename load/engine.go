@@ -110,6 +110,7 @@ func newEngine(plan Plan) (*engine, error) {
 	e.setup = newSetup(&plan, c.names)
 	e.rpcs, e.types = c.rpcs, c.types
 	c.describeProtocols(&e.setup)
+	e.setup.Checks = c.checks
 	if e.setup.Flows = c.flows; len(c.flows) > 0 {
 		e.setup.MaxFlows = plan.MaxFlows
 	}
@@ -249,8 +250,6 @@ func (e *engine) count(j *job, o *outcome) {
 		in.Bytes += o.Bytes
 		if j.flow == nil || j.request.step.isFirst {
 			in.LastSent = max(in.LastSent, o.Written)
-		} else {
-			in.LaterSteps++
 		}
 	}
 }

@@ -3,6 +3,7 @@ package load
 import (
 	"cmp"
 	"fmt"
+	"hash/crc32"
 	"net/url"
 	"regexp"
 	"slices"
@@ -96,8 +97,16 @@ func (c *compiler) compileExpect(r *Request, out *compiled, in *inspection) erro
 		}
 		in.checks, in.readsBody = append(in.checks, bound), in.readsBody || given.NeedsBody()
 		out.alsoUses |= want.uses()
+		c.noteCheck(out, bound.name)
+	}
+	if len(names) > 0 {
+		c.noteCheck(out, in.status.name)
 	}
 	return nil
+}
+
+func (c *compiler) noteCheck(r *compiled, name string) {
+	c.checks = crc32.Update(c.checks, crc32.IEEETable, []byte(r.label+"\n"+name+"\n"))
 }
 
 // attach has the senders keep no more of an answer than is needed.

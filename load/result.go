@@ -9,10 +9,12 @@ import (
 // Setup is what a report needs to know of a plan, with the defaults filled in.
 // It holds no header, body, query or secret.
 type Setup struct {
-	Start       time.Time     `json:"start"`
-	Names       []string      `json:"names"`
-	Flows       []Flow        `json:"flows,omitempty"`
-	MaxFlows    int           `json:"max_flows,omitempty"`
+	Start    time.Time `json:"start"`
+	Names    []string  `json:"names"`
+	Flows    []Flow    `json:"flows,omitempty"`
+	MaxFlows int       `json:"max_flows,omitempty"`
+	// Checks is a digest of the checks' names, to tell runs apart that check different things.
+	Checks      uint32        `json:"checks,omitempty"`
 	Stages      []Stage       `json:"stages"`
 	Warmup      time.Duration `json:"warmup_nanoseconds,omitempty"`
 	ClosedLoop  bool          `json:"closed_loop,omitempty"`

@@ -149,10 +149,8 @@ type Measures struct {
 	CPU      time.Duration `json:"cpu_nanoseconds,omitempty"`
 	CPULimit time.Duration `json:"cpu_limit_nanoseconds,omitempty"`
 	// Bytes is the size of the answers.
-	Bytes int64 `json:"bytes,omitempty"`
-	// LaterSteps counts the requests written that were not the first of their flow.
-	LaterSteps int64    `json:"later_steps,omitempty"`
-	Renewals   Renewals `json:"renewals,omitzero"`
+	Bytes    int64    `json:"bytes,omitempty"`
+	Renewals Renewals `json:"renewals,omitzero"`
 	// LastSent is when the last request or flow of the schedule went out, from the start of the run.
 	LastSent time.Duration `json:"last_sent_nanoseconds,omitempty"`
 	// Details hold a message for some kinds of failure.
@@ -167,7 +165,6 @@ func (m *Measures) merge(other *Measures) {
 	m.CPU += other.CPU
 	m.CPULimit += other.CPULimit
 	m.Bytes += other.Bytes
-	m.LaterSteps += other.LaterSteps
 	m.Renewals.merge(other.Renewals)
 	m.LastSent = max(m.LastSent, other.LastSent)
 	if m.Details == nil {

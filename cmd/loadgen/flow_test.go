@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -358,4 +359,29 @@ func TestCapacityHoldsARateUntilItsLaterStepsHaveReachedIt(t *testing.T) {
 	if server.count("/a") != 40 {
 		t.Errorf("%d flows started", server.count("/a"))
 	}
+}
+
+func TestAFlowWithAStepThatCannotConnectWasNotDelivered(t *testing.T) {
+	t.Parallel()
+	server := startCounter(t, everyFourthPaymentFails)
+	path := scenarioFor(t, server, `requests: [{steps: [{url: "/pay?n={{seq}}"}, {url: "http://127.0.0.1:1/"}]}]`)
+	if r := runJSON(t, 1, "--rate", "80", "-z", "500ms", path); r.DeliveredRate != 20 || r.DeliveredShare != 0.25 {
+		t.Errorf("%+v", r)
+	}
+}
+
+func TestShardsThatCheckDifferentThingsDoNotMerge(t *testing.T) {
+	t.Parallel()
+	server := startCounter(t, nil)
+	start, files := time.Now().Format(time.RFC3339Nano), []string{writeTemp(t, "0", ""), writeTemp(t, "1", "")}
+	var shards sync.WaitGroup
+	for i, file := range files {
+		path := scenarioFor(t, server, fmt.Sprintf("requests: [{url: /, expect: {status: 20%d}}]", i))
+		shards.Go(func() {
+			invoke(t, "run", "--quiet", "--shard", fmt.Sprint(i, "/2"), "--start-at", start, "--rate", "20", "-z", "2s", "--out", file, path)
+		})
+	}
+	shards.Wait()
+	invoke(t, "report", files[0], files[1]).expect(t, 2, "hold different runs")
+	invoke(t, "report", "--baseline", files[0], files[1]).expect(t, 1, "settings differ", "up from 0")
 }

@@ -82,8 +82,12 @@ func (c *Comparison) add(name, request string, m metric) {
 func (c *Comparison) table() table {
 	t := table{{"", "baseline", "this run", "change"}}
 	for _, change := range c.Changes {
+		by := change.Ratio.Show(showChange)
+		if change.Baseline == scrape.Known(0) && change.Run.Or(0) > 0 && !change.BaselineAtLeast {
+			by = "up from 0"
+		}
 		t = append(t, []string{change.Name, bound(change.Baseline, change.BaselineAtLeast, change.write),
-			bound(change.Run, change.RunAtLeast, change.write), change.Ratio.Show(showChange)})
+			bound(change.Run, change.RunAtLeast, change.write), by})
 	}
 	return t
 }

@@ -53,9 +53,13 @@ func (s *Summary) measureDelivery() {
 		causes = append(causes, fmt.Sprintf("sending took %s instead of %s, because %s",
 			show.Seconds(sending.Seconds()), show.Seconds(s.Seconds), s.slowSender()))
 	}
-	s.DeliveredRate = scrape.Known(float64(written-r.LaterSteps) / sending.Seconds())
 	// A step that does not go out ends its flow, so no flow is taken off twice.
-	s.DeliveredShare = scrape.Known(float64(started-unsent-unconnected) / float64(started) * (s.Seconds / sending.Seconds()))
+	delivered := started - unsent - unconnected
+	if len(r.Flows) > 0 {
+		written = delivered - r.NotSent[load.Interrupted]
+	}
+	s.DeliveredRate = scrape.Known(float64(written) / sending.Seconds())
+	s.DeliveredShare = scrape.Known(float64(delivered) / float64(started) * (s.Seconds / sending.Seconds()))
 	s.Undelivered = strings.Join(causes, "; ")
 }
 

@@ -89,7 +89,7 @@ func sameRun(a, b *load.Setup) bool {
 func sameLoad(a, b *load.Setup) bool {
 	return a.ClosedLoop == b.ClosedLoop && slices.Equal(a.Stages, b.Stages) && slices.Equal(a.Names, b.Names) &&
 		a.Arrivals == b.Arrivals && a.Burst == b.Burst && a.Timeout == b.Timeout && a.Connections == b.Connections &&
-		slices.Equal(a.Protocols, b.Protocols) && a.Streams == b.Streams &&
+		slices.Equal(a.Protocols, b.Protocols) && a.Streams == b.Streams && a.Checks == b.Checks &&
 		slices.EqualFunc(a.Flows, b.Flows, func(a, b load.Flow) bool { return a.Name == b.Name && slices.Equal(a.Steps, b.Steps) })
 }
 

@@ -57,7 +57,7 @@ type Summary struct {
 
 	// The rates count plain requests and flows. AskedRate is unknown in a closed loop.
 	AskedRate scrape.Value `json:"asked_rate"`
-	// DeliveredRate counts those that were written.
+	// DeliveredRate counts those that were written; a flow, unless one of its steps could not be.
 	DeliveredRate  scrape.Value `json:"delivered_rate"`
 	DeliveredShare scrape.Value `json:"delivered_share"`
 	// Undelivered says why some load did not go out; empty when all did.
