@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"net/url"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -178,6 +179,9 @@ func (in *inspection) fail(r *rule, at *check.Source, j *job, o *outcome, a *che
 		example = strings.TrimSuffix(fmt.Sprintf("got %s: %s", o.Status, secrets.Quote(cmp.Or(unescaped, string(a.Body)))), ": ")
 	} else {
 		example = at.Describe(a, secrets)
+	}
+	if j.request.uses&dataValue != 0 && !in.explains {
+		example += " (for " + filepath.Base(in.secrets.data.Rows[j.row].Where) + ")"
 	}
 	failed := &failedRule{r.name, example}
 	r.first.Store(failed)

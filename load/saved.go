@@ -106,6 +106,9 @@ func (in *inspection) save(j *job, o *outcome, a *check.Answer) *failedRule {
 		if !found || value.IsEmpty() {
 			return in.fail(&s.rule, &s.from, j, o, a)
 		}
+		if s.into.asLink {
+			value = resolveLink(j, value)
+		}
 		if problem := s.into.problem(value); problem != "" {
 			return &failedRule{s.name, problem}
 		}
@@ -125,9 +128,19 @@ func (v *variable) problem(value check.Value) string {
 	case v.inHeader && !httpguts.ValidHeaderFieldValue(value.Text):
 		return "the value holds a line break or control character, which a header cannot carry"
 	case v.asLink && linkPath(value.Text) == "":
-		return "the value is neither a URL nor a path that begins with /"
+		return "the value is not a link"
 	}
 	return ""
+}
+
+// resolveLink reads a link such as "?page=2" from the request that got it.
+func resolveLink(j *job, link check.Value) check.Value {
+	from, errFrom := url.ParseRequestURI(string(j.request.path.render(nil, j)))
+	to, errTo := url.Parse(link.Text)
+	if errFrom != nil || errTo != nil || linkPath(link.Text) != "" || to.Scheme != "" {
+		return link
+	}
+	return check.Value{Text: from.ResolveReference(to).RequestURI()}
 }
 
 // linkPath is a link's path and query, or empty if it is no link. The host is
