@@ -80,38 +80,38 @@ func (t *ticket) evidence(a *attempt, v *verdict, now time.Duration) breaker.Evi
 	return breaker.Failed
 }
 
-// record gives the evidence to the breakers, and reports whether it counts against the dependency.
+// record gives the evidence to the breakers and to an adaptive limit, and reports
+// whether it counts against the dependency.
 func (t *ticket) record(a *attempt, v *verdict, now time.Duration) (counts bool) {
-	c, e := &a.call.g.circuit, t.evidence(a, v, now)
-	took := max(now-t.start-t.callerTime, 0)
+	c, b, e := &a.call.g.circuit, &a.call.g.bulkhead, t.evidence(a, v, now)
 	if !t.open {
-		took = 0 // A stream that breaks was not slow.
+		return t.handBack(c, e, 0, now) // A stream that breaks was not slow.
 	}
-	limit := a.call.g.bulkhead.adaptive
-	overload := t.open && a.place().limited.leave(resultOf(e, v, t.permit.Hurried()), took, now)
-	if limit == nil {
-		return t.tell(c, e, took, now)
+	took := max(now-t.start-t.callerTime, 0)
+	mendable := a.place().limited.leave(resultOf(e, v, t.permit.Hurried()), took, now) && v.outcome == timedOut
+	if b.adaptive == nil {
+		return t.handBack(c, e, took, now)
 	}
-	defer a.call.g.bulkhead.dispatch(now)
-	// The limit is the cure for an overload. The breaker would cut off a dependency that still serves.
-	if limit.limit.Down() {
+	defer b.dispatch(now)
+
+	// An overload is for the limit to cure. The breaker would cut off a dependency that still serves.
+	if b.adaptive.limit.Down() {
 		took = 0
+	} else if t.member != nil {
+		mendable = false // With no sign of overload, a member's timeouts are its own.
 	}
-	// Until the limit is down, one member's timeouts are more likely its own.
-	if !overload || v.outcome != timedOut || c.history(now).State != breaker.Closed || t.member != nil && !limit.limit.Down() {
-		return t.tell(c, e, took, now)
+	if !mendable || c.history(now).State != breaker.Closed {
+		return t.handBack(c, e, took, now)
 	}
-	timeouts := limit.blame()
-	if timeouts == 0 {
-		t.tell(c, breaker.None, 0, now)
-	}
-	for range timeouts {
-		t.tell(c, e, took, now)
+	t.handBack(c, breaker.None, 0, now)
+	for range b.adaptive.blame() {
+		t.handBack(c, e, took, now)
 	}
 	return true
 }
 
-func (t *ticket) tell(c *circuit, e breaker.Evidence, took, now time.Duration) (counts bool) {
+// handBack returns the permits with their evidence.
+func (t *ticket) handBack(c *circuit, e breaker.Evidence, took, now time.Duration) (counts bool) {
 	if t.member == nil {
 		return c.own.Record(t.permit, e, took, now)
 	}
