@@ -149,6 +149,22 @@ func TestCallsThatHangForReasonsOfTheirOwnDoNotLimitTheOthers(t *testing.T) {
 	})
 }
 
+func TestAFewLongCallsOnAQuietGuardDoNotShutOutTheQuickOnes(t *testing.T) {
+	onBench(t, resil.Policy{Timeout: time.Hour, Bulkhead: resil.Bulkhead{Size: 100, Adaptive: true}}, func(t *testing.T, b *bench) {
+		quick := through(t.Context(), b.Guard, taking(10*ms))
+		b.offer(2, time.Minute, quick)
+		for range 12 {
+			b.background.Go(func() { _ = through(t.Context(), b.Guard, taking(5*time.Minute))() })
+			time.Sleep(10 * ms)
+		}
+		time.Sleep(time.Second)
+		beside := b.offer(2, 4*time.Minute, quick)[0]
+		if b.background.Wait(); beside.share() < 0.99 {
+			t.Errorf("%.3f of the quick calls succeeded", beside.share())
+		}
+	})
+}
+
 func TestAHungDependencyStillOpensTheBreaker(t *testing.T) {
 	onBench(t, adaptivePool(100), func(t *testing.T, b *bench) {
 		b.offer(100, 10*time.Second, through(t.Context(), b.Guard, taking(50*ms)))

@@ -22,17 +22,8 @@ import (
 )
 
 const (
-	// A step lasts this long, or 4, 16, ... times as long for calls that would outlast it.
-	shortestStep = time.Second
-	cycleSteps   = 3
-	// While doubling only brings timeouts, it is done in one of this many cycles.
-	restCycles = 5
 	// overloadFactor is the latency, over the baseline, from which a loss means overload.
 	overloadFactor = 3.5
-	// Under idleFactor, there is no queue to speak of.
-	idleFactor = 1.3
-	// deepestCut is how far the limit may fall on the word of one probe.
-	deepestCut = 2.5
 	// The limit is lifted after this many steps without a refusal or a timeout.
 	quietSteps = 6
 	// When this many calls in a row have timed out alone, fewer calls are no cure.
@@ -64,28 +55,23 @@ type Limit struct {
 	baseline                   baseline
 	pileup                     pileup
 
-	step, stepEnd      time.Duration
 	sample             sample // the calls that have ended in this step
-	fullSteps          int    // in a row, in which most calls were refused
+	stepEnd            time.Duration
+	fullSteps          int // in a row, in which most calls were refused
 	answeredAt, lostAt time.Duration
 	alone              int // timeouts since the last answer, of calls that were sent alone
 
-	episode uint16 // counts the times that the limit has come down
-	down    bool
-	overload
-}
-
-// overload is the state of a limit that has come down.
-type overload struct {
-	slowSteps       int // in a row, whose calls took longer than a step
-	limit, least    float64
-	probe           probe
-	queued, resting bool
+	down     bool
+	overload overload // while it is down
+	episode  uint16   // counts the times that it has come down
+	// unconfirmed means that only a pile-up speaks for an overload so far. That may
+	// as well be a few long calls, so one prompt answer lifts the limit again.
+	unconfirmed bool
 }
 
 // New returns a limit with no ceiling yet. A latency that is not 0 is the dependency's usual one.
 func New(latency time.Duration) *Limit {
-	l := &Limit{step: shortestStep}
+	l := new(Limit)
 	if latency > 0 {
 		l.baseline.seed(max(latency, leastLatency).Seconds(), firstCalls)
 	}
@@ -95,12 +81,12 @@ func New(latency time.Duration) *Limit {
 // SetCeiling sets the most that the limit can be.
 func (l *Limit) SetCeiling(ceiling int) { l.ceiling = ceiling }
 
-// At returns the limit. For one step in three, Allowed is twice that.
+// At returns the limit, without the doubling of a probe.
 func (l *Limit) At(now time.Duration) int {
 	if l.advance(now); !l.down {
 		return l.ceiling
 	}
-	return min(int(l.limit), l.ceiling)
+	return min(int(l.overload.limit), l.ceiling)
 }
 
 // Allowed returns how many calls may be in flight.
@@ -108,9 +94,12 @@ func (l *Limit) Allowed(now time.Duration) int {
 	if l.advance(now); !l.down {
 		return l.ceiling
 	}
-	limit := l.limit
+	limit := l.overload.limit
 	if l.side(now) == high {
 		limit *= 2
+	}
+	if l.unconfirmed && now-l.pileup.startedAt > shortestStep {
+		limit = max(limit, float64(l.inFlight+1)) // Only a new call can be prompt.
 	}
 	// A limit of 1.5 is 2 for every other call. Rounded, callers would stick at unequal shares.
 	_, chance := math.Modf(float64(l.started%1024) * math.Phi)
@@ -118,19 +107,10 @@ func (l *Limit) Allowed(now time.Duration) int {
 }
 
 func (l *Limit) side(now time.Duration) side {
-	cycle := cycleSteps * l.step
-	if l.resting {
-		cycle *= restCycles
-	}
-	switch into := now % cycle; {
-	case !l.down || l.alone > 0:
-		return neither
-	case into < l.step:
-		return high
-	case into < l.step*3/2: // The queue of the doubled step is draining.
+	if !l.down || l.alone > 0 {
 		return neither
 	}
-	return low
+	return l.overload.side(now)
 }
 
 // Down reports whether the limit has come down, and has not been lifted since.
@@ -152,6 +132,7 @@ func (l *Limit) Start(now time.Duration) Call {
 	l.started++
 	if l.pileup.start(l.inFlight, l.baseline.now, now) && !l.down {
 		l.comeDown(float64(l.inFlight), now)
+		l.unconfirmed = true
 	}
 	return Call{int32(l.inFlight), l.episode, l.side(now), l.started <= firstCalls}
 }
@@ -168,60 +149,65 @@ func (l *Limit) End(c Call, result Result, took, now time.Duration) (timedOut bo
 	t.prompt = !timedOut && t.seconds <= 2*l.baseline.now
 	l.sample.add(t)
 	if l.down && c.episode == l.episode {
-		l.probe.add(c.side, t)
+		l.overload.probe.add(c.side, t)
 	}
-	if !timedOut {
-		l.answeredAt, l.alone = now, 0
-		if t.prompt {
-			l.pileup.promptAt = now
-		}
-		if c.first {
-			l.baseline.addFirst(t)
-		}
-		return false
+	if timedOut {
+		l.noteTimeout(c, took, now)
+	} else {
+		l.noteAnswer(c, t, now)
 	}
+	return timedOut
+}
+
+func (l *Limit) noteAnswer(c Call, t timing, now time.Duration) {
+	l.answeredAt, l.alone = now, 0
+	if c.first {
+		l.baseline.addFirst(t)
+	}
+	if t.prompt {
+		l.pileup.notePrompt(now)
+		l.down = l.down && !l.unconfirmed
+	}
+}
+
+func (l *Limit) noteTimeout(c Call, took, now time.Duration) {
 	if l.lostAt = now; c.inFlight == 1 || c.side == high && c.inFlight == 2 {
 		l.alone++
 	}
-	if l.down && now-l.answeredAt > took/2 {
+	if o := &l.overload; l.down && now-l.answeredAt > took/2 {
 		// The dependency may well be working on it still, so nothing takes its place.
-		l.limit = max(min(l.limit-1, float64(l.inFlight)), 1)
+		o.limit = max(min(o.limit-1, float64(l.inFlight)), 1)
 	}
-	return true
 }
 
 func (l *Limit) comeDown(inFlight float64, now time.Duration) {
 	l.episode++
-	l.down, l.overload = true, overload{limit: max(inFlight/2, 1)}
+	l.down, l.unconfirmed, l.overload = true, false, newOverload(inFlight, &l.baseline)
 	l.sample, l.lostAt = sample{}, now
-	for l.step.Seconds() < l.baseline.now {
-		l.step *= 4
-	}
 }
-
-func (l *Limit) lift() { l.down, l.overload, l.step = false, overload{}, shortestStep }
 
 // advance acts on a step that has ended.
 func (l *Limit) advance(now time.Duration) {
 	if now < l.stepEnd {
 		return
 	}
-	if l.down && now-l.lostAt > quietSteps*l.step {
-		l.lift()
-	}
-	// The calls of the doubled step have had a step in which to end.
-	if l.down && now/l.step%cycleSteps == cycleSteps-1 && l.probe.ready() {
-		l.judgeProbe()
+	o := &l.overload
+	if l.down = l.down && now-l.lostAt <= quietSteps*o.step; l.down {
+		o.judge(&l.baseline, now)
 	}
 	if s := l.sample; s.calls >= firstCalls || l.down && s.calls >= 3 {
-		l.sample = sample{}
+		l.sample, l.unconfirmed = sample{}, false
 		if l.pileup.learn(&s); l.down {
-			l.adjust(&s)
+			l.down = !o.adjust(&s, &l.baseline, float64(l.ceiling))
 		} else {
 			l.watch(&s, now)
 		}
 	}
-	l.stepEnd = (now/l.step + 1) * l.step
+	step := shortestStep
+	if l.down {
+		step = o.step
+	}
+	l.stepEnd = (now/step + 1) * step
 }
 
 // watch takes a step at the ceiling.
@@ -238,70 +224,4 @@ func (l *Limit) watch(s *sample, now time.Duration) {
 	} else {
 		b.learn(s)
 	}
-}
-
-// adjust takes a step under the ceiling.
-func (l *Limit) adjust(s *sample) {
-	b, latency, inFlight := &l.baseline, s.latency(), s.inFlight()
-	if most := s.mostLatency(); most < 0.8*b.now {
-		b.lowerTo(most)
-	}
-	throughput := inFlight / latency
-	want := 2*throughput*b.now + 0.5*math.Sqrt(min(inFlight, l.limit))
-	switch idle := latency < idleFactor*b.now; {
-	case idle && l.limit >= float64(l.ceiling):
-		l.lift()
-		return
-	case idle:
-		l.limit *= 2
-	case want > l.limit:
-		l.limit = math.Sqrt(l.limit * want) // half way, as a step is noisy
-	case want >= inFlight: // Latency is as it should be, and the limit is not reached.
-	case s.starved():
-		l.limit /= 2
-	case l.queued:
-		l.limit = min(l.limit, max(math.Sqrt(min(l.limit, 1.5*inFlight)*want), l.least))
-	}
-	l.limit = max(min(l.limit, float64(l.ceiling)), 1)
-	l.fitStep(s)
-}
-
-// fitStep keeps a step longer than a call, or a probe would see nothing. It is
-// slow to lengthen it, as a queue is better cut than waited for.
-func (l *Limit) fitStep(s *sample) {
-	latency := s.latency()
-	if l.slowSteps++; s.timeouts > 0 || l.queued || latency < l.step.Seconds() {
-		l.slowSteps = 0
-	}
-	if l.slowSteps > cycleSteps+1 {
-		l.step, l.slowSteps = 4*l.step, 0
-	} else if latency < l.step.Seconds()/8 && l.step > shortestStep {
-		l.step /= 4
-	}
-}
-
-func (l *Limit) judgeProbe() {
-	p := &l.probe
-	defer func() { p.low, p.high = sample{}, sample{} }()
-	if p.low.starved() {
-		return
-	}
-	l.least = min(l.limit, p.low.inFlight()+1) / deepestCut
-	switch p.judge() {
-	case allQueue:
-		l.baseline.doubt(p.low.latency())
-		l.queued = true
-	case queue:
-		l.queued = true
-	case slower:
-		l.baseline.raiseTo(p.low.latency())
-		fallthrough
-	case noQueue:
-		l.limit, l.queued = 2*l.limit, false
-	case unsure:
-		if !l.queued {
-			l.limit *= math.Sqrt2 // More calls make the next probe surer.
-		}
-	}
-	l.resting = l.queued && p.high.timeouts > p.high.calls/5
 }

@@ -20,6 +20,7 @@ const (
 type pileup struct {
 	started             float64 // calls, fading with their age
 	mean                float64 // the latency of late, in seconds
+	sincePrompt         int     // calls started
 	startedAt, promptAt time.Duration
 }
 
@@ -27,8 +28,12 @@ type pileup struct {
 func (p *pileup) start(inFlight int, baseline float64, now time.Duration) bool {
 	span := max(pileFactor*max(baseline, p.mean), leastPileTime)
 	p.started, p.startedAt = p.started*math.Exp(-(now-p.startedAt).Seconds()/span)+1, now
-	return baseline > 0 && float64(inFlight) > p.started+pileMargin && (now-p.promptAt).Seconds() > span/2
+	p.sincePrompt++
+	nonePrompt := p.sincePrompt > pileMargin && (now-p.promptAt).Seconds() > span/2
+	return baseline > 0 && nonePrompt && float64(inFlight) > p.started+pileMargin
 }
+
+func (p *pileup) notePrompt(now time.Duration) { p.promptAt, p.sincePrompt = now, 0 }
 
 // learn follows the mix of calls. A step in which few were prompt may be a queue.
 func (p *pileup) learn(s *sample) {

@@ -52,6 +52,8 @@ func (p *probe) add(s side, t timing) {
 	}
 }
 
+func (p *probe) clear() { p.low, p.high = sample{}, sample{} }
+
 func (p *probe) ready() bool { return p.low.calls >= 2 && p.high.calls >= 2 }
 
 // judge weighs the two explanations by the logarithm of their likelihood ratio.
