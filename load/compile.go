@@ -204,6 +204,8 @@ func (c *compiler) compileBody(r Request, out *compiled) (err error) {
 	contentType, _ := r.headerValue("Content-Type")
 	if out.rpc != nil {
 		contentType = "application/json"
+	} else if c.origins[out.origin].http2 != nil && grpcType.MatchString(contentType) {
+		return errors.New("gRPC answers 200 even when it fails, so use a grpc:// or grpcs:// URL, with the message as JSON")
 	}
 	if out.body, err = c.parse(r.Body, bodyPlace(contentType, r.Body)); err != nil {
 		return fmt.Errorf("body: %w", err)

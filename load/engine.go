@@ -225,6 +225,9 @@ func (e *engine) detail(j *job, o *outcome) string {
 	if o.Failure == BadMessage {
 		return e.secrets.of(j).Hide(o.Detail.Error())
 	}
+	if o.Status != 0 {
+		return e.secrets.of(j).Quote(o.Detail.Error())
+	}
 	return e.hide(o.Detail.Error())
 }
 
@@ -236,8 +239,9 @@ func (e *engine) count(j *job, o *outcome) {
 		e.tellEnded(j, o, timing{j.due, latency, j.lateness()})
 	}
 	in := e.interval
-	if o.Detail != nil && in.Details[o.Failure] == "" {
-		in.Details[o.Failure] = e.detail(j, o)
+	// A check has its own example, and a status that it expects needs none.
+	if o.Detail != nil && o.failed == nil && !o.expected && in.Details[o.kind()] == "" {
+		in.Details[o.kind()] = e.detail(j, o)
 	}
 	if j.warmup {
 		return

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"hash/crc32"
-	"net/url"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -175,8 +174,7 @@ func (in *inspection) fail(r *rule, at *check.Source, j *job, o *outcome, a *che
 	var example string
 	if at == nil {
 		message, _ := a.Get("grpc-message")
-		unescaped, _ := url.PathUnescape(string(message))
-		example = strings.TrimSuffix(fmt.Sprintf("got %s: %s", o.Status, secrets.Quote(cmp.Or(unescaped, string(a.Body)))), ": ")
+		example = strings.TrimSuffix(fmt.Sprintf("got %s: %s", o.Status, secrets.Quote(cmp.Or(string(message), string(a.Body)))), ": ")
 	} else {
 		example = at.Describe(a, secrets)
 	}

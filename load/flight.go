@@ -134,7 +134,7 @@ func (f *flight) loadMessage(now time.Duration) bool {
 
 // conclude works out the outcome of a call that is done.
 func (f *flight) conclude(alive context.Context) {
-	if call := f.job.request.rpc; call != nil && f.Outcome.Status != 0 {
+	if call := f.job.request.rpc; call != nil && f.Outcome.Written > 0 {
 		f.grpc.End(call.method)
 	}
 	f.outcome = outcome{Outcome: f.Outcome}

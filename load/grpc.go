@@ -21,7 +21,8 @@ import (
 const maxRowsChecked = 10_000
 
 var (
-	methodPath = regexp.MustCompile(`^/([\w.]+)/(\w+)$`)
+	methodPath = regexp.MustCompile(`^/([\w.]+)[/.](\w+)$`) // ghz writes the dot
+	grpcType   = regexp.MustCompile(`(?i)^application/grpc($|[+;])`)
 	anyType    = regexp.MustCompile(`"@type"\s*:\s*"[^"]*/([\w.]+)"`)
 )
 
@@ -53,6 +54,7 @@ func newRPC(r *Request, t *target) (*rpc, error) {
 	case r.HTTP == HTTP1:
 		return nil, errors.New("a gRPC request cannot use HTTP/1.1")
 	}
+	t.path = template{{text: "/" + path[1] + "/" + path[2]}}
 	r.Method, r.HTTP, r.Name = http.MethodPost, HTTP2, cmp.Or(r.Name, t.shown)
 	// These describe the JSON as it was typed, and not what is sent.
 	r.Header = slices.DeleteFunc(slices.Clone(r.Header), func(h Header) bool {

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -177,6 +178,29 @@ func TestEveryCodeIsCountedByItsNameAndAllButOKFail(t *testing.T) {
 	}
 }
 
+func TestDeadlineThatTheServerEnforcesHasOneStatus(t *testing.T) {
+	t.Parallel()
+	s := &testService{before: func(ctx context.Context, _ *pb.SimpleRequest) {
+		<-ctx.Done()
+		time.Sleep(time.Millisecond) // so that the reset mostly comes first
+	}}
+	plan := quickly(50, load.Request{
+		URL: s.serve(t, withoutReflection).url + "UnaryCall", Body: `{"responseStatus": {"code": 4}}`, Header: []load.Header{{Name: "grpc-timeout", Value: "50m"}},
+	})
+	plan.Descriptors = testDescriptors
+	r := run(t, plan)
+	wantAll(t, r, r.Status[code("DEADLINE_EXCEEDED")], "past their deadline")
+}
+
+func TestStatusComesWithItsMessageAndNoSecret(t *testing.T) {
+	t.Setenv("TOKEN", "s3cret")
+	url := new(testService).serve(t, withReflection).url + "UnaryCall"
+	r := run(t, quickly(2, load.Request{URL: url, Body: `{"responseStatus": {"code": 3, "message": "é is\n100% {{env.TOKEN}}"}}`}))
+	if got := r.Details["INVALID_ARGUMENT"]; got != "é is 100% ***" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestServerStreamIsOneRequestThatEndsWithItsStatus(t *testing.T) {
 	t.Parallel()
 	url := new(testService).serve(t, withReflection).url + "StreamingOutputCall"
@@ -239,10 +263,11 @@ func TestBadGRPCRequestIsRefusedBeforeAnyIsSent(t *testing.T) {
 		request     load.Request
 		descriptors []byte
 	}{
-		"name one method":              {request: load.Request{URL: s.url}},
-		"cannot be a GET":              {request: load.Request{URL: unary, Method: "GET"}},
-		`no method Unary; there are "`: {request: load.Request{URL: s.url + "Unary"}},
-		`no service grpc.testing.Test; there are "grpc.reflection.v1.ServerReflection, grpc.testing.TestService"`: {
+		"name one method": {request: load.Request{URL: s.url}},
+		"use a grpc://":   {request: load.Request{URL: "http://127.0.0.1:1/", HTTP: load.HTTP2, Header: []load.Header{{Name: "Content-Type", Value: "application/grpc+proto"}}}},
+		"cannot be a GET": {request: load.Request{URL: unary, Method: "GET"}},
+		`no method Unary; there are CacheableUnaryCall, `: {request: load.Request{URL: s.url + "Unary"}},
+		`no service grpc.testing.Test; there are grpc.reflection.v1.ServerReflection, grpc.testing.TestService`: {
 			request: load.Request{URL: strings.Replace(unary, "TestService", "Test", 1)}},
 		"takes a stream":                      {request: load.Request{URL: s.url + "StreamingInputCall"}},
 		`unknown field "size"`:                {request: load.Request{URL: unary, Body: `{"size": {{seq}}}`}},
@@ -282,7 +307,7 @@ func TestRunsThatShareTypesAskForThemOnce(t *testing.T) {
 		asked.Add(1)
 		return next(srv, stream)
 	}))
-	plan := quickly(2, load.Request{URL: s.url + "UnaryCall"}, load.Request{URL: s.url + "EmptyCall"})
+	plan := quickly(2, load.Request{URL: s.url + "UnaryCall"}, load.Request{URL: strings.TrimSuffix(s.url, "/") + ".EmptyCall"})
 	plan.Reflected = &load.Reflected{}
 	run(t, plan)
 	if run(t, plan); asked.Load() != 1 {

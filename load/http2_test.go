@@ -214,6 +214,9 @@ func TestWaitForAStreamIsInTheLatencyOnly(t *testing.T) {
 			plan.Connections, plan.Streams = 1, c.ours
 			r := run(t, plan)
 			wantAll(t, r, r.Status[200], "answered")
+			if (r.ServerStreams == 2) != (c.servers == 2) {
+				t.Errorf("the server's limit is given as %d", r.ServerStreams)
+			}
 			latency, service, late := r.Latency.Quantile(0.9), r.ServiceTime.Quantile(0.5), r.Lateness.Quantile(0.9)
 			if latency < 1700*time.Millisecond || service > latency/3 || late > latency/2 || r.Waited < 30 || over.Load() > 0 {
 				t.Errorf("latency %s, service time %s, lateness %s, %d waited, %d over the limit", latency, service, late, r.Waited, over.Load())

@@ -197,6 +197,9 @@ func (p *pool) afterWait(j job, now time.Duration) job {
 	j.released = max(j.released, p.grewAt)
 	if !j.warmup && now >= p.limitEnds {
 		p.engine.interval.Waited++
+		if n := p.links[0].sender.Streams(); p.origin.http2 != nil && n < p.engine.plan.streams() {
+			p.engine.interval.ServerStreams = n
+		}
 	}
 	return j
 }

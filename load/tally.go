@@ -143,6 +143,8 @@ type Measures struct {
 	Lateness Histogram `json:"lateness,omitzero"`
 	// Waited counts the requests that found every connection busy.
 	Waited int64 `json:"waited,omitempty"`
+	// ServerStreams is a server's limit on streams, if requests waited and it was below ours.
+	ServerStreams int `json:"server_streams,omitempty"`
 	// OwnLimit is FileLimit or PortLimit, if one kept a connection from opening.
 	OwnLimit Obstacle `json:"own_limit,omitempty"`
 	// CPU is the processor time that the process used, of CPULimit that it could have.
@@ -153,7 +155,7 @@ type Measures struct {
 	Renewals Renewals `json:"renewals,omitzero"`
 	// LastSent is when the last request or flow of the schedule went out, from the start of the run.
 	LastSent time.Duration `json:"last_sent_nanoseconds,omitempty"`
-	// Details hold a message for some kinds of failure.
+	// Details hold a message for some kinds of failure, and for gRPC statuses by their names.
 	Details map[Failure]string `json:"details,omitempty"`
 }
 
@@ -161,6 +163,7 @@ func (m *Measures) merge(other *Measures) {
 	m.ServiceTime.Merge(other.ServiceTime)
 	m.Lateness.Merge(other.Lateness)
 	m.Waited += other.Waited
+	m.ServerStreams = cmp.Or(other.ServerStreams, m.ServerStreams)
 	m.OwnLimit = cmp.Or(m.OwnLimit, other.OwnLimit)
 	m.CPU += other.CPU
 	m.CPULimit += other.CPULimit

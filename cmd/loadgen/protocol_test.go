@@ -34,7 +34,7 @@ func (s *rpcServer) UnaryCall(ctx context.Context, r *pb.SimpleRequest) (*pb.Sim
 	s.calls.Add(1)
 	_, _ = grpc.SetHeader(ctx, metadata.Pairs("region", "north")), grpc.SetTrailer(ctx, metadata.Pairs("cost", "7"))
 	asked := r.GetResponseStatus()
-	return &pb.SimpleResponse{Username: asked.GetMessage(), OauthScope: rpcToken}, status.Error(codes.Code(asked.GetCode()), "as asked")
+	return &pb.SimpleResponse{Username: asked.GetMessage(), OauthScope: rpcToken}, status.Error(codes.Code(asked.GetCode()), "100% as asked")
 }
 
 func startRPC(t *testing.T, options ...grpc.ServerOption) *rpcServer {
@@ -84,7 +84,7 @@ func TestGRPCStatusesWorkInThresholdsAndThroughShards(t *testing.T) {
 		}()
 	}
 	for _, shard := range []outcome{<-done, <-done} {
-		shard.expect(t, 0, "UNAVAILABLE: 5")
+		shard.expect(t, 0, "UNAVAILABLE: 5", "UNAVAILABLE: 100% as asked")
 	}
 	report := func(flags ...string) outcome { return invoke(t, slices.Concat([]string{"report"}, flags, files)...) }
 	if p := report("--json").report(t); p.Status["OK"] != 30 || p.Status["UNAVAILABLE"] != 10 || s.calls.Load() != 40 {
@@ -106,7 +106,7 @@ requests:
   - name: flow
     steps:
       - {url: %[1]s, json: '{"responseStatus": {"message": "{{saved.scope}}"}}', save: {cost: header.cost}, expect: {%[2]s}}
-      - {url: %[1]s, json: '{"responseStatus": {"code": "{{saved.cost}}"}}', expect: {status: PERMISSION_DENIED}}
+      - {url: %[1]s, json: '{"responseStatus": {"code": "{{saved.cost}}"}}', expect: {status: PERMISSION_DENIED, headers: {grpc-message: 100%% as asked}}}
 `, s.url, expect))
 	}
 	invoke(t, "run", "-n", "3", scenario(`json: {username: "{{saved.scope}}", hostname: ""}, headers: {region: north}`)).expect(t, 0)

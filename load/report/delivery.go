@@ -102,6 +102,9 @@ func (s *Summary) addNotes() {
 		s.Notes = append(s.Notes, fmt.Sprintf("%s found every connection busy. The wait is part of the latency, and not of the service time.",
 			show.Count(int(r.Waited), "request")))
 	}
+	if r.ServerStreams > 0 {
+		s.Notes = append(s.Notes, "The server allows only "+show.Count(r.ServerStreams, "stream")+" on a connection, so a higher --streams will not help.")
+	}
 	if r.OwnLimit != "" && r.NotSent[r.OwnLimit] == 0 {
 		s.Notes = append(s.Notes, "Requests had to wait because "+obstacles[r.OwnLimit]+".")
 	}

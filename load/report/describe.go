@@ -53,7 +53,7 @@ func Describe(setup *load.Setup) string {
 	}
 	var parts []string
 	if setup.ClosedLoop {
-		parts = append(parts, "closed loop on "+show.Count(setup.Connections, "connection")+length)
+		parts = append(parts, "closed loop on "+show.Count(setup.Connections, "connection")+eachWith(setup.Streams)+length)
 	} else {
 		parts = append(parts, describeRate(setup.Stages)+length, describeArrivals(setup))
 	}
@@ -64,6 +64,13 @@ func Describe(setup *load.Setup) string {
 		parts = append(parts, "after a warm-up of "+setup.Warmup.String())
 	}
 	return strings.Join(append(parts, fmt.Sprint("seed ", setup.Seed)), ", ")
+}
+
+func eachWith(streams int) string {
+	if streams < 2 {
+		return ""
+	}
+	return " of " + show.Count(streams, "stream")
 }
 
 func describeRate(stages []load.Stage) string {

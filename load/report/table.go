@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/resiltop/resiltop/internal/show"
+	"github.com/resiltop/resiltop/load"
 	"github.com/resiltop/resiltop/scrape"
 )
 
@@ -46,8 +47,13 @@ func (s *Summary) facts() table {
 		{"Failed", failed},
 		{"No answer", cmp.Or(listCounts(s.Errors), "none")},
 	}
-	for _, failure := range slices.Sorted(maps.Keys(s.ErrorDetails)) {
-		facts = append(facts, []string{"", fmt.Sprintf("%s: %s", failure, s.ErrorDetails[failure])})
+	afterStatus := 1 + slices.IndexFunc(facts, func(fact []string) bool { return fact[0] == "Status" })
+	for _, kind := range slices.Sorted(maps.Keys(s.ErrorDetails)) {
+		at := len(facts)
+		if _, err := load.ParseStatus(string(kind)); err == nil {
+			at, afterStatus = afterStatus, afterStatus+1
+		}
+		facts = slices.Insert(facts, at, []string{"", fmt.Sprintf("%s: %s", kind, s.ErrorDetails[kind])})
 	}
 	facts = append(facts, []string{"Not sent", cmp.Or(listCounts(s.NotSentCauses), "none")})
 	return append(facts, s.flowFacts()...)

@@ -1,10 +1,15 @@
 package grpc
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
+	"math"
 	"net/http"
+	"net/url"
 	"strconv"
+	"strings"
+	"time"
 
 	"github.com/resiltop/resiltop/load/internal/wire"
 )
@@ -12,6 +17,7 @@ import (
 const (
 	ok               = wire.GRPC
 	unknown          = wire.GRPC + 2
+	deadlineExceeded = wire.GRPC + 4
 	notFound         = wire.GRPC + 5
 	permissionDenied = wire.GRPC + 7
 	unimplemented    = wire.GRPC + 12
@@ -88,6 +94,11 @@ func (r *Reader) End(m *Method) {
 
 func (r *Reader) endStatus(streams bool) {
 	o := &r.call.Outcome
+	if errors.Is(o.Detail, wire.ErrCancelled) && o.Ended-o.Written >= timeout(r.call.Request) {
+		// At the deadline a server's reset races with its handler's status.
+		o.Status, o.Failure, o.Detail = deadlineExceeded, "", nil
+		return
+	}
 	if o.Status == 0 {
 		return
 	}
@@ -96,6 +107,7 @@ func (r *Reader) endStatus(streams bool) {
 	case o.Status == 0:
 		broken = errNoStatus
 	case o.Status != ok:
+		o.Detail = decodeMessage(&r.call.Answer)
 	case r.held > 0 || r.left > 0:
 		broken = errCutMessage
 	case !streams && r.messages != 1:
@@ -104,6 +116,38 @@ func (r *Reader) endStatus(streams bool) {
 	if broken != nil {
 		o.Status, o.Failure, o.Detail = 0, wire.Protocol, broken
 	}
+}
+
+var timeoutUnits = map[byte]time.Duration{
+	'H': time.Hour, 'M': time.Minute, 'S': time.Second, 'm': time.Millisecond, 'u': time.Microsecond, 'n': time.Nanosecond,
+}
+
+// timeout is what the request's grpc-timeout gives the server, or else very long.
+func timeout(r *wire.Request) time.Duration {
+	for _, f := range r.Header {
+		if last := len(f.Value) - 1; last > 0 && strings.EqualFold(f.Name, "grpc-timeout") {
+			if n, err := strconv.Atoi(string(f.Value[:last])); err == nil {
+				return time.Duration(min(float64(n)*float64(timeoutUnits[f.Value[last]]), 1<<62))
+			}
+		}
+	}
+	return math.MaxInt64
+}
+
+// decodeMessage returns the text that came with a status, if any. It also puts that
+// in the header, in place of the percent-encoded text.
+func decodeMessage(a *wire.Answer) error {
+	encoded, _ := a.Get("grpc-message")
+	if len(encoded) == 0 {
+		return nil
+	}
+	text := string(encoded)
+	if decoded, err := url.PathUnescape(text); err == nil && decoded != text {
+		decoded = strings.ReplaceAll(decoded, "\n", " ")
+		a.Header = bytes.Replace(a.Header, wire.AppendField(nil, "grpc-message", text), wire.AppendField(nil, "grpc-message", decoded), 1)
+		text = decoded
+	}
+	return errors.New(text)
 }
 
 // status is 0 for a 200 that is not gRPC.

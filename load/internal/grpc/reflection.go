@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"net/url"
 	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -122,9 +121,12 @@ func (r *Reflection) ask(question protowire.Number, name string) ([]byte, error)
 func describe(call *wire.Call) string {
 	o := &call.Outcome
 	if o.Status != 0 {
-		encoded, _ := call.Answer.Get("grpc-message")
-		message, _ := url.PathUnescape(string(encoded))
-		return fmt.Sprintf("it answered %s %.200q; give it the header that it needs, or give the types with --protoset FILE", o.Status, message)
+		message, _ := call.Answer.Get("grpc-message")
+		answer := fmt.Sprintf("it answered %s %.200q", o.Status, message)
+		if o.Status == unauthenticated || o.Status == permissionDenied {
+			answer += "; give it the header that it needs, or give the types with --protoset FILE"
+		}
+		return answer
 	}
 	kind := cmp.Or(string(o.Failure), string(o.Obstacle))
 	if o.Detail != nil {

@@ -14,6 +14,8 @@ import (
 	"google.golang.org/protobuf/types/descriptorpb"
 	"google.golang.org/protobuf/types/dynamicpb"
 
+	"github.com/resiltop/resiltop/internal/show"
+
 	// A descriptor set or a server may leave out the files of the well-known types.
 	_ "google.golang.org/protobuf/types/known/anypb"
 	_ "google.golang.org/protobuf/types/known/durationpb"
@@ -140,6 +142,5 @@ func noSuch(kind, name string, known []string) error {
 		return fmt.Errorf("there is no %s %s", kind, name)
 	}
 	slices.Sort(known)
-	// The names may be a server's, and are on their way to a terminal.
-	return fmt.Errorf("there is no %s %s; there are %.600q", kind, name, strings.Join(known, ", "))
+	return fmt.Errorf("there is no %s %s; there are %.600s", kind, name, show.Text(strings.Join(known, ", ")))
 }

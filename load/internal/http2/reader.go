@@ -221,9 +221,14 @@ func (r *reader) onReset(f *http2.RSTStreamFrame) {
 	if st == nil {
 		return
 	}
-	o := wire.Outcome{Failure: wire.RefusedStream, Detail: errRefused}
-	if f.ErrCode != http2.ErrCodeRefusedStream {
-		o = wire.Outcome{Failure: wire.StreamReset, Detail: fmt.Errorf("the server reset the stream with %s", f.ErrCode)}
+	o := wire.Outcome{Failure: wire.StreamReset}
+	switch f.ErrCode {
+	case http2.ErrCodeRefusedStream:
+		o.Failure, o.Detail = wire.RefusedStream, errRefused
+	case http2.ErrCodeCancel:
+		o.Detail = wire.ErrCancelled
+	default:
+		o.Detail = fmt.Errorf("the server reset the stream with %s", f.ErrCode)
 	}
 	r.end(st, o, r.answeredAt(st), false)
 }

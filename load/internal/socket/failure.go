@@ -1,7 +1,10 @@
 package socket
 
 import (
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 
@@ -32,6 +35,11 @@ func dialOutcome(err error) wire.Outcome {
 func handshakeOutcome(err error) wire.Outcome {
 	if isTimeout(err) {
 		return wire.Outcome{Obstacle: wire.ConnectTimeout}
+	}
+	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok {
+		err = errors.New("the server does not speak TLS; check the port, or use http:// or grpc://")
+	} else if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
+		err = fmt.Errorf("%w; name the authority with --cacert, or skip the check with -k", err)
 	}
 	return wire.Outcome{Failure: wire.TLS, Detail: withoutAddresses(err)}
 }

@@ -1,6 +1,9 @@
 package wire
 
-import "time"
+import (
+	"errors"
+	"time"
+)
 
 // Failure is why a request that was tried got no answer.
 type Failure string
@@ -16,6 +19,9 @@ const (
 	RefusedStream Failure = "refused_stream"
 	StreamReset   Failure = "stream_reset"
 )
+
+// ErrCancelled is the Detail of a StreamReset with the code CANCEL.
+var ErrCancelled = errors.New("the server reset the stream with CANCEL")
 
 // Obstacle is why a request was never sent.
 type Obstacle string
@@ -37,7 +43,7 @@ type Outcome struct {
 	Status   Status
 	Failure  Failure
 	Obstacle Obstacle
-	Detail   error // of a failure, when it says more than the kind
+	Detail   error // of a failure or a gRPC status, when it says more than the kind
 
 	Written, Ended time.Duration // Written is 0 when nothing was
 	Bytes          int64
