@@ -107,7 +107,7 @@ func (in *inspection) save(j *job, o *outcome, a *check.Answer) *failedRule {
 			return in.fail(&s.rule, &s.from, j, o, a)
 		}
 		if s.into.asLink {
-			value = resolveLink(j, value)
+			value.Link = linkPath(j, value.Text)
 		}
 		if problem := s.into.problem(value); problem != "" {
 			return &failedRule{s.name, problem}
@@ -127,30 +127,25 @@ func (v *variable) problem(value check.Value) string {
 		return fmt.Sprintf("the value is over the limit of %d KiB", maxSaved>>10)
 	case v.inHeader && !httpguts.ValidHeaderFieldValue(value.Text):
 		return "the value holds a line break or control character, which a header cannot carry"
-	case v.asLink && linkPath(value.Text) == "":
+	case v.asLink && value.Link == "":
 		return "the value is not a link"
 	}
 	return ""
 }
 
-// resolveLink reads a link such as "?page=2" from the request that got it.
-func resolveLink(j *job, link check.Value) check.Value {
+// linkPath is a link's path and query, as read from the request that got it, or
+// empty if it is no link. The host is left out, so that an answer cannot send
+// the load, or a token, elsewhere.
+func linkPath(j *job, link string) string {
 	from, errFrom := url.ParseRequestURI(string(j.request.path.render(nil, j)))
-	to, errTo := url.Parse(link.Text)
-	if errFrom != nil || errTo != nil || linkPath(link.Text) != "" || to.Scheme != "" {
-		return link
+	to, errTo := url.Parse(link)
+	if errFrom != nil {
+		from = &url.URL{Path: "/"}
 	}
-	return check.Value{Text: from.ResolveReference(to).RequestURI()}
-}
-
-// linkPath is a link's path and query, or empty if it is no link. The host is
-// left out, so that an answer cannot send the load, or a token, elsewhere.
-func linkPath(link string) string {
-	u, err := url.Parse(link)
-	if err != nil || u.Host == "" && !strings.HasPrefix(link, "/") {
+	if errTo != nil || to.Opaque != "" {
 		return ""
 	}
-	return strings.ReplaceAll(u.RequestURI(), " ", "%20")
+	return strings.ReplaceAll(from.ResolveReference(to).RequestURI(), " ", "%20")
 }
 
 // unsaved are the values that an answer would have given, had it passed its
@@ -183,7 +178,7 @@ func appendSaved(to []byte, value *check.Value, at place) []byte {
 	case at == inJSONString && strings.HasPrefix(value.JSON, `"`):
 		return append(to, value.JSON[1:len(value.JSON)-1]...)
 	case at == asLink:
-		return append(to, linkPath(value.Text)...)
+		return append(to, value.Link...)
 	}
 	return append(to, at.escape(value.Text)...)
 }

@@ -390,8 +390,8 @@ func TestARelativeLinkIsReadFromItsRequestAndAnExampleNamesItsRow(t *testing.T) 
 	t.Parallel()
 	server := startCounter(t, func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Location", "next?page=2") })
 	r := runJSON(t, 1, "-n", "1", scenarioFor(t, server, `data: d.csv
-requests: [{steps: [{url: /list/first, save: {next: header.Location}}, {url: "{{saved.next}}", expect: {body: "{{data.a}}"}}]}]`, "d.csv", "a\nx\n"))
-	if got := server.requests()[1].RequestURI; got != "/list/next?page=2" || r.Groups[0].Example != "an empty body (for d.csv:2)" {
+requests: [{steps: [{url: /list/first, save: {next: header.Location}}, {url: "{{saved.next}}", headers: {X: "{{saved.next}}"}, expect: {body: "{{data.a}}"}}]}]`, "d.csv", "a\nx\n"))
+	if got := server.requests()[1].RequestURI + " " + server.requests()[1].Header.Get("X"); got != "/list/next?page=2 next?page=2" || r.Groups[0].Example != "an empty body (for d.csv:2)" {
 		t.Errorf("%s, %+v", got, r.Groups)
 	}
 }

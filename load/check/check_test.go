@@ -87,9 +87,9 @@ func TestSourcesFindValues(t *testing.T) {
 		source, pattern string
 		want            Value
 	}{
-		{"json.id", "", Value{"9007199254740993", "9007199254740993"}},
-		{"json.zip", "", Value{"01234", `"01234"`}},
-		{"json.items[0]", "", Value{`{"sku": "tea"}`, `{"sku": "tea"}`}},
+		{"json.id", "", Value{Text: "9007199254740993", JSON: "9007199254740993"}},
+		{"json.zip", "", Value{Text: "01234", JSON: `"01234"`}},
+		{"json.items[0]", "", Value{Text: `{"sku": "tea"}`, JSON: `{"sku": "tea"}`}},
 		{"header.location", "", Value{Text: "/orders/17?x=1"}},
 		{"header.Location", `/orders/(\d+)`, Value{Text: "17"}},
 		{"cookie.csrf", "", Value{Text: "new"}},

@@ -80,6 +80,8 @@ type Value struct {
 	// JSON is the value as the answer wrote it, if it came from JSON. Numbers
 	// never pass through a float, so large ones stay exact.
 	JSON string
+	// Link is the path and query that the value leads to, if the caller follows it.
+	Link string
 }
 
 // Find returns a value that lasts only as long as the answer, unless it is cloned.
@@ -113,7 +115,9 @@ func (s *Source) whole(a *Answer) (v Value, found bool) {
 }
 
 // Clone returns a value that outlasts its answer.
-func (v Value) Clone() Value { return Value{strings.Clone(v.Text), strings.Clone(v.JSON)} }
+func (v Value) Clone() Value {
+	return Value{strings.Clone(v.Text), strings.Clone(v.JSON), strings.Clone(v.Link)}
+}
 
 func (v Value) isStructure() bool { return v.JSON != "" && (v.JSON[0] == '{' || v.JSON[0] == '[') }
 
