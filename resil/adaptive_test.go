@@ -141,12 +141,43 @@ func TestASlowerDependencyWithNoQueueIsNotChoked(t *testing.T) {
 func TestCallsThatHangForReasonsOfTheirOwnDoNotLimitTheOthers(t *testing.T) {
 	onBench(t, resil.Policy{Timeout: time.Second, Bulkhead: resil.Bulkhead{Size: 1000, Adaptive: true}}, func(t *testing.T, b *bench) {
 		quick := through(t.Context(), b.Guard, taking(50*ms))
+		hung := through(t.Context(), b.Guard, hang)
 		hurried := func() error { return through(b.within(10*ms), b.Guard, taking(50*ms))() }
 		b.offer(100, 10*time.Second, quick)
-		b.offer(100, 20*time.Second, quick, through(t.Context(), b.Guard, hang), through(t.Context(), b.Guard, hang))
+		b.offer(100, 20*time.Second, quick, hung, hung, hung, hung, hung, hung, hung)
 		b.offer(100, 20*time.Second, quick, hurried, hurried, hurried, hurried)
 		b.Expect(series{"calls_total{rejected_full}": 0})
 	})
+}
+
+func TestBurstsPausesAndASlowStartCostNoCall(t *testing.T) {
+	p := resil.Policy{Timeout: 10 * time.Second, Bulkhead: resil.Bulkhead{Size: 300, Adaptive: true}}
+	onBench(t, p, func(t *testing.T, b *bench) {
+		w := newWorkers(8)
+		call := through(t.Context(), b.Guard, w.serve)
+		b.offer(20, 10*time.Second, call)
+		for range 20 {
+			for range 110 {
+				b.background.Go(func() { _ = call() })
+			}
+			b.offer(20, time.Second, call)
+		}
+		b.Expect(series{"calls_total{rejected_full}": 0})
+	})
+	onBench(t, p, func(t *testing.T, b *bench) {
+		for range 5 {
+			b.offer(100, 8*time.Second, through(t.Context(), b.Guard, taking(5*ms)))
+			resumes := time.Now().Add(2 * time.Second)
+			b.offer(100, 1900*ms, through(t.Context(), b.Guard, func(ctx context.Context) (int, error) { return taking(time.Until(resumes))(ctx) }))
+		}
+		b.Expect(series{"calls_total{rejected_full}": 0})
+	})
+	for takes := 500 * ms; takes < 5*time.Second; takes += 300 * ms {
+		onBench(t, p, func(t *testing.T, b *bench) {
+			b.offer(40, 15*time.Second, through(t.Context(), b.Guard, taking(takes)))
+			b.Expect(series{"calls_total{rejected_full}": 0})
+		})
+	}
 }
 
 func TestAFewLongCallsOnAQuietGuardDoNotShutOutTheQuickOnes(t *testing.T) {

@@ -85,8 +85,6 @@ func (c *circuit) admits(patience, now time.Duration) bool {
 // stateReports hands changes of state to the log and a callback: in order, one at a time,
 // and while no lock is held.
 type stateReports struct {
-	log stateLog
-
 	mu       sync.Mutex
 	callback func(from, to BreakerState)
 	waiting  []stateChange
@@ -108,7 +106,7 @@ func (r *stateReports) hold(changes ...stateChange) {
 }
 
 // release reports the changes that wait, unless another goroutine is going to.
-func (r *stateReports) release(dependency string) {
+func (r *stateReports) release(log *guardLog) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for r.holds == 1 && len(r.waiting) > 0 {
@@ -118,8 +116,8 @@ func (r *stateReports) release(dependency string) {
 			r.mu.Unlock()
 			defer r.mu.Lock()
 			// A panic would leak the slot of whichever call happened to see the change.
-			defer func() { logPanic(dependency, "the state-change callback", recover()) }()
-			if r.log.add(change); f != nil && change.member == "" {
+			defer func() { log.panicked("the state-change callback", recover()) }()
+			if log.changed(change); f != nil && change.member == "" {
 				f(breakerStates[change.From], breakerStates[change.To])
 			}
 		}()

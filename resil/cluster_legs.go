@@ -74,7 +74,7 @@ func (l *leg[T]) run(fn func(context.Context, string) (T, error), ended chan<- *
 	r.crashed = true
 	defer func() {
 		r.panicked = recover()
-		logPanic(l.scope.g.name, "a guarded function", r.panicked)
+		l.scope.g.log.panicked("a guarded function", r.panicked)
 		ended <- l
 	}()
 	r.value = invoke(&l.scope, r.attempt, func(ctx context.Context) (T, error) { return fn(ctx, l.member) })

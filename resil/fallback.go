@@ -45,7 +45,7 @@ func fallBack[T any](ctx context.Context, g *Guard, fallback func(context.Contex
 	case !errors.Is(err, cause):
 		err = fmt.Errorf("%w; its fallback failed too: %w", cause, err)
 	}
-	if g.hook != nil {
+	if g.hooks != nil {
 		g.tell(ctx, Event{Kind: EventFallback, Outcome: outcomeNames[ended], Err: err, Took: g.now() - began})
 	}
 	return value, err

@@ -2,7 +2,6 @@ package resil
 
 import (
 	"log/slog"
-	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,7 +16,8 @@ import (
 type Guard struct {
 	name        string
 	started     time.Time
-	hook        Hook                   // may be nil
+	hooks       []Hook
+	log         guardLog
 	policy      atomic.Pointer[Policy] // with defaults
 	overrides   overrides
 	refusals    refusals
@@ -37,14 +37,14 @@ type Guard struct {
 	faultEnded               time.Duration   // if there has been one
 }
 
-func newGuard(name string, p Policy, hook Hook, logger func() *slog.Logger) (*Guard, error) {
+func newGuard(name string, p Policy, hooks []Hook, logger func() *slog.Logger) (*Guard, error) {
 	if err := p.Validate(); err != nil {
 		return nil, err
 	}
 	g := &Guard{
 		name:        name,
-		hook:        hook,
-		reports:     stateReports{log: stateLog{logger: logger}},
+		hooks:       hooks,
+		log:         guardLog{logger: logger, panics: rate.Sometimes{First: stateLogBurst, Interval: stateLogInterval}},
 		started:     time.Now(),
 		refusals:    newRefusals(name),
 		retryBudget: newBudget(10),
@@ -110,14 +110,7 @@ func (g *Guard) lock() (now time.Duration) {
 func (g *Guard) unlock() {
 	if changes := g.circuit.takeChanges(); len(changes) > 0 {
 		g.reports.hold(changes...)
-		defer g.reports.release(g.name)
+		defer g.reports.release(&g.log)
 	}
 	g.mu.Unlock()
-}
-
-// logPanic takes what recover returned.
-func logPanic(dependency, where string, value any) {
-	if value != nil {
-		slog.Error("resil: panic in "+where, "dependency", dependency, "panic", value, "stack", string(debug.Stack()))
-	}
 }

@@ -10,8 +10,8 @@ import (
 // Package resilotel has one that puts the events on the request's trace.
 type Hook func(context.Context, Event)
 
-// WithHook gives every guard of a registry the hook.
-func WithHook(h Hook) RegistryOption { return func(r *Registry) { r.hook = h } }
+// WithHook gives every guard of a registry the hook, after any that it has already.
+func WithHook(h Hook) RegistryOption { return func(r *Registry) { r.hooks = append(r.hooks, h) } }
 
 // EventKind says what a guard did.
 type EventKind string
@@ -48,15 +48,19 @@ type Event struct {
 	Member string
 }
 
-// tell needs a hook. It skips the zero event.
+// tell skips the zero event.
 func (g *Guard) tell(ctx context.Context, e Event) {
 	if e.Kind == "" {
 		return
 	}
-	// A panic would leak what the call still holds.
-	defer func() { logPanic(g.name, "the hook", recover()) }()
 	e.Dependency = g.name
-	g.hook(ctx, e)
+	for _, hook := range g.hooks {
+		func() {
+			// A panic would leak what the call still holds.
+			defer func() { g.log.panicked("a hook", recover()) }()
+			hook(ctx, e)
+		}()
+	}
 }
 
 // event is zero for a function whose joined calls have told all. The lock must be held.
@@ -76,7 +80,7 @@ func (a *attempt) event(v *verdict, now time.Duration) Event {
 }
 
 func (s *scope) tellRefusal() {
-	if g := s.g; g.hook != nil {
+	if g := s.g; g.hooks != nil {
 		g.tell(s.ctx, Event{Kind: EventRefusal, Outcome: outcomeNames[s.verdict.outcome], Err: s.verdict.err, Waited: g.now() - s.beganAt})
 	}
 }
@@ -84,7 +88,7 @@ func (s *scope) tellRefusal() {
 // unlockAndTell is unlock for the end of an attempt that no scope concludes.
 func (a *attempt) unlockAndTell(v *verdict, now time.Duration) {
 	g := a.call.g
-	if g.hook == nil {
+	if g.hooks == nil {
 		g.unlock()
 		return
 	}

@@ -81,12 +81,22 @@ func TestTheHookHearsOfMembersSessionsAndBodiesThatBreakOff(t *testing.T) {
 		"attempt 1 failure 30ms", "attempt 1 success 0s", "attempt 1 failure 40ms")
 }
 
-func TestAHookThatPanicsCostsNoCall(t *testing.T) {
-	r := guardtest.New(t, resil.Policy{Retry: resil.Retry{Attempts: 2, Backoff: ms}}, resil.WithHook(func(context.Context, resil.Event) { panic("bug") }))
-	if got, err := resil.DoOr(t.Context(), r.Guard, fail, resil.Default(7), resil.Idempotent()); got != 7 {
-		t.Errorf("got %v, %v", got, err)
-	}
-	r.Expect(series{"in_flight": 0, "attempts_total{retry}": 1})
+func TestAHookThatPanicsCostsNoCallNorOtherHookAndFloodsNoLog(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log bytes.Buffer
+		events := 0
+		r := guardtest.New(t, resil.Policy{}, resil.WithLog(slog.New(slog.NewTextHandler(&log, nil))),
+			resil.WithHook(func(context.Context, resil.Event) { panic("bug") }), resil.WithHook(func(context.Context, resil.Event) { events++ }))
+		for range 100 {
+			if got, err := resil.DoOr(t.Context(), r.Guard, fail, resil.Default(7)); got != 7 {
+				t.Fatalf("got %v, %v", got, err)
+			}
+		}
+		if lines := strings.Count(log.String(), "panic in a hook"); events != 200 || lines != 10 {
+			t.Errorf("the second hook got %d events, and the log has %d panics", events, lines)
+		}
+		r.Expect(series{"in_flight": 0})
+	})
 }
 
 func TestAFlappingBreakerIsLoggedAtABoundedRateAndEndsOnItsState(t *testing.T) {

@@ -49,7 +49,7 @@ func (g *Guard) lockOverrides() {
 
 func (g *Guard) unlockOverrides() {
 	g.overrides.mu.Unlock()
-	g.reports.release(g.name)
+	g.reports.release(&g.log)
 }
 
 // SetPolicy replaces the configured policy, with calls in flight. Operators'

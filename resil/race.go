@@ -76,7 +76,7 @@ func work[T any](a *attempt, fn func(context.Context) (T, error), results chan<-
 	defer func() {
 		r.panicked = recover()
 		// The caller gets the panic without this stack, and only if it is still there.
-		logPanic(g.name, "a guarded function", r.panicked)
+		g.log.panicked("a guarded function", r.panicked)
 		now := g.lock()
 		a.setRunning(false)
 		a.countOverrun(now)

@@ -19,7 +19,7 @@ type Registry struct {
 	descs    []*prometheus.Desc // by family
 	included *prometheus.Registry
 	requests requestTally
-	hook     Hook
+	hooks    []Hook
 	log      *slog.Logger // nil for the default one
 	// faultsAllowed has the count of injected faults exported from the start.
 	faultsAllowed atomic.Bool
@@ -60,7 +60,7 @@ func (r *Registry) Guard(name string, p Policy) (*Guard, error) {
 	if !validName(name) {
 		return nil, fmt.Errorf("adding guard %q: its name must be %s", name, nameRule)
 	}
-	g, err := newGuard(name, p, r.hook, func() *slog.Logger {
+	g, err := newGuard(name, p, r.hooks, func() *slog.Logger {
 		return cmp.Or(r.log, slog.Default()).With("caller", r.caller, "dependency", name)
 	})
 	if err != nil {

@@ -207,7 +207,7 @@ func (s *scope) conclude(a *attempt) (again bool) {
 	usable := a.lease != nil || a.leases > 0 && returned
 	a.chosen = s.verdict.outcome == success
 	var event Event
-	if g.hook != nil {
+	if g.hooks != nil {
 		event = a.event(&s.verdict, now)
 	}
 	held := a.drop(now)
@@ -220,7 +220,7 @@ func (s *scope) conclude(a *attempt) (again bool) {
 	if !usable && held == a {
 		a.ctx.cancel()
 	}
-	if g.hook != nil {
+	if g.hooks != nil {
 		if g.tell(s.ctx, event); again {
 			g.tell(s.ctx, Event{Kind: EventRetry, Outcome: outcomeNames[s.verdict.outcome], Err: s.verdict.err, Took: s.backoff, Attempt: int(a.number)})
 		}

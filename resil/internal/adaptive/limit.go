@@ -26,8 +26,9 @@ const (
 	overloadFactor = 3.5
 	// The limit is lifted after this many steps without a refusal or a timeout.
 	quietSteps = 6
-	// When this many calls in a row have timed out alone, fewer calls are no cure.
-	loneTimeouts = 4
+	// When calls that are sent alone have timed out for this long, fewer calls are no cure.
+	// Until then, the dependency may be working off those that it had.
+	loneTime = 4 * time.Second
 )
 
 // Result is how a call ended.
@@ -59,7 +60,9 @@ type Limit struct {
 	stepEnd            time.Duration
 	fullSteps          int // in a row, in which most calls were refused
 	answeredAt, lostAt time.Duration
-	alone              int // timeouts since the last answer, of calls that were sent alone
+	alone              time.Duration // that calls sent alone have waited in vain since the last answer
+	timeout            time.Duration // how long the latest call to time out had
+	changedAt          time.Duration // when inFlight last did
 
 	down     bool
 	overload overload // while it is down
@@ -120,15 +123,14 @@ func (l *Limit) Down() bool { return l.down }
 func (l *Limit) InFlight() int { return l.inFlight }
 
 // Hopeless reports whether the dependency does not even answer calls that are sent alone.
-func (l *Limit) Hopeless() bool { return l.alone >= loneTimeouts }
+func (l *Limit) Hopeless() bool { return l.alone >= loneTime || l.alone > 0 && !l.down }
 
 // Refuse notes a call for which there was no room.
 func (l *Limit) Refuse(now time.Duration) { l.sample.refused, l.lostAt = l.sample.refused+1, now }
 
 // Start notes a call that is sent.
 func (l *Limit) Start(now time.Duration) Call {
-	l.advance(now)
-	l.inFlight++
+	l.count(1, now)
 	l.started++
 	if l.pileup.start(l.inFlight, l.baseline.now, now) && !l.down {
 		l.comeDown(float64(l.inFlight), now)
@@ -139,15 +141,16 @@ func (l *Limit) Start(now time.Duration) Call {
 
 // End notes the end of a call, and reports whether it was a timeout that the limit will answer to.
 func (l *Limit) End(c Call, result Result, took, now time.Duration) (timedOut bool) {
-	l.advance(now)
-	l.inFlight--
+	l.count(-1, now)
 	slow := l.baseline.now > 0 && took.Seconds() > overloadFactor*l.baseline.now
 	if timedOut = result == TimedOut || result == Failed && slow; !timedOut && result != Answered {
 		return false
 	}
 	t := newTiming(took, int(c.inFlight), timedOut)
-	t.prompt = !timedOut && t.seconds <= 2*l.baseline.now
+	// A baseline from a start during an overload may be close to the timeout.
+	t.prompt = !timedOut && t.seconds <= 2*l.baseline.now && (l.timeout == 0 || took < l.timeout/2)
 	l.sample.add(t)
+	l.pileup.end(t.prompt || l.baseline.now == 0, now)
 	if l.down && c.episode == l.episode {
 		l.overload.probe.add(c.side, t)
 	}
@@ -159,24 +162,34 @@ func (l *Limit) End(c Call, result Result, took, now time.Duration) (timedOut bo
 	return timedOut
 }
 
+func (l *Limit) count(change int, now time.Duration) {
+	if l.advance(now); l.inFlight == 0 {
+		l.sample.idle += now - l.changedAt
+	} else {
+		l.sample.busy += now - l.changedAt
+	}
+	l.inFlight, l.changedAt = l.inFlight+change, now
+}
+
 func (l *Limit) noteAnswer(c Call, t timing, now time.Duration) {
 	l.answeredAt, l.alone = now, 0
 	if c.first {
 		l.baseline.addFirst(t)
 	}
-	if t.prompt {
-		l.pileup.notePrompt(now)
-		l.down = l.down && !l.unconfirmed
+	if l.down = l.down && (!l.unconfirmed || !t.prompt); l.down {
+		l.overload.answered(t.seconds, &l.baseline, float64(l.ceiling))
 	}
 }
 
 func (l *Limit) noteTimeout(c Call, took, now time.Duration) {
-	if l.lostAt = now; c.inFlight == 1 || c.side == high && c.inFlight == 2 {
-		l.alone++
+	if l.lostAt, l.timeout = now, took; c.inFlight == 1 || c.side == high && c.inFlight == 2 {
+		l.alone += took
 	}
-	if o := &l.overload; l.down && now-l.answeredAt > took/2 {
-		// The dependency may well be working on it still, so nothing takes its place.
-		o.limit = max(min(o.limit-1, float64(l.inFlight)), 1)
+	if l.down && now-l.answeredAt > took/2 {
+		l.overload.unanswered(l.inFlight)
+		if !l.baseline.settled() {
+			l.baseline.doubt(took.Seconds() / 2)
+		}
 	}
 }
 
@@ -218,7 +231,7 @@ func (l *Limit) watch(s *sample, now time.Duration) {
 	b := &l.baseline
 	// A pool that has been full from the start may never have seen the dependency without a queue.
 	suspect := !b.settled() && l.fullSteps >= cycleSteps
-	slow := b.now > 0 && s.latency() > overloadFactor*b.now && !s.somePrompt()
+	slow := b.now > 0 && s.latency() > overloadFactor*b.now && !s.noQueue()
 	if suspect || s.starved() || slow && s.lossy() {
 		l.comeDown(s.inFlight(), now)
 	} else {

@@ -26,6 +26,7 @@ type overload struct {
 	slowSteps int // in a row, whose calls took longer than a step
 	probe     probe
 	queued    bool // the latest probe that was sure found a queue
+	climbing  bool // there is room to spare, so the limit moves with every answer
 	resting   bool // see restCycles
 }
 
@@ -51,6 +52,24 @@ func (o *overload) side(now time.Duration) side {
 	return low
 }
 
+// answered lets a limit that is far too low triple with each round of calls, and stop where a queue begins.
+func (o *overload) answered(seconds float64, b *baseline, ceiling float64) {
+	switch {
+	case !o.climbing:
+	case seconds < idleFactor*b.now:
+		o.limit = min(o.limit+2, ceiling)
+	case seconds > 2*idleFactor*b.now:
+		o.limit = max(o.limit-2, 1)
+	}
+}
+
+// unanswered takes a timeout while nothing is answered. The dependency may well be
+// working on that call still, so nothing takes its place.
+func (o *overload) unanswered(inFlight int) {
+	o.limit = max(min(o.limit-1, float64(inFlight)), 1)
+	o.climbing = o.limit == 1
+}
+
 // adjust takes the calls of a step, and reports whether the overload is over.
 func (o *overload) adjust(s *sample, b *baseline, ceiling float64) (over bool) {
 	if most := s.mostLatency(); most < 0.8*b.now {
@@ -59,8 +78,11 @@ func (o *overload) adjust(s *sample, b *baseline, ceiling float64) (over bool) {
 	latency, inFlight := s.latency(), s.inFlight()
 	throughput := inFlight / latency
 	want := 2*throughput*b.now + 0.5*math.Sqrt(min(inFlight, o.limit))
+	o.climbing = latency < idleFactor*b.now
 	switch {
-	case latency < idleFactor*b.now:
+	case o.climbing:
+		over = o.limit >= ceiling
+	case s.bursty(), s.timeouts > s.calls/2 && s.noQueue():
 		over = o.limit >= ceiling
 		o.limit *= 2
 	case want > o.limit:

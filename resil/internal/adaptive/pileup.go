@@ -18,22 +18,40 @@ const (
 // more calls in flight than have started within some time means that they take
 // longer than that time.
 type pileup struct {
-	started             float64 // calls, fading with their age
-	mean                float64 // the latency of late, in seconds
-	sincePrompt         int     // calls started
-	startedAt, promptAt time.Duration
+	started   float64 // calls, fading with their age
+	startedAt time.Duration
+	mean      float64 // the latency of late, in seconds
+	run       run
 }
 
-// start counts a call, and reports whether calls are piling up while none is answered promptly.
+// A run is what has happened since the last prompt answer.
+type run struct {
+	since         time.Duration
+	started, peak int
+	ended         bool
+}
+
+// start counts a call, and reports whether calls are piling up.
 func (p *pileup) start(inFlight int, baseline float64, now time.Duration) bool {
-	span := max(pileFactor*max(baseline, p.mean), leastPileTime)
+	span, r := max(pileFactor*max(baseline, p.mean), leastPileTime), &p.run
 	p.started, p.startedAt = p.started*math.Exp(-(now-p.startedAt).Seconds()/span)+1, now
-	p.sincePrompt++
-	nonePrompt := p.sincePrompt > pileMargin && (now-p.promptAt).Seconds() > span/2
-	return baseline > 0 && nonePrompt && float64(inFlight) > p.started+pileMargin
+	r.started, r.peak = r.started+1, max(r.peak, inFlight)
+	switch {
+	case r.started <= pileMargin || (now-r.since).Seconds() <= span/2:
+		return false
+	case !r.ended: // It may be a pause, after which all are answered.
+		return false
+	case 10*inFlight < 9*r.peak: // It was a burst, and is draining.
+		return false
+	}
+	return float64(inFlight) > p.started+pileMargin
 }
 
-func (p *pileup) notePrompt(now time.Duration) { p.promptAt, p.sincePrompt = now, 0 }
+func (p *pileup) end(prompt bool, now time.Duration) {
+	if p.run.ended = true; prompt {
+		p.run = run{since: now}
+	}
+}
 
 // learn follows the mix of calls. A step in which few were prompt may be a queue.
 func (p *pileup) learn(s *sample) {

@@ -18,6 +18,7 @@ const (
 // median and which a heavy tail hardly moves.
 type sample struct {
 	calls, prompt, timeouts, refused float64
+	idle, busy                       time.Duration // with no call in flight, and with some
 	seconds, logs, squares           float64
 	logInFlight                      float64
 }
@@ -67,8 +68,14 @@ func (s *sample) mostLatency() float64 { return s.latency() * math.Exp(2*math.Sq
 // lossy reports whether more than a trace of the calls were refused or timed out.
 func (s *sample) lossy() bool { return s.timeouts+s.refused > 0.05*s.calls }
 
-// somePrompt rules out a queue, which delays every kind of call.
-func (s *sample) somePrompt() bool { return s.prompt >= s.calls/4 }
+// noQueue reports whether many calls were prompt, or nearly all that were answered.
+// A queue delays every call, so the others are slow for reasons of their own.
+func (s *sample) noQueue() bool {
+	return s.prompt >= 0.15*s.calls || s.prompt >= max(2, 0.9*(s.calls-s.timeouts))
+}
 
-// starved reports whether the calls mostly timed out, and hardly any was prompt.
-func (s *sample) starved() bool { return s.timeouts > s.calls/2 && s.prompt < s.calls/10 }
+// starved reports whether a queue made most of the calls time out.
+func (s *sample) starved() bool { return s.timeouts > s.calls/2 && !s.noQueue() }
+
+// bursty reports whether calls were refused although none was in flight for most of the time.
+func (s *sample) bursty() bool { return s.idle > s.busy && s.refused > 0 && s.timeouts == 0 }

@@ -3,6 +3,7 @@ package resil
 import (
 	"context"
 	"log/slog"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -23,10 +24,11 @@ type stateChange struct {
 	member string
 }
 
-// stateLog writes a guard's changes of state at a bounded rate. The latest is never
+// guardLog writes a guard's changes of state, and panics, at a bounded rate. The latest change is never
 // lost, so the log does not end on a state that has passed.
-type stateLog struct {
+type guardLog struct {
 	logger func() *slog.Logger
+	panics rate.Sometimes
 
 	mu      sync.Mutex
 	limiter *rate.Limiter
@@ -34,7 +36,7 @@ type stateLog struct {
 	holding int // changes that held stands for
 }
 
-func (l *stateLog) add(c stateChange) {
+func (l *guardLog) changed(c stateChange) {
 	l.mu.Lock()
 	if l.limiter == nil {
 		l.limiter = rate.NewLimiter(rate.Every(stateLogInterval), stateLogBurst)
@@ -55,7 +57,7 @@ func (l *stateLog) add(c stateChange) {
 	}
 }
 
-func (l *stateLog) write() {
+func (l *guardLog) write() {
 	l.mu.Lock()
 	c, skipped := l.held, l.holding-1
 	l.holding = 0
@@ -72,4 +74,11 @@ func (l *stateLog) write() {
 		level = slog.LevelWarn
 	}
 	l.logger().LogAttrs(context.Background(), level, "resil: a breaker changed state", attrs...)
+}
+
+// panicked takes what recover returned.
+func (l *guardLog) panicked(where string, value any) {
+	if value != nil {
+		l.panics.Do(func() { l.logger().Error("resil: panic in "+where, "panic", value, "stack", string(debug.Stack())) })
+	}
 }
