@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/internal/show"
 	"github.com/resiltop/resiltop/load/report"
 	"github.com/resiltop/resiltop/scrape"
@@ -147,33 +146,4 @@ func (b *baseline) check(thresholds []report.Threshold) error {
 func (s share) over(limit float64) bool {
 	const certain = 1e6 // requests, in a sample that stands for the limit itself
 	return s.bad > 0 && s.chance(share{limit * certain, certain}, limit) < 0.01
-}
-
-// above lists the guards whose calls lead to a guard's caller, nearest first.
-func (b *baseline) above(g *guard) []*guard {
-	return b.walk(g, func(from, next *guard) bool { return next.target == from.Caller })
-}
-
-// below lists the guards that a guard's calls lead on to, nearest first.
-func (b *baseline) below(g *guard) []*guard {
-	return b.walk(g, func(from, next *guard) bool { return next.Caller == from.target })
-}
-
-func (b *baseline) walk(start *guard, linked func(from, next *guard) bool) []*guard {
-	found := []*guard{start}
-	for i := 0; i < len(found); i++ {
-		for _, next := range b.guards {
-			if linked(found[i], next) && !slices.Contains(found, next) {
-				found = append(found, next)
-			}
-		}
-	}
-	return found[1:]
-}
-
-func (b *baseline) find(edge diagnose.Edge) *guard {
-	if i := slices.IndexFunc(b.guards, func(g *guard) bool { return g.Edge == edge }); i >= 0 {
-		return b.guards[i]
-	}
-	return &guard{Edge: edge}
 }

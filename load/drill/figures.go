@@ -131,26 +131,6 @@ func (s stretch) p99(name int) time.Duration {
 
 func failed(r request) bool { return r.failed }
 
-// guard is one caller's calls to one dependency: its settings, and its healthy traffic.
-type guard struct {
-	diagnose.Edge
-	target string
-	// sources are the URLs of the caller's instances.
-	sources []string
-	// tunable means that it is resil's, so that the settings below are known.
-	tunable bool
-	// timeout is the least limit on one attempt, and deadline that on a call.
-	timeout, deadline time.Duration
-	openFor           time.Duration // zero without a breaker
-	retryBudget       float64       // zero without retries
-	window            int           // of the breaker, in calls
-	poolSize, queue   int
-	adaptive          bool
-
-	p99       time.Duration
-	suggested int // the pool size, if the traffic gave one
-}
-
 func (s stretch) endedSince(t time.Duration) stretch {
 	s.requests = slices.DeleteFunc(slices.Clone(s.requests), func(r request) bool { return r.pending || r.ended < t })
 	return s

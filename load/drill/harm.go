@@ -63,6 +63,7 @@ func (b *baseline) harms(t *trial, recovered time.Duration) (harms []Harm, doubt
 	if t.fault == Failing {
 		evidence = b.needOf(t)
 	}
+	// pool is set for a name that suffered only as one of several.
 	add := func(s stretch, name int, rules, missed []rule, pool [][]rule) {
 		h := b.harm(s, name, rules, missed)
 		if known := b.trace(&h, s, name, missed, pool, evidence); !known {
@@ -81,7 +82,7 @@ func (b *baseline) harms(t *trial, recovered time.Duration) (harms []Harm, doubt
 		if len(missed) > 0 {
 			add(seen, name, rules, missed, nil)
 		} else {
-			rest[name] = slices.DeleteFunc(rules, func(r rule) bool { return r.Allowed > 1.001*strictShare })
+			rest[name] = slices.DeleteFunc(rules, func(r rule) bool { return r.Allowed > strictShare+1e-9 })
 		}
 	}
 	// Requests that are each too rare to show harm may show it together.
@@ -170,6 +171,7 @@ func (b *baseline) trace(h *Harm, s stretch, name int, missed []rule, pool [][]r
 		}
 		usual, now := b.usual.pooled(rules, harmed), s.pooled(rules, harmed)
 		needing, early := evidence.whole.pooled(rules, harmed), evidence.early.pooled(rules, harmed)
+		// If it was well until another breaker opened, that breaker failed it, and not its need.
 		if early.all >= fewRequests && early.chance(usual, r.Allowed) > 0.05 && needing.exceeds(early, r.Allowed) {
 			needing = early
 		} else if evidence.surplus && early.bad == 0 {

@@ -65,8 +65,12 @@ func (b *baseline) measure(t *trial, d *Drill) {
 		d.BreakerSeconds = scrape.Known(max(at-t.began, 0).Seconds())
 	}
 	d.HasBreaker, d.Amplification = c.breaker != "", c.amplification()
+	usual := b.usual.guard(t.guard.Edge)
 	for _, g := range b.above(t.guard) {
-		d.Amplification = d.Amplification.Max(during.guard(g.Edge).amplification())
+		// Retries further up arrive as more calls, so the layers multiply.
+		if above := during.guard(g.Edge).amplification(); above.Or(1) > stormy {
+			d.Amplification = d.Amplification.Max(above).Max(c.amplification().Times(c.arrived / c.seconds / (usual.arrived / usual.seconds)))
+		}
 	}
 	for _, g := range b.guards {
 		fallbacks := func(s stretch) share { return share{s.guard(g.Edge).fallbacks.Or(0), s.guard(g.Edge).ended} }

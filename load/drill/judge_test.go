@@ -83,6 +83,17 @@ func TestFiguresOfADrill(t *testing.T) {
 	}
 }
 
+func TestRetriesOfTwoLayersMultiply(t *testing.T) {
+	t.Parallel()
+	eager := resil.Policy{Retry: resil.Retry{Attempts: 3, Backoff: ms, Budget: 3}}
+	w := shop(eager, false)
+	edge := &service{name: "edge", policies: map[string]resil.Policy{"web": eager}, routes: map[string][]call{"buy": {{to: "web", route: "buy"}}, "browse": {{to: "web"}}}}
+	w.services, w.plan.Dependencies, w.plan.Faults = slices.Insert(w.services, 0, edge), []string{"stock"}, []Fault{Failing}
+	if got := drillOnce(t, w).Drills[0].Amplification.Or(0); math.Abs(got-9) > 2 {
+		t.Errorf("three attempts of three attempts gave %v", got)
+	}
+}
+
 func TestSlowCallsStayInsideTheTimeoutOfASlowDependency(t *testing.T) {
 	t.Parallel()
 	for _, policy := range []resil.Policy{{Timeout: 800 * ms}, {Timeout: 5 * time.Second, Deadline: 800 * ms}} {

@@ -2,8 +2,9 @@
 // load, and says what users saw.
 //
 // [Runner] does the I/O, and gathers plain figures: each request's outcome, and
-// each guard's counts. The verdict (judge.go, recovery.go) and the advice
-// (advice.go) are pure functions of those figures.
+// each guard's counts. The verdict (harm.go, recovery.go, judge.go), the
+// advice (advice.go) and when to end a fault (timing.go) are pure functions of
+// those figures, and of the baseline that was measured while all was well.
 package drill
 
 import (

@@ -75,7 +75,7 @@ type Drill struct {
 	HasBreaker     bool         `json:"has_breaker"`
 	BreakerSeconds scrape.Value `json:"breaker_seconds"`
 	FallbackShare  scrape.Value `json:"fallback_share"`
-	// Amplification is the most attempts per call, on the guard or on one that leads to it.
+	// Amplification is the attempts for each call that users cause, with the retries of every layer.
 	Amplification scrape.Value `json:"amplification"`
 
 	// Hidden lists the other guards whose fallbacks the fault set off.

@@ -52,9 +52,16 @@ func (b *build) expect(edge string, failing, slow, hung Verdict) {
 // newBuild has a gateway, whose page "home" has no dependency that is drilled.
 func newBuild(seed uint64) (*build, *service) {
 	b := &build{world: &world{seed: seed}, r: rand.New(rand.NewPCG(seed, 1)), truth: map[string]Verdict{}}
-	b.rate, b.plan.Step, b.timeout = b.between(60, 160), b.lasting(5*time.Second, 20*time.Second), b.lasting(4*time.Second, 12*time.Second)
+	b.rate, b.plan.Step, b.timeout = b.between(40, 160), b.lasting(3*time.Second, 20*time.Second), b.lasting(4*time.Second, 12*time.Second)
 	b.mix = []entry{{"home", "home", b.between(0.5, 2)}}
-	return b, b.add("gateway", 3*ms)
+	if b.r.IntN(3) == 0 {
+		b.thresholds = []string{"p99<2500ms"}
+	}
+	gateway := b.add("gateway", 3*ms)
+	if b.r.IntN(4) == 0 {
+		gateway.errors = b.between(0.005, 0.025)
+	}
+	return b, gateway
 }
 
 // route adds a request to the mix, or more work behind the one URL.

@@ -37,14 +37,14 @@ type session struct {
 // run returns nil on an interrupt.
 func (s *session) run(ctx context.Context) error {
 	targets, err := s.prepare(ctx)
-	if err != nil || ctx.Err() != nil {
+	if err != nil || s.result == nil {
 		return err
 	}
 	s.needs = map[diagnose.Edge]*need{}
 	var halt string
 	for i, t := range targets {
 		d := s.result.Drills[i]
-		if d.Reason = cmp.Or(s.obstacle(t), halt); d.Reason == "" {
+		if d.Reason = cmp.Or(t.obstacle(s.baseline), halt); d.Reason == "" {
 			d, halt, err = s.drill(ctx, t, fmt.Sprintf("[%d/%d] %s %s", i+1, len(targets), title(t.edge), t.fault))
 		}
 		s.result.put(i, d)
@@ -93,7 +93,7 @@ func (s *session) prepare(ctx context.Context) ([]target, error) {
 	}
 	s.result = &Result{
 		Start: s.log.start, Requests: s.names, Rate: s.Rate, StepSeconds: s.step().Seconds(),
-		Pools: size(s.baseline, seen), Findings: diagnosis.Findings, Notes: s.notes(targets),
+		Pools: s.baseline.sizePools(seen), Findings: diagnosis.Findings, Notes: s.notes(targets),
 	}
 	for _, t := range targets {
 		s.result.Drills = append(s.result.Drills, untested(t, "the run was killed first"))
@@ -145,29 +145,15 @@ func (s *session) notes(targets []target) (notes []string) {
 	return notes
 }
 
-// obstacle says why a drill is not worth its time.
-func (s *session) obstacle(t target) string {
-	usual := s.baseline.usual.guard(t.edge)
-	switch {
-	case t.refusal != nil:
-		return t.refusal.Error()
-	case t.command == nil && usual.first == 0 && usual.arrived > 0:
-		return "the guard sends no calls: it is degraded, or its breaker is forced open"
-	case t.command == nil && usual.first == 0:
-		return "no call reached the guard; add a request that uses it, or skip it"
-	}
-	return ""
-}
-
 // drill runs one fault. If no other may follow it, halt says why.
 func (s *session) drill(ctx context.Context, tg target, label string) (d Drill, halt string, err error) {
 	const interrupted = "the run was interrupted"
 	if !s.wait(ctx, 0, nil) {
 		return untested(tg, interrupted), interrupted, nil
 	}
-	if snapshot, _ := s.seen(); checkNoFault(snapshot) != nil {
-		halt = checkNoFault(snapshot).Error()
-		return untested(tg, halt), halt, nil
+	snapshot, _ := s.seen()
+	if other := checkNoFault(snapshot); other != nil {
+		return untested(tg, other.Error()), other.Error(), nil
 	}
 	t := &trial{guard: s.baseline.find(tg.edge), fault: tg.fault, think: s.think, byCommand: tg.command != nil, need: s.needs[tg.edge]}
 	t.seen.from = s.log.now() - s.hold()

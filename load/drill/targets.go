@@ -6,11 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/load/lease"
@@ -38,11 +36,12 @@ func askAccess(ctx context.Context, client *tuning.Client, sources []scrape.Sour
 	var mu sync.Mutex
 	_ = lease.ForEach(slices.Collect(maps.Keys(urls)), func(source string) error {
 		err := allowsFaults(ctx, client, urls[source])
+		if err != nil {
+			err = fmt.Errorf("%s: %w", source, err)
+		}
 		mu.Lock()
 		defer mu.Unlock()
-		if a[source] = nil; err != nil {
-			a[source] = fmt.Errorf("%s: %w", source, err)
-		}
+		a[source] = err
 		return nil
 	})
 	return a
@@ -180,54 +179,16 @@ func checkNoFault(snapshot *scrape.Snapshot) error {
 	return nil
 }
 
-// guardsOf takes the strictest timeout where instances differ, so that a slow call is inside all of them.
-func guardsOf(snapshot *scrape.Snapshot) (guards []*guard) {
-	urls := map[string]string{}
-	for _, s := range snapshot.Sources {
-		urls[s.Source] = s.URL
+// obstacle says why a drill is not worth its time.
+func (t *target) obstacle(b *baseline) string {
+	usual := b.usual.guard(t.edge)
+	switch {
+	case t.refusal != nil:
+		return t.refusal.Error()
+	case t.command == nil && usual.first == 0 && usual.arrived > 0:
+		return "the guard sends no calls: it is degraded, or its breaker is forced open"
+	case t.command == nil && usual.first == 0:
+		return "no call reached the guard; add a request that uses it, or skip it"
 	}
-	for i := range snapshot.Edges {
-		e := &snapshot.Edges[i]
-		if e.Outside {
-			continue
-		}
-		g := &guard{Edge: edgeOf(e), target: cmp.Or(e.Target, e.Dependency), tunable: isGuard(e)}
-		for _, in := range e.Instances {
-			g.sources = append(g.sources, cmp.Or(urls[in.Source], in.Source))
-			if p := in.Policy; p != nil {
-				timeout := min(p.Timeout, cmp.Or(p.Deadline, p.Timeout), cmp.Or(p.Transport.FirstByte, p.Timeout))
-				g.timeout, g.deadline = min(timeout, cmp.Or(g.timeout, timeout)), max(g.deadline, p.Deadline)
-				g.openFor, g.retryBudget = max(g.openFor, p.Breaker.OpenFor), max(g.retryBudget, p.Retry.Budget)
-				g.window = max(g.window, p.Breaker.Window, p.Breaker.MinCalls)
-				g.poolSize, g.queue = max(g.poolSize, p.Bulkhead.Size), max(g.queue, p.Bulkhead.Queue)
-				g.adaptive = p.Bulkhead.Adaptive
-			}
-		}
-		guards = append(guards, g)
-	}
-	return guards
+	return ""
 }
-
-// size adds the healthy traffic to the guards, and lists their pools.
-func size(b *baseline, report *diagnose.Report) []Pool {
-	pools := []Pool{}
-	for _, d := range report.Dependencies {
-		g, usual := b.find(d.Edge), b.usual.guard(d.Edge)
-		// A transaction or a stream holds its slot for longer than the attempt that opens it.
-		g.p99 = duration(min(usual.slotTime.Quantile(0.99).Or(0), usual.attemptTime.Quantile(0.99).Or(math.Inf(1))))
-		if d.Outside || d.Bulkhead == nil && !g.tunable {
-			continue
-		}
-		pool := Pool{Edge: d.Edge, Instances: d.Instances, Rate: scrape.Known(usual.arrived / usual.seconds), P99Seconds: usual.slotTime.Quantile(0.99)}
-		if d.Bulkhead != nil {
-			pool.Size = d.Bulkhead.Size.Over(scrape.Known(float64(d.Instances)))
-		}
-		if d.Sizing != nil {
-			pool.Minimum, pool.Suggested, g.suggested = d.Sizing.Minimum, d.Sizing.Suggested, int(d.Sizing.ToSet())
-		}
-		pools = append(pools, pool)
-	}
-	return pools
-}
-
-func duration(seconds float64) time.Duration { return time.Duration(seconds * float64(time.Second)) }

@@ -123,10 +123,12 @@ func tenths(s float64) string {
 	return show.Number(duration(s).Round(100*time.Millisecond).Seconds()) + " s"
 }
 
+var reasonLabels = map[Verdict]string{Spread: "Cut short: ", Stuck: "Stuck: ", Untested: "No verdict: "}
+
 // facts are the sentences on a drill, but for its advice.
 func (d *Drill) facts() (facts []string) {
 	if d.Reason != "" {
-		facts = append(facts, map[Verdict]string{Spread: "Cut short: ", Stuck: "Stuck: ", Untested: "No verdict: "}[d.Verdict]+d.Reason)
+		facts = append(facts, reasonLabels[d.Verdict]+d.Reason)
 	}
 	for _, h := range d.Requests {
 		facts = append(facts, h.sentence(d.Dependency))

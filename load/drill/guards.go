@@ -1,0 +1,112 @@
+package drill
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/resiltop/resiltop/diagnose"
+	"github.com/resiltop/resiltop/scrape"
+)
+
+// guard is one caller's calls to one dependency: its settings, and its healthy traffic.
+type guard struct {
+	diagnose.Edge
+	target string
+	// sources are the URLs of the caller's instances.
+	sources []string
+	// tunable means that it is resil's, so that the settings below are known.
+	tunable bool
+	// timeout is the least limit on one attempt, and deadline that on a call.
+	timeout, deadline time.Duration
+	openFor           time.Duration // zero without a breaker
+	retryBudget       float64       // zero without retries
+	window            int           // of the breaker, in calls
+	poolSize, queue   int
+	adaptive          bool
+
+	p99       time.Duration
+	suggested int // the pool size, if the traffic gave one
+}
+
+// guardsOf takes the strictest timeout where instances differ, so that a slow call is inside all of them.
+func guardsOf(snapshot *scrape.Snapshot) (guards []*guard) {
+	urls := map[string]string{}
+	for _, s := range snapshot.Sources {
+		urls[s.Source] = s.URL
+	}
+	for i := range snapshot.Edges {
+		e := &snapshot.Edges[i]
+		if e.Outside {
+			continue
+		}
+		g := &guard{Edge: edgeOf(e), target: cmp.Or(e.Target, e.Dependency), tunable: isGuard(e)}
+		for _, in := range e.Instances {
+			g.sources = append(g.sources, cmp.Or(urls[in.Source], in.Source))
+			if p := in.Policy; p != nil {
+				timeout := min(p.Timeout, cmp.Or(p.Deadline, p.Timeout), cmp.Or(p.Transport.FirstByte, p.Timeout))
+				g.timeout, g.deadline = min(timeout, cmp.Or(g.timeout, timeout)), max(g.deadline, p.Deadline)
+				g.openFor, g.retryBudget = max(g.openFor, p.Breaker.OpenFor), max(g.retryBudget, p.Retry.Budget)
+				g.window = max(g.window, p.Breaker.Window, p.Breaker.MinCalls)
+				g.poolSize, g.queue = max(g.poolSize, p.Bulkhead.Size), max(g.queue, p.Bulkhead.Queue)
+				g.adaptive = p.Bulkhead.Adaptive
+			}
+		}
+		guards = append(guards, g)
+	}
+	return guards
+}
+
+// sizePools adds the healthy traffic to the guards, and lists their pools.
+func (b *baseline) sizePools(report *diagnose.Report) []Pool {
+	pools := []Pool{}
+	for _, d := range report.Dependencies {
+		g, usual := b.find(d.Edge), b.usual.guard(d.Edge)
+		// A transaction or a stream holds its slot for longer than the attempt that opens it.
+		g.p99 = duration(min(usual.slotTime.Quantile(0.99).Or(0), usual.attemptTime.Quantile(0.99).Or(math.Inf(1))))
+		if d.Outside || d.Bulkhead == nil && !g.tunable {
+			continue
+		}
+		pool := Pool{Edge: d.Edge, Instances: d.Instances, Rate: scrape.Known(usual.arrived / usual.seconds), P99Seconds: usual.slotTime.Quantile(0.99)}
+		if d.Bulkhead != nil {
+			pool.Size = d.Bulkhead.Size.Over(scrape.Known(float64(d.Instances)))
+		}
+		if d.Sizing != nil {
+			pool.Minimum, pool.Suggested, g.suggested = d.Sizing.Minimum, d.Sizing.Suggested, int(d.Sizing.ToSet())
+		}
+		pools = append(pools, pool)
+	}
+	return pools
+}
+
+func duration(seconds float64) time.Duration { return time.Duration(seconds * float64(time.Second)) }
+
+// above lists the guards whose calls lead to a guard's caller, nearest first.
+func (b *baseline) above(g *guard) []*guard {
+	return b.walk(g, func(from, next *guard) bool { return next.target == from.Caller })
+}
+
+// below lists the guards that a guard's calls lead on to, nearest first.
+func (b *baseline) below(g *guard) []*guard {
+	return b.walk(g, func(from, next *guard) bool { return next.Caller == from.target })
+}
+
+func (b *baseline) walk(start *guard, linked func(from, next *guard) bool) []*guard {
+	found := []*guard{start}
+	for i := 0; i < len(found); i++ {
+		for _, next := range b.guards {
+			if linked(found[i], next) && !slices.Contains(found, next) {
+				found = append(found, next)
+			}
+		}
+	}
+	return found[1:]
+}
+
+func (b *baseline) find(edge diagnose.Edge) *guard {
+	if i := slices.IndexFunc(b.guards, func(g *guard) bool { return g.Edge == edge }); i >= 0 {
+		return b.guards[i]
+	}
+	return &guard{Edge: edge}
+}
