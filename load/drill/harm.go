@@ -2,39 +2,9 @@ package drill
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"time"
 )
-
-// need is the evidence of which requests need a dependency.
-type need struct {
-	// whole is the time under quick errors. In early, its first part, no other
-	// breaker had opened yet, so only the requests that need the dependency failed.
-	whole, early stretch
-	// surplus means that more requests failed after that than ever call the dependency.
-	surplus bool
-	// names are the user's word, in place of both.
-	names []string
-}
-
-func (b *baseline) needOf(failing *trial) *need {
-	whole := failing.during()
-	opened := whole.to
-	for _, g := range b.above(failing.guard) {
-		if at := failing.seen.guard(g.Edge).openedAt; at > 0 {
-			opened = min(opened, at)
-		}
-	}
-	usual := b.usual.guard(failing.guard.Edge)
-	calls := usual.arrived / usual.seconds * (whole.to - opened).Seconds()
-	surplus := whole.between(opened, whole.to).among(nil, failed).bad > 1.1*calls+4*math.Sqrt(calls)
-	early := whole
-	early.requests = slices.DeleteFunc(slices.Clone(whole.requests), func(r request) bool {
-		return opened < whole.to && (r.pending || r.ended >= opened) && r.due+b.p99[r.name] > opened
-	})
-	return &need{whole: whole, early: early, surplus: surplus}
-}
 
 // Harm is what one request of the mix suffered.
 type Harm struct {
@@ -171,7 +141,7 @@ func (b *baseline) trace(h *Harm, s stretch, name int, missed []rule, pool [][]r
 		}
 		usual, now := b.usual.pooled(rules, harmed), s.pooled(rules, harmed)
 		needing, early := evidence.whole.pooled(rules, harmed), evidence.early.pooled(rules, harmed)
-		// If it was well until another breaker opened, that breaker failed it, and not its need.
+		// One that was well at first does not need the dependency: the quick errors spread to it.
 		if early.all >= fewRequests && early.chance(usual, r.Allowed) > 0.05 && needing.exceeds(early, r.Allowed) {
 			needing = early
 		} else if evidence.surplus && early.bad == 0 {

@@ -133,6 +133,9 @@ func TestVerdicts(t *testing.T) {
 			"isolated spread spread", []string{"the workers of web", "browse: ", "bulkhead.size="}},
 		"an admin endpoint that the fault crowds out": {resil.Policy{Timeout: time.Minute}, false, func(w *world) { w.services[0].workers, w.services[0].crowded = 12, true },
 			"isolated spread spread", []string{"bulkhead.size="}},
+		"workers that wait to retry": {resil.Policy{Timeout: 300 * ms, Retry: resil.Retry{Backoff: 400 * ms, Budget: 3}}, false, func(w *world) {
+			w.services[0].workers, w.services[0].wait, w.plan.Faults = 15, 100*ms, []Fault{Hung}
+		}, "spread spread", []string{"it does not need stock", "bulkhead.size="}},
 		"a breaker that outlasts the step": {pausing(time.Minute), false, nil, "isolated contained isolated", nil},
 		"a breaker that outlasts the time allowed": {pausing(time.Minute), true, func(w *world) { w.plan.Recovery = 20 * time.Second },
 			"stuck contained stuck", []string{"web/stock breaker.open_for=5s"}},

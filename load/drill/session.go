@@ -156,7 +156,7 @@ func (s *session) drill(ctx context.Context, tg target, label string) (d Drill, 
 		return untested(tg, other.Error()), other.Error(), nil
 	}
 	t := &trial{guard: s.baseline.find(tg.edge), fault: tg.fault, think: s.think, byCommand: tg.command != nil, need: s.needs[tg.edge]}
-	t.seen.from = s.log.now() - s.hold()
+	t.seen.from = s.log.now() - s.hold() - slices.Max(s.think)
 	s.log.forget(t.seen.from)
 	if tg.command != nil && tg.command.NeededBy != nil {
 		t.need = &need{names: tg.command.NeededBy}

@@ -51,7 +51,7 @@ func (b *baseline) harmNow(t *trial, names []int, hold time.Duration) (harm floa
 	now, known := t.seen.to, t.seen.to-slices.Max(within)-slices.Max(b.think)
 	late := func(r request) bool { return r.failed || r.latency > within[r.name] }
 	for _, sh := range []share{
-		t.seen.between(t.began, now).endedSince(now-hold).among(names, failed),
+		t.seen.endedSince(max(t.began, now-hold)).among(names, failed),
 		t.seen.between(max(t.began, known-hold), known).among(names, late),
 	} {
 		if sh.all >= fewCalls {
