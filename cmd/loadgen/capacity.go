@@ -15,10 +15,10 @@ import (
 )
 
 type capacityFlags struct {
-	plan   planFlags
-	judge  judgeFlags
-	search capacity.Search
-	json   bool
+	plan        planFlags
+	judge       judgeFlags
+	search      capacity.Search
+	json, quiet bool
 }
 
 func capacityCommand() *cobra.Command {
@@ -49,6 +49,7 @@ loadgen gave way before the target did.`,
 	f.judge.add(cmd)
 	f.plan.addUnpaced(cmd)
 	flags.BoolVar(&f.json, "json", false, "print the result as JSON, with every step")
+	flags.BoolVar(&f.quiet, "quiet", false, "show no progress")
 	return cmd
 }
 
@@ -68,7 +69,12 @@ func (f *capacityFlags) run(cmd *cobra.Command, args []string) error {
 	options.Thresholds = capacity.Thresholds(options.Thresholds, options.Watcher != nil)
 	// Without this a step could end before the later steps of its flows come due, and never put the whole load on the target.
 	think := s.Plan.LongestThink()
-	fmt.Fprintln(cmd.ErrOrStderr(), show.Text(fmt.Sprintf("Each step lasts %s and must meet %s", f.search.Step+think, options.Thresholds)))
+	f.search.Progress = func(line string) {
+		if !f.quiet {
+			cmd.PrintErrln(line)
+		}
+	}
+	f.search.Progress(show.Text(fmt.Sprintf("Each step lasts %s and must meet %s", f.search.Step+think, options.Thresholds)))
 
 	plan := s.Plan
 	plan.ClosedLoop = false
@@ -83,7 +89,6 @@ func (f *capacityFlags) run(cmd *cobra.Command, args []string) error {
 		plan.Skip += uint32(rate*(plan.Warmup+d).Seconds()) + 1
 		return report.Summarize(run), nil
 	}
-	f.search.Progress = func(line string) { fmt.Fprintln(cmd.ErrOrStderr(), line) }
 	result, err := f.search.Run(cmd.Context())
 	if err != nil {
 		return err

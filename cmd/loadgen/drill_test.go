@@ -118,7 +118,7 @@ type web struct {
 }
 
 func startWeb(t *testing.T, stock string, policy resil.Policy, options ...resil.AdminOption) web {
-	registry, workers := resil.NewRegistry("web"), make(chan struct{}, 30)
+	registry, workers := resil.NewRegistry("web", resil.WithLog(slog.New(slog.DiscardHandler))), make(chan struct{}, 30)
 	guard := must[*resil.Guard](t)(registry.Guard("stock", policy))
 	client, mux := &http.Client{Transport: resilhttp.Transport(guard, nil)}, http.NewServeMux()
 	mux.Handle("/metrics", registry.Handler())

@@ -61,7 +61,7 @@ func (f *reportFlags) run(cmd *cobra.Command, paths []string) error {
 	for _, text := range f.thresholds {
 		threshold, err := report.ParseThreshold(text)
 		if err == nil {
-			err = threshold.Fits(run.Result.Setup.AllNames(), run.Server != nil)
+			err = threshold.Fits(&run.Result.Setup, run.Server != nil)
 		}
 		if err != nil {
 			return err

@@ -49,7 +49,7 @@ func TestTheExampleScenariosRun(t *testing.T) {
 			t.Fatal(err)
 		}
 		for _, threshold := range s.Thresholds {
-			if err := threshold.Fits(r.Setup.AllNames(), false); err != nil {
+			if err := threshold.Fits(&r.Setup, false); err != nil {
 				t.Error(err)
 			}
 		}

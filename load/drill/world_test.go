@@ -117,7 +117,7 @@ func (w *world) start(t *testing.T) {
 	w.timeout, w.crowded = cmp.Or(w.timeout, load.DefaultTimeout), map[string]*instance{}
 	for _, s := range w.services {
 		for i := range max(s.instances, 1) {
-			in := &instance{registry: resil.NewRegistry(s.name), guards: map[string]*resil.Guard{}, busy: make(chan struct{}, cmp.Or(s.workers, 100_000))}
+			in := &instance{registry: resil.NewRegistry(s.name, resil.WithLog(slog.New(slog.DiscardHandler))), guards: map[string]*resil.Guard{}, busy: make(chan struct{}, cmp.Or(s.workers, 100_000))}
 			in.incoming = must(in.registry.Server(resil.Limits{Timeout: time.Hour}))
 			for name, policy := range s.policies {
 				in.guards[name] = must(in.registry.Guard(name, policy))
@@ -154,6 +154,8 @@ func (w *world) RoundTrip(r *http.Request) (*http.Response, error) {
 	w.mu.Lock()
 	host := w.hosts[r.URL.Host]
 	w.mu.Unlock()
+	r = r.Clone(r.Context())
+	r.Header.Del("Accept-Encoding") // compressing would take most of the tests' time
 	host.ServeHTTP(answer, r)
 	return answer.Result(), nil
 }

@@ -78,7 +78,7 @@ func Measure(ctx context.Context, plan load.Plan, options Options) (*Run, error)
 
 func (m *measurement) begin(watching context.Context, setup load.Setup) error {
 	for _, t := range m.Thresholds {
-		if err := t.Fits(setup.AllNames(), m.Watcher != nil); err != nil {
+		if err := t.Fits(&setup, m.Watcher != nil); err != nil {
 			return err
 		}
 	}

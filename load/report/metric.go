@@ -29,9 +29,9 @@ type metric struct {
 	subject Subject
 	unit    unit
 	measure func(*Summary, *load.Tally) figure
-	// quantile is set for a latency, and status for a status.
+	// quantile is set for a latency, and statuses for a status.
 	quantile float64
-	status   load.Status
+	statuses load.Statuses
 }
 
 var metrics = map[string]metric{
@@ -46,26 +46,39 @@ var metrics = map[string]metric{
 	"saturation":    {subject: OnServer, unit: percent, measure: func(s *Summary, _ *load.Tally) figure { return s.Server.peak(saturation) }},
 }
 
-func findMetric(name string) (metric, bool) {
-	if digits, ok := strings.CutPrefix(name, "p"); ok {
-		p, err := parseNumber(digits)
-		return latencyMetric(p / 100), err == nil && p > 0 && p <= 100
-	}
+func findMetric(name string) (metric, error) {
 	if code, ok := strings.CutPrefix(name, "status."); ok {
-		status, err := load.ParseStatus(code)
-		return statusMetric(status), err == nil
+		statuses, err := load.ParseStatuses(code)
+		return statusMetric(statuses), err
 	}
-	m, ok := metrics[name]
-	return m, ok
+	if digits, ok := strings.CutPrefix(name, "p"); ok {
+		if p, err := parseNumber(digits); err == nil && p > 0 && p <= 100 {
+			return latencyMetric(p / 100), nil
+		}
+	}
+	if m, ok := metrics[name]; ok {
+		return m, nil
+	}
+	return metric{}, errors.New("use a percentile (p50, p99, p99.9), max, errors, failed_checks, a status (status.404), delivered, rate, alerts, fallbacks, amplification or saturation")
 }
 
 func latencyMetric(q float64) metric {
 	return metric{subject: OnLatency, unit: seconds, quantile: q, measure: func(s *Summary, t *load.Tally) figure { return s.latency(t, q) }}
 }
 
-func statusMetric(status load.Status) metric {
-	return metric{subject: OnErrors, unit: percent, status: status, measure: func(_ *Summary, t *load.Tally) figure { return exact(share(t.Status[status], completed(t))) }}
+func statusMetric(statuses load.Statuses) metric {
+	return metric{subject: OnErrors, unit: percent, statuses: statuses, measure: func(_ *Summary, t *load.Tally) figure {
+		var n int64
+		for status, count := range t.Status {
+			if isAmong(status, statuses) {
+				n += count
+			}
+		}
+		return exact(share(n, completed(t)))
+	}}
 }
+
+func isAmong(status load.Status, s load.Statuses) bool { return status >= s.First && status <= s.Last }
 
 // latency is a lower bound when it falls among the requests that were given up.
 func (s *Summary) latency(t *load.Tally, q float64) figure {

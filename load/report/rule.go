@@ -29,12 +29,12 @@ func (t Threshold) Rule() (r Rule, ok bool) {
 	case t.name == "errors":
 		r.Breaks = func(_ load.Status, failed bool) bool { return failed }
 		return r, ceiling
-	case m.status == 0:
+	case m.statuses.First == 0:
 		return r, false
 	case ceiling:
-		r.Breaks = func(status load.Status, _ bool) bool { return status == m.status }
+		r.Breaks = func(status load.Status, _ bool) bool { return isAmong(status, m.statuses) }
 	default:
-		r.Breaks, r.Allowed = func(status load.Status, _ bool) bool { return status != m.status }, 1-t.limit
+		r.Breaks, r.Allowed = func(status load.Status, _ bool) bool { return !isAmong(status, m.statuses) }, 1-t.limit
 	}
 	return r, true
 }

@@ -74,7 +74,7 @@ func TestThresholds(t *testing.T) {
 	for text, want := range map[string]bool{
 		"p50<11ms": true, "p99<11ms": true, "p99.9<11ms": false, "P99.9<=1.1s": true, "max<1s": false,
 		"errors<0.7%": false, "errors<=0.7%": true, "errors=0": false, "browse:errors<1%": true, "browse:p50>9ms": true,
-		"status.404=0.7%": true, "browse:status.200>99.5%": false, "delivered=100%": true, "rate>=100": true, "rate>100/s": false,
+		"status.404=0.7%": true, "status.4xx<0.7%": false, "status.5xx=0": true, "browse:status.200>99.5%": false, "delivered=100%": true, "rate>=100": true, "rate>100/s": false,
 		// What was not measured does not pass.
 		"alerts=0": false, "amplification<2": false, "other:p50<1s": false,
 	} {
@@ -104,9 +104,20 @@ func TestPercentileOfFewRequestsLeavesOutNoMoreThanItsShare(t *testing.T) {
 }
 
 func TestBadThresholdsAreRefused(t *testing.T) {
-	for _, text := range []string{"", "p99", "p99<250", "p999<1s", "p0<1s", "errors<1", "errors<101%", "mean<1s", "rate>NaN", "p99<-1s", "a:alerts=0", "p99<<1s", "status.4xx<1%"} {
+	for _, text := range []string{"", "p99", "p99<250", "p999<1s", "p0<1s", "errors<1", "errors<101%", "mean<1s", "rate>NaN", "p99<-1s", "a:alerts=0", "p99<<1s", "status.7xx<1%"} {
 		if _, err := ParseThreshold(text); err == nil {
 			t.Errorf("%q was accepted", text)
+		}
+	}
+}
+
+func TestStatusOfAProtocolThatTheRunDoesNotSpeakIsRefused(t *testing.T) {
+	for protocols, want := range map[string][2]bool{"": {true, false}, "gRPC": {false, true}, "HTTP/2 gRPC": {true, true}} {
+		for i, text := range []string{"status.503<1%", "status.UNAVAILABLE<1%"} {
+			threshold, _ := ParseThreshold(text)
+			if err := threshold.Fits(&load.Setup{Protocols: strings.Fields(protocols)}, false); (err == nil) != want[i] {
+				t.Errorf("%s over %q: %v", text, protocols, err)
+			}
 		}
 	}
 }
@@ -128,10 +139,10 @@ func TestRunFailsWithoutAnyThreshold(t *testing.T) {
 			t.Errorf("got %q, want %q", failures(s), want)
 		}
 	}
-	if s := summarize(t, "delivered>=99%", most, short(load.ConnectionLimit)); !s.Passed {
+	if s := summarize(t, "delivered>=99% errors<=1%", most, short(load.ConnectionLimit)); !s.Passed {
 		t.Errorf("a shortfall that the user allowed: %s", failures(s))
 	}
-	if s := summarize(t, "rate<200", most, short(load.ConnectionLimit)); failed(s) != "load not delivered" {
+	if s := summarize(t, "rate<200", most, short(load.ConnectionLimit)); failed(s) != "load not delivered errors<1%" {
 		t.Errorf("a ceiling on the rate allows no shortfall: %v", s.Checks)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/resiltop/resiltop/internal/show"
+	"github.com/resiltop/resiltop/load"
 )
 
 // Threshold is a condition that a run must meet, such as "p99<250ms",
@@ -30,18 +31,19 @@ var thresholdForm = regexp.MustCompile(`^(?:(.+):)?\s*([\w.]+)\s*(<=|>=|==|<|>|=
 func ParseThreshold(text string) (Threshold, error) {
 	text = strings.TrimSpace(text)
 	parts := thresholdForm.FindStringSubmatch(text)
-	if parts == nil {
+	if parts == nil && strings.ContainsAny(text, "<>=") {
+		return Threshold{}, fmt.Errorf("threshold %q is not written like 'p99<250ms' or 'checkout:errors<1%%'", text)
+	} else if parts == nil {
 		return Threshold{}, fmt.Errorf("threshold %q is not written like 'p99<250ms'; in a shell it needs quotes", text)
 	}
 	t := Threshold{text: text, request: strings.TrimSpace(parts[1]), name: strings.ToLower(parts[2]), op: parts[3]}
-	var known bool
-	if t.metric, known = findMetric(t.name); !known {
-		return t, fmt.Errorf("threshold %q: use a percentile (p50, p99, p99.9), max, errors, failed_checks, a status (status.404), delivered, rate, alerts, fallbacks, amplification or saturation", text)
+	var err error
+	if t.metric, err = findMetric(t.name); err != nil {
+		return t, fmt.Errorf("threshold %q: %w", text, err)
 	}
 	if t.request != "" && t.metric.subject != OnLatency && t.metric.subject != OnErrors {
 		return t, fmt.Errorf("threshold %q: only latency, errors and statuses can be set for one request", text)
 	}
-	var err error
 	if t.limit, err = t.metric.unit.parse(strings.ReplaceAll(parts[4], " ", "")); err != nil || !(t.limit >= 0) {
 		return t, fmt.Errorf("threshold %q: the limit must be %s", text, t.metric.unit.example)
 	}
@@ -59,9 +61,14 @@ func (t *Threshold) UnmarshalText(text []byte) (err error) {
 	return err
 }
 
-// Fits reports why the threshold could not be judged on a run with these
-// request names, scraped or not.
-func (t Threshold) Fits(names []string, scraped bool) error {
+// Fits reports why the threshold could not be judged on a run, scraped or not.
+func (t Threshold) Fits(setup *load.Setup, scraped bool) error {
+	names, grpc := setup.AllNames(), slices.Contains(setup.Protocols, "gRPC")
+	if status := t.metric.statuses.First; status.IsGRPC() && !grpc {
+		return fmt.Errorf("threshold %q is on a gRPC status, and the run makes no gRPC call", t.text)
+	} else if status != 0 && !status.IsGRPC() && grpc && len(setup.Protocols) == 1 {
+		return fmt.Errorf("threshold %q is on an HTTP status, and the run makes only gRPC calls; use a name, as in status.UNAVAILABLE", t.text)
+	}
 	if t.metric.subject == OnServer && !scraped {
 		return fmt.Errorf("threshold %q needs the server's metrics; run with --scrape", t.text)
 	}

@@ -67,7 +67,7 @@ func (s *Summary) judge() {
 		}
 	}
 	if rest := s.run.unboundedRequests(); r.Answered() > 0 && completed(rest) > 0 {
-		s.Checks = append(s.Checks, checkErrors(rest))
+		s.Checks = append(s.Checks, checkErrors(rest, completed(rest) < completed(&r.Tally)))
 	}
 	for _, t := range s.run.Thresholds {
 		s.Checks = append(s.Checks, t.check(s))
@@ -102,17 +102,22 @@ func (r *Run) unboundedRequests() *load.Tally {
 			rest.Merge(&r.Result.Requests[i])
 		}
 	}
-	// Load that did not go out has a check of its own, which the user may have eased.
-	rest.NotSent = nil
 	return rest
 }
 
 // checkErrors applies [DefaultErrors].
-func checkErrors(t *load.Tally) Check {
+func checkErrors(t *load.Tally, isPart bool) Check {
 	failed := errorShare(t)
 	c := Check{Name: DefaultErrors.text, Subject: OnErrors, Measured: failed, Passed: DefaultErrors.holds(failed.Or(0)), Message: "measured " + failed.Show(show.Percent)}
+	if isPart {
+		c.Message += " of the requests that have no threshold on errors"
+	}
 	if !c.Passed {
-		c.Message += " (" + Outcomes(t) + "); " + ifExpected("", t)
+		c.Message += " (" + Outcomes(t) + ")"
+	}
+	// Answers that miss their expect, and load that did not go out, are never meant.
+	if !c.Passed && t.ChecksFailed()+t.Unsent() == 0 {
+		c.Message += "; " + ifExpected("", t)
 	}
 	return c
 }
