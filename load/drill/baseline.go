@@ -132,6 +132,8 @@ func (b *baseline) check(thresholds []report.Threshold) error {
 	}
 	for _, g := range b.guards {
 		switch c := b.usual.guard(g.Edge); {
+		case g.tunable && c.seconds < (b.usual.to-b.usual.from).Seconds()/4:
+			problems = append(problems, fmt.Errorf("the metrics of %s could not be read for most of the time", g.Edge))
 		case c.breaker == scrape.ForcedOpen: // somebody chose that
 		case c.breaker == scrape.Opened:
 			problems = append(problems, fmt.Errorf("the breaker of %s is open", g.Edge))

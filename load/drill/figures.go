@@ -15,7 +15,7 @@ import (
 type request struct {
 	name       int
 	due, ended time.Duration
-	// latency leaves out think time and the generator's own lateness. While pending, it is the least it can come to.
+	// latency leaves out think time and the generator's own stalls. While pending, it is the least it can come to.
 	latency time.Duration
 	status  load.Status
 	failed  bool

@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/resiltop/resiltop/load"
 	"github.com/resiltop/resiltop/resil"
 	"github.com/resiltop/resiltop/resil/resiladmin"
 )
@@ -257,6 +258,28 @@ func TestRestartDuringAFaultGivesNoVerdict(t *testing.T) {
 			w.replace("web-0.test:9100", fresh.Handler())
 		})
 		wantVerdicts(t, must(w.drill(t.Context())), "untested", "restarted")
+	})
+}
+
+func TestGeneratorsOwnStallIsTakenOutOfTheLatency(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var l log
+		l.begin(time.Now(), users{names: []string{"a"}, think: []time.Duration{0}})
+		l.request(load.Progress{Name: "a"})
+		time.Sleep(2 * time.Second) // it stops from 100 ms on
+		for _, due := range []time.Duration{100 * ms, 1500 * ms} {
+			l.request(load.Progress{Name: "a", Due: due})
+		}
+		time.Sleep(30 * ms)
+		l.request(load.Progress{Name: "a", Ended: true, Latency: 2 * time.Second})
+		l.request(load.Progress{Name: "a", Ended: true, Due: 100 * ms, Latency: 1930 * ms})
+		var got []time.Duration
+		for _, r := range l.since(0).requests {
+			got = append(got, r.latency)
+		}
+		if !slices.Equal(got, []time.Duration{100 * ms, 30 * ms, 30 * ms}) || !l.stalledSince(0) || l.strainSince(0) == "" {
+			t.Errorf("got %v, and the stalls %v", got, l.stalls)
+		}
 	})
 }
 

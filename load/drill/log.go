@@ -21,6 +21,7 @@ type log struct {
 	ended    []request
 	pending  map[request]int
 	readings []reading
+	stalls   []stall
 	// strainedAt is when the generator last fell short, and strain how.
 	strainedAt time.Duration
 	strain     string
@@ -28,6 +29,30 @@ type log struct {
 	report     *diagnose.Report
 	// fresh is closed at the next read.
 	fresh chan struct{}
+}
+
+// stall is a time in which the generator did not run. It is no fault of the system's.
+type stall struct{ from, to time.Duration }
+
+const (
+	shortestStall = 20 * time.Millisecond
+	// longStall sends such a burst afterwards that the burst may do harm by itself.
+	longStall = time.Second
+)
+
+func (l *log) noteStall(due, now time.Duration) {
+	if now-due < shortestStall {
+		return
+	}
+	if now-due >= longStall {
+		l.strainedAt, l.strain = now, "loadgen itself stalled for "+seconds(now-due)+", so the harm may be its own; give it more CPU, or lower the rate"
+	}
+	if n := len(l.stalls); n > 0 {
+		due = max(due, l.stalls[n-1].to)
+	}
+	if now-due >= shortestStall {
+		l.stalls = append(l.stalls, stall{due, now})
+	}
 }
 
 func (l *log) begin(start time.Time, u users) {
@@ -45,15 +70,13 @@ func (l *log) request(p load.Progress) {
 	r := request{name: l.names[p.Name], due: p.Due}
 	if !p.Ended {
 		l.pending[r]++
+		l.noteStall(p.Due, l.now())
 		return
 	}
 	if l.pending[r]--; l.pending[r] == 0 {
 		delete(l.pending, r)
 	}
-	if p.Obstacle == load.GeneratorLate {
-		l.strainedAt, l.strain = l.now(), "loadgen fell behind its own schedule; give it more CPU, or lower the rate"
-	}
-	r.ended, r.latency, r.status, r.failed = l.now(), p.Latency-p.Lateness, p.Status, p.Failed
+	r.ended, r.latency, r.status, r.failed = l.now(), p.Latency, p.Status, p.Failed
 	l.ended = append(l.ended, r)
 }
 
@@ -67,6 +90,12 @@ func (l *log) interval(in *load.Interval) {
 	} else if in.Waited > 0 {
 		l.strainedAt, l.strain = l.now(), "requests waited for one of loadgen's connections, so the harm may be its own; raise --connections"
 	}
+}
+
+func (l *log) stalledSince(t time.Duration) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.ContainsFunc(l.stalls, func(s stall) bool { return s.to > t && s.to-s.from >= longStall })
 }
 
 func (l *log) strainSince(t time.Duration) string {
@@ -173,9 +202,9 @@ func (l *log) latest() (*scrape.Snapshot, *diagnose.Report) {
 
 // since gives all that has been seen from then to now.
 func (l *log) since(from time.Duration) stretch {
-	// Both lists only grow, so they can be read after the engine has the lock back.
+	// The lists only grow, so they can be read after the engine has the lock back.
 	l.mu.Lock()
-	s, ended := stretch{to: l.now(), readings: l.readings}, l.ended
+	s, ended, stalls := stretch{to: l.now(), readings: l.readings}, l.ended, l.stalls
 	for r, n := range l.pending {
 		r.pending, r.latency = true, max(s.to-r.due-l.think[r.name], 0)
 		s.requests = append(s.requests, slices.Repeat([]request{r}, n)...)
@@ -183,7 +212,21 @@ func (l *log) since(from time.Duration) stretch {
 	l.mu.Unlock()
 	s.requests = append(s.requests, ended...)
 	slices.SortFunc(s.requests, func(a, b request) int { return cmp.Compare(a.due, b.due) })
-	return s.between(from, s.to)
+	s = s.between(from, s.to)
+	for i := range s.requests {
+		r := &s.requests[i]
+		for len(stalls) > 0 && stalls[0].to <= r.due {
+			stalls = stalls[1:]
+		}
+		end := r.due + r.latency
+		for _, stall := range stalls {
+			if stall.from >= end {
+				break
+			}
+			r.latency -= min(stall.to, end) - max(stall.from, r.due)
+		}
+	}
+	return s
 }
 
 // forget keeps memory to one drill's worth.
@@ -191,5 +234,6 @@ func (l *log) forget(before time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.ended = slices.DeleteFunc(slices.Clone(l.ended), func(r request) bool { return r.due < before })
+	l.stalls = slices.DeleteFunc(slices.Clone(l.stalls), func(s stall) bool { return s.to < before })
 	l.readings = slices.DeleteFunc(slices.Clone(l.readings), func(r reading) bool { return r.to < before })
 }

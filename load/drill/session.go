@@ -45,7 +45,11 @@ func (s *session) run(ctx context.Context) error {
 	for i, t := range targets {
 		d := s.result.Drills[i]
 		if d.Reason = cmp.Or(t.obstacle(s.baseline), halt); d.Reason == "" {
-			d, halt, err = s.drill(ctx, t, fmt.Sprintf("[%d/%d] %s %s", i+1, len(targets), title(t.edge), t.fault))
+			label := fmt.Sprintf("[%d/%d] %s %s", i+1, len(targets), title(t.edge), t.fault)
+			began := s.log.now()
+			if d, halt, err = s.drill(ctx, t, label); d.Verdict == Untested && halt == "" && s.log.stalledSince(began) {
+				d, halt, err = s.drill(ctx, t, label+", again as loadgen stalled")
+			}
 		}
 		s.result.put(i, d)
 		s.record(record{Index: i, Done: &d, Timeline: d.timeline})
@@ -72,17 +76,10 @@ func (s *session) prepare(ctx context.Context) ([]target, error) {
 	s.baseline = &baseline{guards: guardsOf(snapshot), users: s.users}
 	s.announce(targets)
 
-	from := s.log.now()
-	// The last requests get a moment to end, or only the quick ones would count.
-	if !s.wait(ctx, s.baseline.step(&s.Plan)+s.Interval()/2, nil) {
-		return nil, nil
+	if err := s.measureBaseline(ctx); err != nil || ctx.Err() != nil {
+		return nil, err
 	}
 	snapshot, seen := s.seen()
-	usual := s.log.since(from).between(from, from+s.step())
-	s.baseline = newBaseline(s.users, guardsOf(snapshot), usual, s.Options.Thresholds)
-	if err := s.baseline.check(s.Options.Thresholds); err != nil {
-		return nil, fmt.Errorf("the system is not well, so no fault was injected:\n%w\nMend that, lower the rate, or allow it with a threshold", err)
-	}
 	// A guard that is made at its first call may have appeared since.
 	if targets, err = s.targets(snapshot, s.access); err != nil {
 		return nil, err
@@ -102,6 +99,29 @@ func (s *session) prepare(ctx context.Context) ([]target, error) {
 	return targets, nil
 }
 
+// measureBaseline tries again, since a system may be cold or have a bad moment.
+func (s *session) measureBaseline(ctx context.Context) error {
+	const tries = 3
+	for try := 1; ; try++ {
+		s.say("Checking for %s that the system is well.", show.Age(s.baseline.step(&s.Plan)))
+		from := s.log.now()
+		if !s.wait(ctx, s.baseline.step(&s.Plan), nil) {
+			return nil
+		}
+		snapshot, _ := s.seen()
+		usual := s.log.since(from).between(from, from+s.step()+s.Interval()/2)
+		s.baseline = newBaseline(s.users, guardsOf(snapshot), usual, s.Options.Thresholds)
+		err := s.baseline.check(s.Options.Thresholds)
+		if err == nil && (try == tries || s.log.strainSince(from) == "") {
+			return nil
+		} else if try == tries {
+			return fmt.Errorf("the system is not well, so no fault was injected:\n%w\nMend that, lower the rate, or allow it with a threshold", err)
+		} else if err != nil {
+			s.say("It is not: %s.", strings.ReplaceAll(err.Error(), "\n", "; "))
+		}
+	}
+}
+
 func untested(t target, reason string) Drill {
 	return Drill{Edge: t.edge, Fault: t.fault, Verdict: Untested, Affected: []string{}, Reason: reason}
 }
@@ -119,7 +139,6 @@ func (s *session) announce(targets []target) {
 		limit = fmt.Sprintf("over %s of all requests suffer, or ", show.Percent(s.MaxHarm))
 	}
 	s.say("A fault ends early if %sover %s of the requests that it has spread to suffer.", limit, show.Percent(spreadHarm))
-	s.say("Checking for %s that the system is well.", show.Age(s.baseline.step(&s.Plan)))
 }
 
 func (s *session) notes(targets []target) (notes []string) {
