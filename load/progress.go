@@ -9,12 +9,10 @@ type Progress struct {
 	Due   time.Duration
 	Ended bool
 
-	// Latency includes Lateness, which is the generator's own part of it.
-	Latency, Lateness time.Duration
-	Status            Status
+	Latency time.Duration
+	Status  Status
 	// Failed is as [Tally.Failed] counts it.
-	Failed   bool
-	Obstacle Obstacle
+	Failed bool
 }
 
 // entryName is a plain request's own name, and for a step that of its flow.
@@ -37,7 +35,7 @@ func (e *engine) tellEnded(j *job, o *outcome, whole timing) {
 		return
 	}
 	e.plan.OnRequest(Progress{
-		Name: e.entryName(j), Due: whole.due, Ended: true, Latency: whole.latency, Lateness: whole.lateness,
-		Status: o.Status, Failed: !o.wasCutOff() && o.isFailure(), Obstacle: o.Obstacle,
+		Name: e.entryName(j), Due: whole.due, Ended: true, Latency: whole.latency,
+		Status: o.Status, Failed: !o.wasCutOff() && o.isFailure(),
 	})
 }

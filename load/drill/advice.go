@@ -85,7 +85,10 @@ func (b *baseline) advise(t *trial, d *Drill, back recovery) {
 	default:
 		return
 	}
-	if len(c.advice) == 0 {
+	if len(c.carriers) == 0 {
+		c.blame("something that the metrics do not show, such as workers, connections or locks that requests share")
+	}
+	if len(c.advice) == 0 && !t.guard.tunable {
 		b.adviseWithoutResil(&c, t, d)
 	}
 	slices.Reverse(c.carriers) // the one nearest to the users first
@@ -112,7 +115,7 @@ func (b *baseline) adviseOnSpread(c *counsel, t *trial, d *Drill) {
 	if len(c.advice) == 0 {
 		b.curbRetries(c, during)
 	}
-	if len(c.advice) == 0 && t.guard.tunable {
+	if len(c.advice) == 0 && t.guard.tunable && t.fault != Failing {
 		g := t.guard
 		c.blame("the time that calls to %s take to give up, %s", g.Dependency, seconds(g.deadline))
 		c.set(g, "calls give up sooner", "deadline", rounded(max(min(g.timeout/2, b.saneTimeout(g)), g.p99*3/2)).String())
@@ -122,9 +125,6 @@ func (b *baseline) adviseOnSpread(c *counsel, t *trial, d *Drill) {
 // adviseWithoutResil knows no settings. It goes by the requests that need the
 // dependency, whose latency is at least that of their calls.
 func (b *baseline) adviseWithoutResil(c *counsel, t *trial, d *Drill) {
-	if len(c.carriers) == 0 {
-		c.blame("something that the metrics do not show, such as workers or connections that are held while calls wait for %s", t.guard.Dependency)
-	}
 	var p99 time.Duration
 	var busy float64
 	for _, h := range d.Requests {
@@ -190,8 +190,8 @@ func (b *baseline) boundPileUp(c *counsel, t *trial, d *Drill) {
 	switch {
 	case t.seen.guard(g.Edge).unread != "" && t.fault != Failing:
 		c.blame("the workers of %s, which stopped answering even for its metrics", g.Caller)
-	case size >= peak || held == "" && len(c.carriers) > 0 && len(d.Requests) == 1:
-		// The pool is small already, or those that suffered only waited too long for their fallback.
+	case size >= peak || held == "" && (len(d.AlsoOpened) > 0 || len(c.carriers) > 0 && len(d.Requests) == 1):
+		// The pool is small already, or nothing shows it, and a breaker or the wait for a fallback explains the harm.
 		return
 	default:
 		c.blame("%s, held by up to %s waiting for %s", cmp.Or(held, "whatever requests share in "+g.Caller), show.Count(peak, "call"), g.Dependency)

@@ -37,6 +37,8 @@ type reading struct {
 	guards   map[diagnose.Edge]counts
 	// waiting counts each service's requests that are in no guarded call.
 	waiting map[string]float64
+	// served counts the requests that reached each service, where it says.
+	served map[string]float64
 }
 
 // counts is what a guard did in a stretch of time, over all instances.

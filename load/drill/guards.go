@@ -80,6 +80,23 @@ func (b *baseline) sizePools(report *diagnose.Report) []Pool {
 	return pools
 }
 
+// unreadShare is the part of the calls to a service that its scraped instances did not get.
+func (b *baseline) unreadShare(service string) float64 {
+	var sent, served float64
+	for _, g := range b.guards {
+		if g.target == service {
+			sent += b.usual.guard(g.Edge).attempts
+		}
+	}
+	for _, r := range b.usual.readings {
+		served += r.served[service]
+	}
+	if served == 0 || sent-served < 0.1*sent+3*math.Sqrt(sent) {
+		return 0
+	}
+	return 1 - served/sent
+}
+
 func duration(seconds float64) time.Duration { return time.Duration(seconds * float64(time.Second)) }
 
 // above lists the guards whose calls lead to a guard's caller, nearest first.

@@ -13,6 +13,8 @@ type Harm struct {
 	Spread bool `json:"spread"`
 	// Needing is the share of it that does need the dependency, as quick errors showed.
 	Needing float64 `json:"needing_share"`
+	// After means that it suffered only after the fault, and the figures are from then.
+	After bool `json:"after_fault,omitempty"`
 	// Missed lists the thresholds that it missed.
 	Missed   []string `json:"missed"`
 	Requests int      `json:"requests"`
@@ -30,14 +32,18 @@ type Harm struct {
 // back from it. A doubt is a reason not to trust that none spread.
 func (b *baseline) harms(t *trial, recovered time.Duration) (harms []Harm, doubt string) {
 	during, evidence, room := t.during(), t.need, b.timeoutRoom(t)
-	if t.fault == Failing {
+	if t.fault == Failing && evidence == nil {
 		evidence = b.needOf(t)
 	}
 	// pool is set for a name that suffered only as one of several.
 	add := func(s stretch, name int, rules, missed []rule, pool [][]rule) {
 		h := b.harm(s, name, rules, missed)
+		h.After = s.from > t.began
 		if known := b.trace(&h, s, name, missed, pool, evidence); !known {
-			doubt = fmt.Sprintf("nothing shows whether %q needs the dependency; that takes a failing drill with enough requests, or needed_by", h.Name)
+			doubt = fmt.Sprintf("nothing shows whether %q needs the dependency; that takes enough of it under quick errors, before any breaker further up opens", h.Name)
+		}
+		if evidence == nil && t.byCommand {
+			doubt = fmt.Sprintf("nothing shows whether %q needs the dependency; give it a failing command, or needed_by", h.Name)
 		}
 		harms = append(harms, h)
 	}
@@ -46,7 +52,7 @@ func (b *baseline) harms(t *trial, recovered time.Duration) (harms []Harm, doubt
 		rules, seen := b.eased(name, room), during
 		missed := missedIn(seen, name, rules)
 		if len(missed) == 0 && recovered > t.healed {
-			seen = t.seen.between(t.began, recovered)
+			seen = t.seen.between(t.healing, recovered+1)
 			missed = missedIn(seen, name, rules)
 		}
 		if len(missed) > 0 {
@@ -142,15 +148,20 @@ func (b *baseline) trace(h *Harm, s stretch, name int, missed []rule, pool [][]r
 		usual, now := b.usual.pooled(rules, harmed), s.pooled(rules, harmed)
 		needing, early := evidence.whole.pooled(rules, harmed), evidence.early.pooled(rules, harmed)
 		// One that was well at first does not need the dependency: the quick errors spread to it.
-		if early.all >= fewRequests && early.chance(usual, r.Allowed) > 0.05 && needing.exceeds(early, r.Allowed) {
+		switch {
+		case early.all >= fewRequests && early.chance(usual, r.Allowed) > 0.05 && needing.exceeds(early, r.Allowed):
 			needing = early
-		} else if evidence.surplus && early.bad == 0 {
+		case early.bad == 0 && evidence.surplus:
 			needing = usual
+		case early.bad == 0 && evidence.blurred && needing.exceeds(usual, r.Allowed):
+			return false
 		}
 		if needing.all < fewRequests {
 			return false
 		}
-		h.Needing = max(needing.value()-usual.value(), 0)
+		if h.Needing = 0; needing.exceeds(usual, r.Allowed) {
+			h.Needing = needing.value() - usual.value()
+		}
 		if pool != nil {
 			h.Needing = evidence.whole.share(name, failed).value()
 		}

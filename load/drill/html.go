@@ -95,7 +95,7 @@ func (d *Drill) section(index int, names []string) *section {
 	if t == nil || !(t.End > 0 && t.End < 1e6) {
 		return s
 	}
-	failures := &page.Chart{Title: "Failed", Caption: "by when they were due", Write: show.Percent, Least: 1}
+	failures := &page.Chart{Title: "Failed or late", Caption: "by when they were due", Write: show.Percent, Least: 1}
 	latency := &page.Chart{Title: "P99 latency", Write: show.Seconds, Logarithmic: true}
 	inFlight := &page.Chart{Title: "Calls in flight", Caption: "on the fullest instance", Write: show.Number, Least: 4}
 	for i, r := range t.Requests {
@@ -103,7 +103,7 @@ func (d *Drill) section(index int, names []string) *section {
 		if len(names) <= chartLines {
 			i = slices.Index(names, r.Name)
 		}
-		failures.Series = append(failures.Series, series(r.Name, i, t.Slices, r.Failed))
+		failures.Series = append(failures.Series, series(r.Name, i, t.Slices, r.Suffered))
 		latency.Series = append(latency.Series, series(r.Name, i, t.Slices, r.P99))
 	}
 	axis := duration(t.End)

@@ -25,9 +25,9 @@ func (g *guard) slowDelay() time.Duration {
 	return max(g.timeout*9/10-g.p99, g.timeout/10, time.Millisecond).Truncate(time.Millisecond)
 }
 
-// inject sets a fault on every instance, and returns the way to end it.
-func (g *guard) inject(ctx context.Context, client *tuning.Client, fault Fault, ttl time.Duration) (heal func() error, err error) {
-	change := resiladmin.Change{Caller: g.Caller, Dependency: g.Dependency, Set: g.settings(fault), TTLSeconds: ttl.Seconds()}
+// lease changes settings on every instance, and returns the way to put them back.
+func (g *guard) lease(ctx context.Context, client *tuning.Client, set map[string]string, ttl time.Duration) (end func() error, err error) {
+	change := resiladmin.Change{Caller: g.Caller, Dependency: g.Dependency, Set: set, TTLSeconds: ttl.Seconds()}
 	held, err := lease.Take(ctx, client, g.sources, change)
 	expired := time.After(ttl)
 	// A fault that has taken every worker may keep the admin endpoint from answering. Its TTL then ends it.

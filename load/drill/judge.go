@@ -3,6 +3,7 @@ package drill
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/resiltop/resiltop/internal/show"
 	"github.com/resiltop/resiltop/scrape"
@@ -34,6 +35,10 @@ func (b *baseline) judge(t *trial, back recovery) Drill {
 	switch {
 	case (spread || back.stuck()) && t.strain != "":
 		d.Verdict, d.Reason = Untested, t.strain
+	case back.stuck() && unreached != "" && !d.BreakerSeconds.IsKnown() && d.Calls.Or(fewCalls) < fewCalls && !spread:
+		d.Verdict, d.Reason = Untested, unreached+"; "+back.why()
+	case back.stuck() && t.stalled && b.strangersFail(t):
+		d.Verdict, d.Reason = Untested, "loadgen stalled and unrelated calls timed out, so the machine may be to blame; "+back.why()
 	case back.stuck():
 		d.Verdict, d.Reason = Stuck, back.why()
 	case spread && (d.Calls.Or(1) > 0 || unreached == ""):
@@ -60,7 +65,15 @@ func (b *baseline) measure(t *trial, d *Drill) {
 	if c.seconds == 0 {
 		return
 	}
-	d.Calls, d.FallbackShare = scrape.Known(c.arrived), c.fallbacks.Over(scrape.Known(c.ended)).AtMost(1)
+	// The first moments still have calls from before the fault.
+	inner := during.between(t.began+2*t.guard.p99, during.to).guard(t.guard.Edge)
+	if inner.ended == 0 {
+		inner = c
+	}
+	d.Calls, d.FallbackShare = scrape.Known(c.arrived), inner.fallbacks.Over(scrape.Known(inner.ended)).AtMost(1)
+	for _, g := range b.openedAbove(t) {
+		d.AlsoOpened = append(d.AlsoOpened, g.Edge)
+	}
 	if at := t.seen.guard(t.guard.Edge).openedAt; at > 0 {
 		d.BreakerSeconds = scrape.Known(max(at-t.began, 0).Seconds())
 	}
@@ -77,6 +90,29 @@ func (b *baseline) measure(t *trial, d *Drill) {
 		if now := fallbacks(during); g != t.guard && now.exceeds(fallbacks(b.usual), strictShare) {
 			d.Hidden = append(d.Hidden, Hidden{g.Edge, min(now.value(), 1)})
 		}
+	}
+}
+
+// strangersFail reports timeouts on a guard that neither leads to the faulty one nor follows from it.
+func (b *baseline) strangersFail(t *trial) bool {
+	related := slices.Concat(b.above(t.guard), b.below(t.guard), []*guard{t.guard})
+	return slices.ContainsFunc(b.guards, func(g *guard) bool {
+		timeouts := func(s stretch) share { return share{s.guard(g.Edge).timeouts, s.guard(g.Edge).attempts} }
+		return !slices.Contains(related, g) && timeouts(t.seen).exceeds(timeouts(b.usual), strictShare)
+	})
+}
+
+// wantsRepeat reports harm that something else may have done, such as a stall of the whole machine.
+func (b *baseline) wantsRepeat(t *trial, d *Drill) bool {
+	slight := func(h Harm) bool { return h.Spread || h.Failed+h.Late < 0.5 }
+	return (d.Verdict == Stuck || slices.ContainsFunc(d.Requests, slight)) && (t.stalled || b.strangersFail(t))
+}
+
+// confirm withholds a repeat's verdict if it is as doubtful as the first, and differs from it.
+func (d *Drill) confirm(first *Drill) {
+	if d.Verdict != Untested && (!slices.Equal(d.victims(), first.victims()) || !slices.Equal(d.Affected, first.Affected)) {
+		d.Verdict, d.Carrier, d.Advice = Untested, "", nil
+		d.Reason = "two tries hurt different requests, while loadgen stalled or unrelated calls timed out; try again on a quieter system"
 	}
 }
 
@@ -97,7 +133,10 @@ func (b *baseline) unreached(t *trial, harmed bool) string {
 	case t.lostOn() != "":
 		return t.lostOn() + " restarted or can no longer be read, so the fault may have been lost"
 	case c.arrived < fewCalls && !(harmed && usual.arrived >= fewCalls): // unless the harm itself cut the calls off
-		return fmt.Sprintf("only %s reached the guard, and a verdict takes %d; raise the rate or the step", show.Count(int(c.arrived), "call"), fewCalls)
+		return fmt.Sprintf("%s reached the guard, and a verdict takes %d; raise the rate or the step", show.Count(int(c.arrived), "call"), fewCalls)
+	case !t.byCommand && b.unreadShare(t.guard.Caller) > 0:
+		return fmt.Sprintf("the scraped instances of %s miss %s of the calls to it; give --scrape every instance, each with resil's middleware on all routes",
+			t.guard.Caller, show.Percent(b.unreadShare(t.guard.Caller)))
 	case t.byCommand && !c.badShare().exceeds(usual.badShare(), strictShare) && c.busy.Float()/c.arrived < 1.5*usual.busy.Float()/usual.arrived:
 		return "the command had no effect on the calls"
 	}

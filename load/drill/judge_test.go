@@ -136,7 +136,7 @@ func TestVerdicts(t *testing.T) {
 			"isolated spread spread", []string{"bulkhead.size="}},
 		"workers that wait to retry": {resil.Policy{Timeout: 300 * ms, Retry: resil.Retry{Backoff: 400 * ms, Budget: 3}}, false, func(w *world) {
 			w.services[0].workers, w.services[0].wait, w.plan.Faults = 15, 100*ms, []Fault{Hung}
-		}, "spread spread", []string{"it does not need stock", "bulkhead.size="}},
+		}, "spread spread", []string{"it does not call stock", "bulkhead.size="}},
 		"a breaker that outlasts the step": {pausing(time.Minute), false, nil, "isolated contained isolated", nil},
 		"a breaker that outlasts the time allowed": {pausing(time.Minute), true, func(w *world) { w.plan.Recovery = 20 * time.Second },
 			"stuck contained stuck", []string{"web/stock breaker.open_for=5s"}},
@@ -173,6 +173,66 @@ func TestVerdicts(t *testing.T) {
 			wantVerdicts(t, drillOnce(t, w), c.want, c.texts...)
 		})
 	}
+}
+
+// Nine in ten calls to web need stock, so the breaker in front of it opens before a page view has come by.
+func TestBreakerFurtherUpDoesNotPassForNeed(t *testing.T) {
+	for name, c := range map[string]struct {
+		change func(*world)
+		want   string
+	}{
+		"browse does not need it":  {func(*world) {}, "spread spread"},
+		"both need it":             {func(w *world) { w.services[1].routes["browse"] = w.services[1].routes["buy"] }, "isolated isolated"},
+		"it cannot be held closed": {func(w *world) { w.services[0].noFaults, w.mix[0].weight = true, 0.03 }, "untested untested"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			synctest.Test(t, func(t *testing.T) {
+				w := shop(quick, false)
+				edge := &service{name: "edge", policies: map[string]resil.Policy{"web": {Breaker: resil.Breaker{Consecutive: 3}}},
+					routes: map[string][]call{"buy": {{to: "web", route: "buy"}}, "browse": {{to: "web", route: "browse"}}}}
+				w.services, w.mix[0].weight = slices.Insert(w.services, 0, edge), 0.1
+				w.plan.Dependencies, w.plan.Faults = []string{"stock"}, []Fault{Hung}
+				c.change(w)
+				w.start(t)
+				r := must(w.drill(t.Context()))
+				wantVerdicts(t, r, c.want, "The breaker of edge -> web opened")
+				if force := edge.up[0].guards["web"].Policy().Breaker.Force; force != "" || strings.Contains(textOf(r), "bulkhead.size") {
+					t.Errorf("the breaker is left %q, after:\n%s", force, textOf(r))
+				}
+			})
+		})
+	}
+}
+
+func TestHarmFromElsewhereIsNotCalledSpread(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := shop(quick, true)
+		w.services = append(w.services, &service{name: "pages", work: 5 * ms})
+		w.services[0].policies["pages"], w.services[0].routes["browse"] = quick, []call{{to: "pages"}}
+		w.plan.Dependencies, w.plan.Faults = []string{"stock"}, []Fault{Hung}
+		w.start(t)
+		hit := false
+		time.AfterFunc(21*time.Second, func() {
+			hit = w.services[0].up[0].guards["stock"].Policy().Fault.Hang
+			must(w.client().Apply(t.Context(), "web-0.test:9100", resiladmin.Change{Dependency: "pages", Set: map[string]string{"timeout": "1ms"}, TTLSeconds: 1}))
+		})
+		if wantVerdicts(t, must(w.drill(t.Context())), "contained contained"); !hit {
+			t.Error("the other trouble missed the drill")
+		}
+	})
+}
+
+func TestInstanceThatIsNotScrapedGivesNoVerdict(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := shop(quick, true)
+		edge := &service{name: "edge", policies: map[string]resil.Policy{"web": {}}, routes: map[string][]call{"buy": {{to: "web", route: "buy"}}}}
+		w.services[0].instances, w.plan.Dependencies, w.plan.Faults = 2, []string{"stock"}, []Fault{Failing}
+		w.services = slices.Insert(w.services, 0, edge)
+		w.start(t)
+		delete(w.hosts, "web-1.test:9100")
+		wantVerdicts(t, must(w.drill(t.Context())), "untested", "every instance")
+	})
 }
 
 func TestExpectations(t *testing.T) {

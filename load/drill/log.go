@@ -36,6 +36,8 @@ type stall struct{ from, to time.Duration }
 
 const (
 	shortestStall = 20 * time.Millisecond
+	// tellingStall can time out calls, if the services share the machine.
+	tellingStall = 100 * time.Millisecond
 	// longStall sends such a burst afterwards that the burst may do harm by itself.
 	longStall = time.Second
 )
@@ -95,7 +97,7 @@ func (l *log) interval(in *load.Interval) {
 func (l *log) stalledSince(t time.Duration) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return slices.ContainsFunc(l.stalls, func(s stall) bool { return s.to > t && s.to-s.from >= longStall })
+	return slices.ContainsFunc(l.stalls, func(s stall) bool { return s.to > t && s.to-s.from >= tellingStall })
 }
 
 func (l *log) strainSince(t time.Duration) string {
@@ -108,9 +110,10 @@ func (l *log) strainSince(t time.Duration) string {
 }
 
 func (l *log) read(snapshot *scrape.Snapshot, report *diagnose.Report) {
-	r := reading{to: snapshot.At.Sub(l.start), guards: map[diagnose.Edge]counts{}, waiting: map[string]float64{}}
+	r := reading{to: snapshot.At.Sub(l.start), guards: map[diagnose.Edge]counts{}, waiting: map[string]float64{}, served: map[string]float64{}}
 	for _, s := range snapshot.Servers {
 		r.waiting[s.Caller] += s.InFlight.Or(0)
+		r.served[s.Caller] += s.Step.Requests.Or(0)
 	}
 	for _, e := range snapshot.Edges {
 		var sum counts

@@ -12,6 +12,8 @@ type need struct {
 	// breaker further up or through workers that wait to retry. In early, its
 	// first part, they had not yet.
 	whole, early stretch
+	// blurred means that a breaker further up then refused requests, whatever they needed.
+	blurred bool
 	// surplus means that more requests suffered after that than call the dependency.
 	surplus bool
 	// names are the user's word, in place of the rest.
@@ -27,11 +29,14 @@ func (b *baseline) needOf(failing *trial) *need {
 		return whole.between(t, whole.to).pooled(b.rules, (*rule).breaks).bad > 1.1*calls+4*math.Sqrt(calls)
 	}
 	onset := whole.to
-	for _, g := range b.above(failing.guard) {
-		if at := failing.seen.guard(g.Edge).openedAt; at > 0 {
-			onset = min(onset, at)
-		}
+	for _, g := range b.openedAbove(failing) {
+		onset = min(onset, failing.seen.guard(g.Edge).openedAt)
 	}
+	// A breaker that is not read shows in the calls drying up.
+	if now.arrived < rate*now.seconds/2 {
+		onset = min(onset, whole.from+duration(now.arrived/rate))
+	}
+	blurred := onset < whole.to
 	// What the calls pile up on cannot run out before half of the pile has arrived.
 	pile := now.inFlight * float64(len(failing.guard.sources))
 	if half := whole.from + duration(pile/2/rate); now.inFlight > 2*usual.inFlight && surplusFrom(whole.from) {
@@ -41,5 +46,15 @@ func (b *baseline) needOf(failing *trial) *need {
 	early.requests = slices.DeleteFunc(slices.Clone(whole.requests), func(r request) bool {
 		return onset < whole.to && (r.pending || r.ended >= onset) && r.due+b.p99[r.name] > onset
 	})
-	return &need{whole: whole, early: early, surplus: surplusFrom(onset)}
+	return &need{whole: whole, early: early, blurred: blurred, surplus: surplusFrom(onset)}
+}
+
+func (b *baseline) openedAbove(t *trial) []*guard {
+	return slices.DeleteFunc(b.above(t.guard), func(g *guard) bool { return t.seen.guard(g.Edge).openedAt == 0 })
+}
+
+// blurs reports whether a breaker further up may have failed requests that do not need the dependency.
+func (b *baseline) blurs(failing *trial) bool {
+	harms, _ := b.harms(failing, 0)
+	return failing.need == nil && len(b.openedAbove(failing)) > 0 && (len(harms) > 1 || b.needOf(failing).surplus)
 }

@@ -78,6 +78,8 @@ type Drill struct {
 	// Amplification is the attempts for each call that users cause, with the retries of every layer.
 	Amplification scrape.Value `json:"amplification"`
 
+	// AlsoOpened lists the guards further up whose breakers opened.
+	AlsoOpened []diagnose.Edge `json:"also_opened,omitempty"`
 	// Hidden lists the other guards whose fallbacks the fault set off.
 	Hidden []Hidden `json:"hidden,omitempty"`
 
@@ -120,6 +122,9 @@ func (e *Expectation) unmetBy(d *Drill) (unmet []string) {
 	}
 	if e.Optional && len(d.Affected) > 0 {
 		unmet = append(unmet, fmt.Sprintf("%s should be optional, and %s suffered", d.Dependency, list(d.Affected)))
+	}
+	if e.Optional && len(d.Affected) == 0 && len(d.Unseen) > 0 {
+		unmet = append(unmet, fmt.Sprintf("%s should be optional, and %s came too rarely to tell", d.Dependency, list(d.Unseen)))
 	}
 	for _, name := range e.Survives {
 		if slices.Contains(d.Affected, name) {

@@ -12,14 +12,10 @@ import (
 
 	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/internal/show"
-	"github.com/resiltop/resiltop/load/lease"
 	"github.com/resiltop/resiltop/load/report"
 	"github.com/resiltop/resiltop/scrape"
 	"github.com/resiltop/resiltop/tuning/doctor"
 )
-
-// ttlMargin is how long a fault outlives its drill if loadgen is killed.
-const ttlMargin = 5 * time.Second
 
 // session is one run of the drills, once the load flows.
 type session struct {
@@ -45,11 +41,9 @@ func (s *session) run(ctx context.Context) error {
 	for i, t := range targets {
 		d := s.result.Drills[i]
 		if d.Reason = cmp.Or(t.obstacle(s.baseline), halt); d.Reason == "" {
-			label := fmt.Sprintf("[%d/%d] %s %s", i+1, len(targets), title(t.edge), t.fault)
-			began := s.log.now()
-			if d, halt, err = s.drill(ctx, t, label); d.Verdict == Untested && halt == "" && s.log.stalledSince(began) {
-				d, halt, err = s.drill(ctx, t, label+", again as loadgen stalled")
-			}
+			one := &exercise{session: s, target: t, label: fmt.Sprintf("[%d/%d] %s %s", i+1, len(targets), title(t.edge), t.fault)}
+			d = one.run(ctx)
+			halt, err = one.halt, one.err
 		}
 		s.result.put(i, d)
 		s.record(record{Index: i, Done: &d, Timeline: d.timeline})
@@ -162,91 +156,6 @@ func (s *session) notes(targets []target) (notes []string) {
 		notes = append(notes, "These have no resil guard, so only a command can drill them: "+strings.Join(foreign, ", ")+".")
 	}
 	return notes
-}
-
-// drill runs one fault. If no other may follow it, halt says why.
-func (s *session) drill(ctx context.Context, tg target, label string) (d Drill, halt string, err error) {
-	const interrupted = "the run was interrupted"
-	if !s.wait(ctx, 0, nil) {
-		return untested(tg, interrupted), interrupted, nil
-	}
-	snapshot, _ := s.seen()
-	if other := checkNoFault(snapshot); other != nil {
-		return untested(tg, other.Error()), other.Error(), nil
-	}
-	t := &trial{guard: s.baseline.find(tg.edge), fault: tg.fault, think: s.think, byCommand: tg.command != nil, need: s.needs[tg.edge]}
-	t.seen.from = s.log.now() - s.hold() - slices.Max(s.think)
-	s.log.forget(t.seen.from)
-	if tg.command != nil && tg.command.NeededBy != nil {
-		t.need = &need{names: tg.command.NeededBy}
-	}
-	injected, err := s.hurt(ctx, t, tg.command, label)
-	if err != nil {
-		return untested(tg, "the fault could not be injected or healed"), "an earlier fault could not be injected or healed", err
-	}
-	var back recovery
-	if !s.wait(ctx, 0, func() bool {
-		back = s.baseline.recovery(s.update(t), &s.Plan)
-		// Trouble at the last moment allowed must get the time to prove that it was the last.
-		return back.settled || back.took > back.patience || t.seen.to-t.healed > back.patience+2*s.hold()+s.timeout+slices.Max(s.think)
-	}) {
-		return untested(tg, interrupted), interrupted, nil
-	}
-	t.strain = s.log.strainSince(t.began)
-	d = s.baseline.judge(t, back)
-	s.baseline.advise(t, &d, back)
-	if t.fault == Failing && s.baseline.showsNeed(t, &d) {
-		s.needs[tg.edge] = s.baseline.needOf(t)
-	}
-	d.Injected, d.timeline = injected, s.baseline.timeline(t)
-	for _, e := range s.Expect {
-		d.Unmet = append(d.Unmet, e.unmetBy(&d)...)
-	}
-	s.say("%s: %s", label, d.outcome())
-	if !back.recovered {
-		halt = fmt.Sprintf("the system had not recovered from %s %s", title(tg.edge), tg.fault)
-	}
-	return d, halt, nil
-}
-
-func (s *session) update(t *trial) *trial {
-	t.seen = s.log.since(t.seen.from)
-	return t
-}
-
-// hurt injects the fault, holds it, and heals it.
-func (s *session) hurt(ctx context.Context, t *trial, command *Command, label string) (injected string, err error) {
-	longest := s.baseline.longest(&s.Plan, t.guard, t.fault)
-	var heal func() error
-	if command != nil {
-		injected = "by command"
-		heal, err = command.inject()
-	} else {
-		injected = lease.Settings(t.guard.settings(t.fault))
-		heal, err = t.guard.inject(ctx, s.Client, t.fault, longest+ttlMargin)
-	}
-	if err != nil {
-		return "", err
-	}
-	defer func() {
-		t.healing = s.log.now()
-		err = heal()
-		t.healed = s.log.now()
-	}()
-	t.began = s.log.now()
-	s.say("%s: injected %s", label, injected)
-	told := t.began
-	s.wait(ctx, 0, func() bool {
-		now := s.update(t).seen.to
-		if now-told >= 5*time.Second && now-t.began < longest-time.Second {
-			told = now
-			s.say("%s: after %s, %s of requests fail or are late", label, show.Age(now-t.began), show.Percent(s.baseline.harmNow(t, nil, s.hold())))
-		}
-		var over bool
-		over, t.cut = s.baseline.isOver(&s.Plan, t)
-		return over
-	})
-	return injected, nil
 }
 
 // wait waits for that long, and then from read to read until done, if given. It is false on an interrupt.

@@ -136,6 +136,9 @@ func (d *Drill) facts() (facts []string) {
 	if figures := d.figures(); len(figures) > 0 {
 		facts = append(facts, strings.Join(figures, ", "))
 	}
+	for _, edge := range d.AlsoOpened {
+		facts = append(facts, fmt.Sprintf("The breaker of %s opened", edge))
+	}
 	for _, h := range d.Hidden {
 		facts = append(facts, fmt.Sprintf("Fallbacks also answered %s of the calls on %s", show.Percent(h.FallbackShare), h.Edge))
 	}
@@ -159,13 +162,17 @@ func (h *Harm) sentence(dependency string) string {
 	if h.Late > 0 {
 		how = append(how, show.Percent(h.Late)+" were late")
 	}
-	sentence := fmt.Sprintf("%s: of %s, %s; P99 %s, usually %s", h.Name, show.Number(float64(h.Requests)),
+	name := h.Name
+	if h.After {
+		name += ", after the fault"
+	}
+	sentence := fmt.Sprintf("%s: of %s, %s; P99 %s, usually %s", name, show.Number(float64(h.Requests)),
 		cmp.Or(list(how), "too many missed "+list(h.Missed)), show.Seconds(h.P99Seconds), show.Seconds(h.UsualP99Seconds))
 	switch {
 	case h.Spread && h.Needing > background:
 		return fmt.Sprintf("%s; only %s of them need %s", sentence, show.Percent(h.Needing), dependency)
 	case h.Spread:
-		return sentence + "; it does not need " + dependency
+		return sentence + "; it does not call " + dependency + ", or has a fallback"
 	}
 	return sentence
 }

@@ -24,9 +24,9 @@ type timeline struct {
 }
 
 type requestLine struct {
-	Name   string         `json:"name"`
-	Failed []scrape.Value `json:"failed_share"`
-	P99    []scrape.Value `json:"p99_seconds"`
+	Name     string         `json:"name"`
+	Suffered []scrape.Value `json:"suffered_share"`
+	P99      []scrape.Value `json:"p99_seconds"`
 }
 
 type guardLine struct {
@@ -45,14 +45,14 @@ func (b *baseline) timeline(t *trial) *timeline {
 		parts, line.Slices = append(parts, t.seen.between(from, from+width).endedSince(0)), append(line.Slices, since(from+width/2))
 	}
 	for _, name := range b.worstNames(t.seen) {
-		r := requestLine{Name: b.names[name]}
+		r, within := requestLine{Name: b.names[name]}, b.within(b.eased(name, b.timeoutRoom(t)))
 		for _, part := range parts {
-			sh := part.share(name, failed)
+			sh := part.share(name, func(r request) bool { return r.failed || r.latency > within })
 			var p99 scrape.Value
 			if sh.all > 0 {
 				p99 = scrape.Known(part.p99(name).Seconds())
 			}
-			r.Failed, r.P99 = append(r.Failed, scrape.Known(sh.bad/sh.all)), append(r.P99, p99)
+			r.Suffered, r.P99 = append(r.Suffered, scrape.Known(sh.bad/sh.all)), append(r.P99, p99)
 		}
 		line.Requests = append(line.Requests, r)
 	}

@@ -17,10 +17,12 @@ type trial struct {
 	think []time.Duration // by name
 	// byCommand means that nothing but its effect shows that the fault was on.
 	byCommand bool
-	// need says which requests need the dependency. A failing trial has none.
+	// need says which requests need the dependency. A failing trial is its own evidence, unless it has this.
 	need *need
 	// cut says why the fault ended before its time, and strain how the generator fell short.
 	cut, strain string
+	// stalled means that the generator paused for long enough that its machine may have too.
+	stalled bool
 }
 
 // during has the readings that lie mostly in the fault, which begins and ends just after a read.
