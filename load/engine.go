@@ -236,7 +236,7 @@ func (e *engine) count(j *job, o *outcome) {
 	latency := e.latency(j, o)
 	e.tally(j).count(o, latency)
 	if j.flow == nil {
-		e.tellEnded(j, o, timing{j.due, latency, j.lateness()})
+		e.tellEnded(j, o, timing{j.due, latency})
 	}
 	in := e.interval
 	// A check has its own example, and a status that it expects needs none.

@@ -44,7 +44,7 @@ type flow struct {
 
 // timing is that of a request. For a flow it adds up the steps so far, which
 // leaves out think time.
-type timing struct{ due, latency, lateness time.Duration }
+type timing struct{ due, latency time.Duration }
 
 func newFlow(slots int) *flow { return &flow{memory: memory{values: make([]check.Value, slots)}} }
 
@@ -176,7 +176,6 @@ func (e *engine) beginFlow(j *job) bool {
 func (e *engine) advance(j *job, o *outcome) (next job, more bool) {
 	s := j.request.step
 	j.flow.latency += e.latency(j, o)
-	j.flow.lateness += j.lateness()
 	if s.next != nil && !o.isFailure() {
 		next = j.following(s.next)
 		next.due = o.Ended + e.mix.draw(s.think)

@@ -26,8 +26,6 @@ type job struct {
 	session *session
 }
 
-func (j *job) lateness() time.Duration { return max(j.released-j.due, 0) }
-
 // mix decides which request comes next, and with which values.
 type mix struct {
 	requests []*compiled

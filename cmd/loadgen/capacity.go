@@ -30,8 +30,8 @@ func capacityCommand() *cobra.Command {
 This overloads the target on purpose. After a failed step it sends the first rate
 until the target is well again. A scenario's stages are not used.
 
-Without a threshold on latency it uses 'p99<1s', and without one on the errors of
-all requests 'errors<1%'. With --scrape and none on alerts or fallbacks it uses
+Without a threshold on latency it uses 'p99<1s', and without one on errors
+'errors<1%'. With --scrape and none on alerts or fallbacks it uses
 'alerts=0'.
 The exit status is 1 if no rate passed, if the target did not recover, or if
 loadgen gave way before the target did.`,
@@ -74,7 +74,7 @@ func (f *capacityFlags) run(cmd *cobra.Command, args []string) error {
 			cmd.PrintErrln(line)
 		}
 	}
-	f.search.Progress(show.Text(fmt.Sprintf("Each step lasts %s and must meet %s", f.search.Step+think, options.Thresholds)))
+	f.search.Progress(show.Text(fmt.Sprintf("Each step lasts %s and must meet %s, and errors<1%% unless those say otherwise", f.search.Step+think, options.Thresholds)))
 
 	plan := s.Plan
 	plan.ClosedLoop = false

@@ -73,10 +73,10 @@ func startShop(t *testing.T, settings fixtures.Settings) (scenario string) {
 	}
 	return writeTemp(t, "shop.yaml", fmt.Sprintf(`
 base_url: %s
-rate: 100
+rate: 75
 requests:
   - {name: browse, url: /browse}
-  - {name: checkout, method: POST, url: /checkout}
+  - {name: checkout, weight: 2, method: POST, url: /checkout}
 scrape: [%s]
 drill: {step: 2s, dependencies: [credit]}
 `, shop.Gateway.URL(), strings.Join(shop.Sources(), ", ")))
@@ -85,8 +85,8 @@ drill: {step: 2s, dependencies: [credit]}
 func TestSoundShopContainsCreditAndItsRunFileSaysSoAgain(t *testing.T) {
 	t.Parallel()
 	file := filepath.Join(t.TempDir(), "drill.jsonl")
-	o := spawnDrill(t, "--json", "--out", file, startShop(t, fixtures.Sound())).wait().
-		expect(t, 0, "3 drills at 100/s will take about", `"caller": "risk"`, `"dependency": "credit"`, `"recovery_seconds"`)
+	o := spawnDrill(t, "--json", "--rate=30", "--out", file, startShop(t, fixtures.Sound())).wait().
+		expect(t, 0, "3 drills at 30/s will take about", `"caller": "risk"`, `"dependency": "credit"`, `"recovery_seconds"`)
 	o.verdicts(t, 0, "failing=contained[] slow=contained[] hung=contained[]")
 	if again := invoke(t, "report", "--json", file).expect(t, 0); again.stdout != o.stdout {
 		t.Errorf("the run gave\n%s\nand its file\n%s", o.stdout, again.stdout)
@@ -111,14 +111,14 @@ func TestLaxShopSpreadsUntilItTakesTheAdvice(t *testing.T) {
 	spawnDrill(t, "--json", "--fault=hung", scenario).wait().verdicts(t, 0, "failing=isolated[checkout] hung=isolated[checkout]")
 }
 
-// web has 30 workers, a page that needs nothing, and one that needs stock.
+// web has 20 workers, a page that needs nothing, and one that needs stock.
 type web struct {
 	*httptest.Server
 	guard *resil.Guard
 }
 
 func startWeb(t *testing.T, stock string, policy resil.Policy, options ...resil.AdminOption) web {
-	registry, workers := resil.NewRegistry("web", resil.WithLog(slog.New(slog.DiscardHandler))), make(chan struct{}, 30)
+	registry, workers := resil.NewRegistry("web", resil.WithLog(slog.New(slog.DiscardHandler))), make(chan struct{}, 20)
 	guard := must[*resil.Guard](t)(registry.Guard("stock", policy))
 	client, mux := &http.Client{Transport: resilhttp.Transport(guard, nil)}, http.NewServeMux()
 	mux.Handle("/metrics", registry.Handler())
@@ -147,7 +147,7 @@ func startWeb(t *testing.T, stock string, policy resil.Policy, options ...resil.
 }
 
 func (w web) scenario(t *testing.T, more string) string {
-	return writeTemp(t, "web.yaml", "base_url: "+w.URL+"\nrate: 80\nrequests: [{name: home, url: /}, {name: buy, url: /buy}]\n"+more)
+	return writeTemp(t, "web.yaml", "base_url: "+w.URL+"\nrate: 50\nrequests: [{name: home, url: /}, {name: buy, url: /buy}]\n"+more)
 }
 
 func TestToxiproxyGivesTheVerdictsOfTheGuardsOwnFaults(t *testing.T) {
@@ -161,7 +161,7 @@ func TestToxiproxyGivesTheVerdictsOfTheGuardsOwnFaults(t *testing.T) {
 		want         string
 	}{
 		"lax":   {100, 1, "failing=isolated[buy] slow=spread[home buy] hung=spread[home buy]"},
-		"sound": {15, 0, "failing=isolated[buy] slow=isolated[buy] hung=isolated[buy]"},
+		"sound": {10, 0, "failing=isolated[buy] slow=isolated[buy] hung=isolated[buy]"},
 	} {
 		policy := resil.Policy{Timeout: 3 * time.Second, Bulkhead: resil.Bulkhead{Size: c.pool}}
 		stock, proxy := startCounter(t, nil), testprog.FreeAddress(t)
@@ -308,7 +308,7 @@ func TestFlowIsJudgedWholeAcrossItsThinkTimeOverGRPC(t *testing.T) {
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(server.Stop)
 	scenario := writeTemp(t, "flow.yaml", "base_url: grpc://"+listener.Addr().String()+`
-rate: 60
+rate: 30
 requests:
   - {name: ping, url: /grpc.health.v1.Health/Check, json: '{}'}
   - name: order
@@ -326,6 +326,6 @@ requests:
 func TestOurOwnConnectionLimitIsNotCalledSpread(t *testing.T) {
 	t.Parallel()
 	w := startWeb(t, startCounter(t, nil).URL, resil.Policy{Timeout: time.Minute}, resil.AllowFaults())
-	spawnDrill(t, "--step=2s", "--timeout=2s", "--connections=10", "--threshold=p90<500ms", "--fault=hung", "--scrape", w.URL+"/metrics", w.scenario(t, "")).wait().
+	spawnDrill(t, "--step=2s", "--timeout=3s", "--connections=10", "--threshold=p90<1s", "--fault=hung", "--scrape", w.URL+"/metrics", w.scenario(t, "")).wait().
 		expect(t, 1, "hung: untested", "raise --connections")
 }

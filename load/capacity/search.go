@@ -137,9 +137,9 @@ func (s *Search) awaitRecovery(ctx context.Context) (unfinished string, err erro
 	}
 }
 
-// Thresholds returns those that a search judges by. It adds one on latency and
-// one on the errors of all requests where there is none, and drops any on the
-// rate, which the search chooses. With scraped services it adds one on alerts.
+// Thresholds returns those that a search judges by. It adds one on latency where
+// there is none, and drops any on the rate, which the search chooses. With
+// scraped services it adds one on alerts. The one on errors is built into every run.
 func Thresholds(given []report.Threshold, scraped bool) []report.Threshold {
 	all := slices.DeleteFunc(slices.Clone(given), report.Threshold.OnRate)
 	fallBackOn := func(text string, replaces func(report.Threshold) bool) {
@@ -149,7 +149,6 @@ func Thresholds(given []report.Threshold, scraped bool) []report.Threshold {
 		}
 	}
 	fallBackOn("p99<1s", report.Threshold.OnLatency)
-	fallBackOn(report.DefaultErrors.String(), func(t report.Threshold) bool { return t.BoundsFailures("") })
 	if scraped {
 		// A full pool whose rejections a fallback answers shows in no other.
 		fallBackOn("alerts=0", report.Threshold.OnFaults)

@@ -111,26 +111,13 @@ func TestSearchEndsWithoutAnAnswer(t *testing.T) {
 
 func TestScrapedServicesMustRaiseNoAlertUnlessToldOtherwise(t *testing.T) {
 	for given, want := range map[string]string{
-		"saturation<90%": "[saturation<90% p99<1s errors<1% alerts=0]",
-		"alerts<=1":      "[alerts<=1 p99<1s errors<1%]",
+		"saturation<90%": "[saturation<90% p99<1s alerts=0]",
+		"alerts<=1":      "[alerts<=1 p99<1s]",
+		"fallbacks<5%":   "[fallbacks<5% p99<1s]",
+		"rate>100":       "[p99<1s alerts=0]",
 	} {
 		threshold, err := report.ParseThreshold(given)
 		if got := fmt.Sprint(Thresholds([]report.Threshold{threshold}, true)); err != nil || got != want {
-			t.Errorf("%s: got %s, %v", given, got, err)
-		}
-	}
-}
-
-func TestDefaultOnErrorsStaysUnlessAllRequestsAreBounded(t *testing.T) {
-	for given, want := range map[string]string{
-		"errors<5%":          "[errors<5% p99<1s]",
-		"status.404>99%":     "[status.404>99% p99<1s]",
-		"status.500=0%":      "[status.500=0% p99<1s errors<1%]",
-		"checkout:errors<5%": "[checkout:errors<5% p99<1s errors<1%]",
-		"rate>100":           "[p99<1s errors<1%]",
-	} {
-		threshold, err := report.ParseThreshold(given)
-		if got := fmt.Sprint(Thresholds([]report.Threshold{threshold}, false)); err != nil || got != want {
 			t.Errorf("%s: got %s, %v", given, got, err)
 		}
 	}

@@ -99,7 +99,10 @@ func (e *exercise) try(ctx context.Context, spared []*guard) (t *trial, back rec
 	t.seen.from = e.log.now() - e.hold() - slices.Max(e.think)
 	e.log.forget(t.seen.from)
 	if e.err = e.hurt(ctx, t, spared); e.err != nil {
-		e.halt = "a fault could not be injected or healed"
+		e.halt = "a fault could not be injected"
+		if t.healing > 0 {
+			e.halt = "a fault could not be healed, and may still be on"
+		}
 		return nil, back
 	}
 	if !e.wait(ctx, 0, func() bool {

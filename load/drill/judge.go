@@ -110,7 +110,8 @@ func (b *baseline) wantsRepeat(t *trial, d *Drill) bool {
 
 // confirm withholds a repeat's verdict if it is as doubtful as the first, and differs from it.
 func (d *Drill) confirm(first *Drill) {
-	if d.Verdict != Untested && (!slices.Equal(d.victims(), first.victims()) || !slices.Equal(d.Affected, first.Affected)) {
+	again := func(name string) bool { return slices.Contains(first.victims(), name) }
+	if d.Verdict != Untested && d.Verdict != first.Verdict || d.Verdict == Spread && !slices.ContainsFunc(d.victims(), again) {
 		d.Verdict, d.Carrier, d.Advice = Untested, "", nil
 		d.Reason = "two tries hurt different requests, while loadgen stalled or unrelated calls timed out; try again on a quieter system"
 	}

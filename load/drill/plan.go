@@ -100,7 +100,7 @@ func (p *Plan) Check() error {
 func (p *Plan) step() time.Duration { return cmp.Or(p.Step, DefaultStep) }
 
 // Interval is how often the sources should be read: short steps need more than one read a second.
-func (p *Plan) Interval() time.Duration { return min(time.Second, p.step()/8) }
+func (p *Plan) Interval() time.Duration { return min(time.Second, p.step()/4) }
 
 // hold is how long something must last to be believed.
 func (p *Plan) hold() time.Duration { return min(max(p.step()/4, time.Second), 5*time.Second) }

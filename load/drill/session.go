@@ -54,7 +54,7 @@ func (s *session) run(ctx context.Context) error {
 // prepare finds the drills, and measures the system while it is well.
 func (s *session) prepare(ctx context.Context) ([]target, error) {
 	// Connections open, guards appear and flows reach their last steps in the first moments.
-	warmup := max(s.Load.Warmup, max(s.hold()/2, 3*s.Interval())+slices.Max(s.think))
+	warmup := max(s.Load.Warmup, max(s.hold()/2, 2*s.Interval())+slices.Max(s.think))
 	s.say("Warming up for %s.", show.Lasted(warmup))
 	if !s.wait(ctx, warmup, func() bool {
 		snapshot, _ := s.log.latest()

@@ -195,6 +195,21 @@ func TestThresholdOnFailedChecksLeavesOutOtherFailures(t *testing.T) {
 	}
 }
 
+func TestStepsThatPassDoNotWaterDownAFlowsFailures(t *testing.T) {
+	for thresholds, want := range map[string]string{"": "errors<1%", "buy:errors<5%": "", "buy/e:errors<5%": ""} {
+		run := summarize(t, thresholds).run
+		setup := run.Result.Setup
+		setup.Names, setup.Flows = strings.Fields("buy/a buy/b buy/c buy/d buy/e"), []load.Flow{{Name: "buy", Steps: []int{0, 1, 2, 3, 4}}}
+		in, good, mixed := answered(9, 500, 200, time.Millisecond), answered(9, 100, 200, 0).Requests[0], answered(9, 96, 200, 0).Requests[0]
+		mixed.Merge(&answered(9, 4, 503, 0).Requests[0])
+		in.Requests, in.Flows = []load.Tally{good, good, good, good, mixed}, []load.Tally{mixed}
+		run.Result = load.NewResult(setup)
+		if run.Result.Add(in); failed(Summarize(run)) != want {
+			t.Errorf("%q: %v", thresholds, Summarize(run).Checks)
+		}
+	}
+}
+
 func TestTextCountsErrorStatusesAsFailed(t *testing.T) {
 	var text strings.Builder
 	_ = summarize(t, "", answered(0, 750, 200, time.Millisecond), answered(9, 250, 503, time.Millisecond)).WriteText(&text)

@@ -67,7 +67,7 @@ func (s *Summary) judge() {
 		}
 	}
 	if rest := s.run.unboundedRequests(); r.Answered() > 0 && completed(rest) > 0 {
-		s.Checks = append(s.Checks, checkErrors(rest, completed(rest) < completed(&r.Tally)))
+		s.Checks = append(s.Checks, s.run.checkErrors(rest))
 	}
 	for _, t := range s.run.Thresholds {
 		s.Checks = append(s.Checks, t.check(s))
@@ -97,8 +97,19 @@ func (r *Run) unboundedRequests() *load.Tally {
 	if r.expectsFailures("") {
 		return rest
 	}
-	for i, name := range r.Result.Setup.Names {
-		if !r.expectsFailures(name) {
+	setup := &r.Result.Setup
+	inFlow := map[int]bool{}
+	for i, f := range setup.Flows {
+		// A flow counts once, or its good steps would water its failures down.
+		if !slices.ContainsFunc(f.Steps, func(step int) bool { return r.expectsFailures(setup.Names[step]) }) {
+			rest.Merge(&r.Result.Flows[i])
+			for _, step := range f.Steps {
+				inFlow[step] = true
+			}
+		}
+	}
+	for i, name := range setup.Names {
+		if !inFlow[i] && !r.expectsFailures(name) {
 			rest.Merge(&r.Result.Requests[i])
 		}
 	}
@@ -106,17 +117,20 @@ func (r *Run) unboundedRequests() *load.Tally {
 }
 
 // checkErrors applies [DefaultErrors].
-func checkErrors(t *load.Tally, isPart bool) Check {
+func (r *Run) checkErrors(t *load.Tally) Check {
 	failed := errorShare(t)
 	c := Check{Name: DefaultErrors.text, Subject: OnErrors, Measured: failed, Passed: DefaultErrors.holds(failed.Or(0)), Message: "measured " + failed.Show(show.Percent)}
-	if isPart {
+	if slices.ContainsFunc(r.Result.Setup.Names, r.expectsFailures) {
 		c.Message += " of the requests that have no threshold on errors"
+	}
+	if len(r.Result.Flows) > 0 {
+		c.Message += ", counting a flow as one"
 	}
 	if !c.Passed {
 		c.Message += " (" + Outcomes(t) + ")"
 	}
 	// Answers that miss their expect, and load that did not go out, are never meant.
-	if !c.Passed && t.ChecksFailed()+t.Unsent() == 0 {
+	if !c.Passed && r.Result.ChecksFailed()+t.Unsent() == 0 {
 		c.Message += "; " + ifExpected("", t)
 	}
 	return c
