@@ -39,7 +39,7 @@ func spawnDrill(t *testing.T, args ...string) *process {
 	return spawn(t, "export "+tuning.TokenVariable+"="+drillToken, append([]string{"drill"}, args...)...)
 }
 
-// verdicts checks the exit status and the verdicts of a run with --json.
+// verdicts checks the exit status and the verdicts of a run with --json, each with who suffered or whom it spread to.
 func (o outcome) verdicts(t *testing.T, status int, want string) (result drill.Result) {
 	t.Helper()
 	if err := json.Unmarshal([]byte(o.expect(t, status).stdout), &result); err != nil {
@@ -47,7 +47,16 @@ func (o outcome) verdicts(t *testing.T, status int, want string) (result drill.R
 	}
 	var got []string
 	for _, d := range result.Drills {
-		got = append(got, fmt.Sprint(d.Fault, "=", d.Verdict, d.Affected))
+		names := d.Affected
+		if d.Verdict == drill.Spread {
+			names = nil
+		}
+		for _, h := range d.Requests {
+			if h.Spread {
+				names = append(names, h.Name)
+			}
+		}
+		got = append(got, fmt.Sprint(d.Fault, "=", d.Verdict, names))
 	}
 	if strings.Join(got, " ") != want {
 		t.Fatalf("want %s, got %s:\n%s", want, got, o.stdout)
@@ -99,7 +108,7 @@ func TestSoundShopContainsCreditAndItsRunFileSaysSoAgain(t *testing.T) {
 func TestLaxShopSpreadsUntilItTakesTheAdvice(t *testing.T) {
 	t.Parallel()
 	scenario := startShop(t, fixtures.Lax())
-	result := spawnDrill(t, "--json", "--fault=hung", scenario).wait().verdicts(t, 1, "failing=isolated[checkout] hung=spread[browse checkout]")
+	result := spawnDrill(t, "--json", "--fault=hung", scenario).wait().verdicts(t, 1, "failing=isolated[checkout] hung=spread[browse]")
 	if carrier := result.Drills[1].Carrier; !strings.Contains(carrier, "the workers of gateway") {
 		t.Error(carrier)
 	}
@@ -160,7 +169,7 @@ func TestToxiproxyGivesTheVerdictsOfTheGuardsOwnFaults(t *testing.T) {
 		pool, status int
 		want         string
 	}{
-		"lax":   {100, 1, "failing=isolated[buy] slow=spread[home buy] hung=spread[home buy]"},
+		"lax":   {100, 1, "failing=isolated[buy] slow=spread[home] hung=spread[home]"},
 		"sound": {10, 0, "failing=isolated[buy] slow=isolated[buy] hung=isolated[buy]"},
 	} {
 		policy := resil.Policy{Timeout: 3 * time.Second, Bulkhead: resil.Bulkhead{Size: c.pool}}

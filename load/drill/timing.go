@@ -9,8 +9,12 @@ import (
 	"github.com/resiltop/resiltop/internal/show"
 )
 
-// spreadHarm ends a fault that harms this share of the requests that it has spread to: its verdict is in.
-const spreadHarm = 0.5
+const (
+	// spreadHarm ends a fault that harms this share of the requests that it has spread to: its verdict is in.
+	spreadHarm = 0.5
+	// spreadTime is how long the fault lasts even so, to show who else suffers and what carries it.
+	spreadTime = 5 * time.Second
+)
 
 // step leaves flows the time to take all their steps.
 func (b *baseline) step(plan *Plan) time.Duration { return plan.step() + slices.Max(b.think) }
@@ -35,7 +39,7 @@ func (b *baseline) isOver(plan *Plan, t *trial) (over bool, cut string) {
 	if harm := b.harmNow(t, nil, plan.hold()); plan.MaxHarm > 0 && harm > plan.MaxHarm {
 		return true, fmt.Sprintf("after %s, %s of requests failed or were late, and the harm limit is %s", show.Lasted(lasted), show.Percent(harm), show.Percent(plan.MaxHarm))
 	}
-	if harm := b.harmNow(t, spread, plan.hold()); len(spread) > 0 && harm > spreadHarm {
+	if harm := b.harmNow(t, spread, plan.hold()); len(spread) > 0 && harm > spreadHarm && lasted+slack >= spreadTime {
 		return true, fmt.Sprintf("after %s, %s of the requests that it had spread to failed or were late", show.Lasted(lasted), show.Percent(harm))
 	}
 	return false, ""
