@@ -48,10 +48,9 @@ func TestALimitThatHasComeDownMeansOverloadAndNeverASmallPool(t *testing.T) {
 				wantNoSmallPool(f.t, f.watch(15))
 				for _, r := range f.watch(10) {
 					wantCause(f.t, r, "stock is overloaded")
-					// Whichever limit comes down first may spare the other.
-					row, _ := r.Find("stock")
-					above, _ := r.Find("shop")
-					if row[0].Bulkhead.Limit.Or(60) > 40 && above[0].Bulkhead.Limit.Or(150) > 40 || row[0].Sizing.Suggested != healthy[0].Sizing.Suggested && !row[0].Sizing.Baseline {
+					// Either limit may be the one that holds the load down.
+					down := slices.ContainsFunc(r.Dependencies, func(d diagnose.Dependency) bool { return d.Bulkhead.Limit.Float() < d.Bulkhead.Size.Float()*2/3 })
+					if row, _ := r.Find("stock"); !down || row[0].Sizing.Suggested != healthy[0].Sizing.Suggested && !row[0].Sizing.Baseline {
 						f.t.Fatalf("the pool is %+v, and its sizes are %+v", row[0].Bulkhead, row[0].Sizing)
 					}
 				}

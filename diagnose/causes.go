@@ -85,8 +85,8 @@ func evidenceOf(s *cause.Service, g *alert.Group) *Evidence {
 		Service: s.Name, OwnErrorShare: split.OwnErrors,
 		OwnSeconds: split.Own, UsualOwnSeconds: split.UsualOwn, BelowSeconds: split.Below, UsualBelowSeconds: split.UsualBelow,
 	}
-	if g.OwnSettings() {
-		ev.OwnErrorShare = scrape.Value{} // They are the guard's doing.
+	if g.OwnSettings() || s.Server != nil && s.Server.Window.Overloaded.Or(0) > 0 {
+		ev.OwnErrorShare = scrape.Value{} // They are the doing of a guard, or of its own limit.
 	}
 	if g.Injected {
 		ev = &Evidence{Service: s.Name} // None of it is the service's doing.

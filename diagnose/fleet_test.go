@@ -111,7 +111,7 @@ func simHost(service string, i int) string { return fmt.Sprintf("%s-%d.test:80",
 func (f *simFleet) restart(name string, i int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	s, registry := f.services[name], resil.NewRegistry(name)
+	s, registry := f.services[name], resil.NewRegistry(name, resil.WithLog(slog.New(slog.DiscardHandler)))
 	in := &simInstance{metrics: registry.Handler(), guards: map[string]*resil.Guard{}}
 	var err error
 	if in.server, err = registry.Server(f.limits); err != nil {

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -366,9 +367,16 @@ func enough(hits, runs int, share float64) bool {
 
 func TestEveryKindOfIncidentIsNamedAndNothingHealthyIs(t *testing.T) {
 	t.Parallel()
-	var runs, slanders int
+	var runs, slanders atomic.Int64
+	t.Cleanup(func() {
+		all, wrong := int(runs.Load()), int(slanders.Load())
+		if t.Logf("something healthy was blamed in %d of %d", wrong, all); !enough(all-wrong, all, 0.98) {
+			t.Error("that is over 2%")
+		}
+	})
 	for kind, k := range incidentKinds {
 		t.Run(k.name, func(t *testing.T) {
+			t.Parallel()
 			right, wrong, quick := make([]int, len(watchers)), make([]int, len(watchers)), 0
 			for seed := *firstSeed; seed < *firstSeed+*incidentRuns; seed++ {
 				want, all := runIncident(kind, uint64(seed))
@@ -398,7 +406,8 @@ func TestEveryKindOfIncidentIsNamedAndNothingHealthyIs(t *testing.T) {
 			}
 			t.Logf("of %d: right %v, wrong at some time %v, within 5 s %d", *incidentRuns, right, wrong, quick)
 			for i, watcher := range watchers {
-				runs, slanders = runs+*incidentRuns, slanders+wrong[i]
+				runs.Add(int64(*incidentRuns))
+				slanders.Add(int64(wrong[i]))
 				if !enough(right[i], *incidentRuns, 0.9) {
 					t.Errorf("right in %d of %d when %s", right[i], *incidentRuns, watcher)
 				}
@@ -407,10 +416,6 @@ func TestEveryKindOfIncidentIsNamedAndNothingHealthyIs(t *testing.T) {
 				t.Errorf("named within 5 s in %d of %d", quick, *incidentRuns)
 			}
 		})
-	}
-	t.Logf("something healthy was blamed in %d of %d", slanders, runs)
-	if !enough(runs-slanders, runs, 0.98) {
-		t.Error("that is over 2%")
 	}
 }
 

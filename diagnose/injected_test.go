@@ -180,6 +180,40 @@ func TestOneLookTellsABreakerThatAFaultOpenedFromOneThatAnOutageDid(t *testing.T
 	})
 }
 
+func TestAServiceThatHasMostlyKnownDrillsIsWellAfterThem(t *testing.T) {
+	t.Parallel()
+	for _, fallback := range []bool{false, true} {
+		simulate(t, 5, func(f *simFleet) {
+			f.add("front", 1, answersIn(millisecond), simLink{to: "pricing"})
+			f.add("pricing", 1, answersIn(8*millisecond), simLink{to: "tax", fallback: pick(fallback, popularItems, nil)})
+			f.add("tax", 0, answersIn(30*millisecond))
+			f.drive("front", 30)
+			time.Sleep(3 * time.Second)
+			f.inject("pricing", "tax", 1, "fault.errors=1", 60)
+			time.Sleep(65 * time.Second)
+			wantAlertsThroughout(f.t, f.watch(15))
+
+			f.inject("pricing", "tax", 1, "fault.errors=1", 60)
+			if r := f.after(5); len(r.Causes) != 1 || r.At.Sub(r.Causes[0].Since) > 6500*millisecond {
+				f.t.Errorf("the next fault began 5 s ago:\n%s", describeReport(r))
+			}
+		})
+	}
+}
+
+func TestASwitchWithATimeLimitStaysANoteWhileFallbacksAnswer(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, func(f *simFleet) {
+		f.addPair(1, simLink{fallback: popularItems})
+		f.drive("shop", 40)
+		f.watch(3)
+		f.inject("shop", "stock", 1, "degrade=on", 60)
+		if r := f.after(8); len(r.Alerts) != 1 || r.Alerts[0].Severity != diagnose.Info {
+			f.t.Error(describeReport(r))
+		}
+	})
+}
+
 func TestSizesAndBaselinesDoNotLearnFromInjectedSeconds(t *testing.T) {
 	t.Parallel()
 	for _, fault := range []string{"fault.delay=20ms", "fault.errors=0.15", "fault.delay=1s"} {

@@ -59,7 +59,8 @@ func usualAnswers(v *health.Verdict) Answers {
 	if v.Usual.Injected {
 		return a
 	}
-	if v.Usual.Rate > 0 {
+	// The mean since the process started may be mostly idle time.
+	if v.Usual.Rate > 0 && v.Usual.RateWatched {
 		a.UsualRate = scrape.Known(v.Usual.Rate)
 	}
 	// A share that is itself a verdict is from an incident that began before we looked.
@@ -81,7 +82,7 @@ func usersOf(g *cause.Graph, marks map[Edge]alert.Mark) *Users {
 	var entries []Answers
 	for _, s := range g.Services {
 		switch i := slices.IndexFunc(s.In, func(e *cause.Edge) bool { return e.Outside && len(e.Live) > 0 }); {
-		case s.Server != nil && len(s.Server.Live) > 0 && s.Entry:
+		case s.Server != nil && s.Server.CountsRequests() && s.Entry:
 			entries = append(entries, answersOf(s))
 		case i >= 0:
 			a, figures := usualAnswers(&s.In[i].Health), s.In[i].Figures

@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -38,6 +39,9 @@ func (s *sizers) observe(f *measure.Fleet, g *cause.Graph, standing alert.Standi
 		switch pool, injected := e.StarvedBy(), injectedInto(g, e); {
 		case injected != nil:
 			state.Trouble, state.Since, state.Injected = "A fault is injected into "+injected.String(), injected.Injection.Since, true
+			if !injected.Waits(e) {
+				state.Trouble += ", and changes how many of these calls are made"
+			}
 		case pool != nil:
 			state.Trouble, state.Since = "Its calls wait for the pool of "+pool.String(), e.Health.Since
 		case target != nil && target.Kind == cause.Overloaded:
@@ -72,10 +76,10 @@ func injectedInto(g *cause.Graph, e *cause.Edge) *cause.Injected {
 		if !j.Injection.Affects(g.Now) || !j.Around[e.Caller] {
 			continue
 		}
-		c := e.Health.After(j.Injection.Since)
+		c := e.Health.After(cmp.Or(j.Injection.Since, e.First))
 		usual := e.Health.Usual.Rate * c.Seconds
 		// The calls that a fault has held are all sent as it ends.
-		if j.Waits(e) || j.Injection.On == 0 || c.Offered < 0.9*usual-2*math.Sqrt(usual) || c.TimedOut > 0 {
+		if j.Waits(e) || j.Injection.On == 0 || c.Offered < 0.9*usual-2*math.Sqrt(usual) || c.TimedOut > 0.01*c.Tried+1 {
 			return j
 		}
 	}

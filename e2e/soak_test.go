@@ -121,7 +121,7 @@ func (c *chaos) strike() {
 		c.faults++
 		service.SetFault(pick(c.random,
 			fixtures.Fault{Latency: 300 * time.Millisecond}, fixtures.Fault{Latency: 30 * time.Second},
-			fixtures.Fault{Hang: true}, fixtures.Fault{Errors: 0.5}, fixtures.Fault{Drops: 0.3}, fixtures.Fault{Workers: 2}))
+			fixtures.Fault{Hang: true}, fixtures.Fault{Errors: 0.5}, fixtures.Fault{Drops: 0.3}, fixtures.Fault{Workers: make(fixtures.Workers, 2)}))
 	case 3:
 		c.shop.Heal()
 	default:

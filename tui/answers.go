@@ -37,9 +37,18 @@ var (
 )
 
 var (
-	evidenceColumns = []column{stateColumn, instancesColumn, requestsColumn, usualRequestsColumn, failedColumn, usualFailedColumn, timeColumn, usualTimeColumn}
-	answerColumns   = slices.Concat(evidenceColumns, []column{tailColumn, usualTailColumn, limitColumn})
+	answerColumns = []column{
+		stateColumn, instancesColumn, requestsColumn, usualRequestsColumn, failedColumn, usualFailedColumn, timeColumn, usualTimeColumn,
+		tailColumn, usualTailColumn, limitColumn,
+	}
+	// A caller's figures here are of its attempts, so they do not share the title ERR with its row.
+	evidenceColumns = []column{stateColumn, requestsColumn, usualRequestsColumn, withTitle(failedColumn, "FAILED"), usualFailedColumn, timeColumn, usualTimeColumn}
 )
+
+func withTitle(c column, title string) column {
+	c.title = title
+	return c
+}
 
 func usualColumn(n need, cell func(*diagnose.Answers) line) column {
 	return column{title: "usual", need: n, cell: func(r *row) line { return cell(&r.answers.Answers).in(muted) }}

@@ -37,6 +37,7 @@ var legend = [][2]string{
 	{"BUDGET", "the most time that a call on this hop can take"},
 	{"Users", "what the entry services answer; fallback is the highest share of a troubled dependency's calls that get one"},
 	{"STATE", "a service, instance or caller that is down, or is slower or fails more than usual"},
+	{"FAILED", "under a cause, the share of attempts that fail; unlike ERR, it leaves out calls that a guard refused"},
 	{"usual", "the figure to its left, in healthy times"},
 	{"- ≥ ~", "not known, a lower bound, an estimate"},
 	{"◆", "an override with its time left, or one lost in a restart; under a chart, a change of settings"},

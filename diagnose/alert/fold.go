@@ -22,7 +22,8 @@ func foldOnEdges(all []*held) {
 			// An alert that is on show does not vanish behind one that is about to.
 			if slices.Contains(other.covers, h.Kind) && (!other.Easing || h.Easing || h.shownAs == "") {
 				h.foldedInto = other.Kind
-				if other.seenAt.Sub(h.provenAt) <= shortHold {
+				// Fallbacks are what a switch is turned on for.
+				if switched := other.Kind == DegradeOn || other.Kind == BreakerForced; !switched && other.seenAt.Sub(h.provenAt) <= shortHold {
 					other.Severity = worse(other.Severity, h.Severity)
 				}
 				break

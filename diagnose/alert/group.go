@@ -112,12 +112,12 @@ func (b *Board) group(all []*held, g *cause.Graph) []Group {
 	return sorted
 }
 
-// followOverloads keeps an overload one when its surge has passed, and retries keep it going.
+// followOverloads keeps an overload one when its surge has passed, while retries keep it going or a limit drains it.
 func (b *Board) followOverloads(groups []*Group) {
 	overloaded := map[string]bool{}
 	for _, g := range groups {
 		if b.overloaded[g.Subject] {
-			g.OutlivesItsSurge()
+			g.StaysOverloaded()
 		}
 		if g.Kind == cause.Overloaded && !g.Easing {
 			overloaded[g.Subject] = true

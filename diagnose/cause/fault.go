@@ -59,6 +59,8 @@ type Fault struct {
 
 	// retriedBy is a caller whose retries may be all that keeps it slow.
 	retriedBy string
+	// limit describes an adaptive limit that has only just come down.
+	limit string
 	// specificity ranks two findings with one subject.
 	specificity int
 	// judged means that it rests on a verdict of its own.
@@ -152,6 +154,9 @@ func inService(service *Service, e *Edge, s symptom, a account) *Fault {
 	if odd, of := service.oddInstances(e, s); len(odd) > 0 {
 		f.onInstances(odd, of, service)
 		f.Action = fmt.Sprintf("Take %s out of the load balancer, or restart it. The other instances of %s are well.", list(odd), service.Name)
+		if 2*len(odd) > of && len(service.Down) == 0 {
+			f.Action = fmt.Sprintf("Compare %s with the other instances of %s, and check how the load is balanced. To take so many out could overload the rest.", list(odd), service.Name)
+		}
 		if e != nil && slices.ContainsFunc(e.Members, func(m scrape.Member) bool { return m.Out }) {
 			f.Action = fmt.Sprintf("Mend or restart %s, which %s has taken out. The other instances of %s carry the load.", list(odd), e.Caller, service.Name)
 		}
@@ -167,7 +172,10 @@ func inService(service *Service, e *Edge, s symptom, a account) *Fault {
 	} else if idle := service.idleBelow(); len(idle) > 0 && s.Tried == 0 {
 		f.Candidates, f.Doubt = idle, "or it is "+list(idle)+" behind it, which gets no calls to judge by"
 	}
-	if e != nil && len(f.Instances) == 0 && e.mayQueueThere(s) {
+	if e != nil && e.Pool.Lowered > 0 && e.Window.Calls[scrape.Success].Or(0) > 0 {
+		f.limit = e.describeLimit()
+	}
+	if e != nil && (len(f.Instances) == 0 || 2*len(f.Instances) > len(service.Live)) && e.mayQueueThere(s) {
 		if e.Window.Retries.Or(0) > 0 {
 			f.retriedBy = e.Caller
 		}

@@ -214,6 +214,9 @@ func byInjection(e *Edge, s symptom) *Fault {
 	}
 	// Any real fault in the same subject speaks for both.
 	f.Injected, f.specificity = true, -1
+	if f.Since.Before(j.Since) {
+		f.Since, f.FromStart = j.Since, false
+	}
 	if j.Fault.On() {
 		f.Evidence = fmt.Sprintf("%s in %s%s; %s", j.Settings(), e.Caller, e.InjectedOn(), f.Evidence)
 	}

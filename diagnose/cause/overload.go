@@ -27,7 +27,7 @@ func (f *Fault) findOverload(service *Service, s symptom) bool {
 	default:
 		return false
 	}
-	f.Kind, f.specificity, f.Action = Overloaded, f.specificity+2, rise.action(service.Name)
+	f.Kind, f.specificity, f.Action, f.Change = Overloaded, f.specificity+2, rise.action(service.Name), false
 	switch {
 	case service.shedsLoad() && !service.Server.Lowered() && !service.Own.Slow:
 		f.Action = fmt.Sprintf("Raise Limits.Concurrency if %s has room: it is at that ceiling, and as fast as ever. Otherwise give it more instances.", service.Name)
@@ -63,13 +63,17 @@ func (e *Edge) loweredLimit() string {
 	if !e.StaysLowered() || e.Breaker.Open == len(e.Live) || e.Window.Ended(scrape.Success, scrape.Ignored).Or(0) == 0 {
 		return ""
 	}
+	return e.describeLimit()
+}
+
+func (e *Edge) describeLimit() string {
 	return fmt.Sprintf("the adaptive limit of %s has come %s", e.Caller, e.LimitEvidence())
 }
 
 // underLimit is for a slow service that explains why a limit further up has come down.
 func (f *Fault) underLimit(above *Edge) {
 	if limit := above.loweredLimit(); limit != "" && f.Kind == Slow && !f.Injected && len(f.Instances) == 0 && f.Subject == f.Service {
-		f.Kind, f.specificity, f.Action = Overloaded, f.specificity+2, capacityAction(f.Subject)
+		f.Kind, f.specificity, f.Action, f.Change = Overloaded, f.specificity+2, capacityAction(f.Subject), false
 		f.is("overloaded: " + limit)
 	}
 }
@@ -101,12 +105,16 @@ func (f *Fault) suggestLimits(lead string, service *Service) {
 	}
 }
 
-// OutlivesItsSurge is for a fault that was an overload a moment ago. Nothing but its past tells it from a slow service.
-func (f *Fault) OutlivesItsSurge() {
-	if f.Kind != Slow || f.retriedBy == "" {
+// StaysOverloaded is for a fault that was an overload a moment ago. Nothing but its past tells it from a slow service.
+func (f *Fault) StaysOverloaded() {
+	if f.Kind != Slow || f.retriedBy+f.limit == "" || len(f.Instances) > 0 {
 		return
 	}
-	f.Kind = Overloaded
+	if f.Kind, f.Change = Overloaded, false; f.limit != "" {
+		f.is("overloaded: " + f.limit)
+		f.Action = capacityAction(f.Subject)
+		return
+	}
 	f.Is = "is still overloaded: the surge is over, and the retries of " + f.retriedBy + " keep its queue full"
 	f.Was = "was overloaded by the retries of " + f.retriedBy
 	if f.Action = "Stop the retries, or make the pool smaller, until the queue has drained."; len(f.Adapt) > 0 {

@@ -124,10 +124,15 @@ func describeErrors(e *Edge, s symptom) string {
 		}
 		noun, n, s.Tried = "probe", probes.Failed, probes.Tried
 	}
+	text := fmt.Sprintf("%.0f of %.0f %ss %s", n, max(n, s.Tried), noun, do)
 	if s.Tried >= measure.EnoughCalls {
-		return fmt.Sprintf("%s of %ss %s", roughly(n/s.Tried), noun, do)
+		text = fmt.Sprintf("%s of %ss %s", roughly(n/s.Tried), noun, do)
 	}
-	return fmt.Sprintf("%.0f of %.0f %ss %s", n, max(n, s.Tried), noun, do)
+	// The instances that see most of the trouble make next to no attempts.
+	if e != nil && e.Breaker.Open > 0 && e.Breaker.Open < len(e.Live) {
+		text += ", and its breaker is open" + measure.OnSome(e.Breaker.Open, len(e.Live))
+	}
+	return text
 }
 
 // describeSigns is for an edge whose trouble no failed attempt shows.

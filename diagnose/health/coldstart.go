@@ -12,7 +12,7 @@ const startSeconds, startCalls, LongestStart = 5, 300, 120
 // the process started. They may hold an incident that is still going on.
 type start struct {
 	past, seen stretch
-	// injected means that the past holds injected faults, whose errors are quick.
+	// injected means that the past holds injected faults.
 	injected bool
 	// straggling counts the latest steps that had stragglers.
 	straggling int
@@ -42,7 +42,7 @@ func (s *start) healthyPast(step *Sample, t times, look Look) (healthy stretch, 
 	if oldest := step.Oldest.Or(0); oldest > 1 && step.Waiting > max(1, s.seen.Ended) {
 		now.counts[now.bucketOf(oldest/2)] += step.Waiting
 	}
-	if vanished := s.vanishedCalls(now, look.Shortcuts || s.injected); vanished.counts != nil {
+	if vanished := s.vanishedCalls(now, look); vanished.counts != nil {
 		quick, all = vanished, true
 	}
 	if quick.counts == nil {
@@ -60,7 +60,7 @@ func (s *start) healthyPast(step *Sample, t times, look Look) (healthy stretch, 
 }
 
 // vanishedCalls returns the past's quick calls, if none like them comes any more.
-func (s *start) vanishedCalls(now times, shortcuts bool) (none times) {
+func (s *start) vanishedCalls(now times, look Look) (none times) {
 	past, calls, median := s.past.times, now.total(), now.quantile(0.5)
 	if calls == 0 {
 		return none
@@ -94,7 +94,9 @@ func (s *start) vanishedCalls(now times, shortcuts bool) (none times) {
 	switch gap := median - was; {
 	case evidence < min(threshold(s.seen.Rate())+1, 10), share-quickFailures < 0.05, gap < max(0.75*was, noticeSeconds):
 		return none
-	case median > 8*was && (share < 0.5 && gap < 0.05 || shortcuts && gap < 0.25):
+	case s.injected && !look.Injected && gap < 0.25:
+		return none // Injected errors are quick, here and further up.
+	case median > 8*was && (share < 0.5 && gap < 0.05 || look.Shortcuts && gap < 0.25):
 		return none // Far quicker calls may have been of another kind, or fallbacks further down.
 	}
 	quick.scale(most / quick.total())

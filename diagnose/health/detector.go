@@ -63,10 +63,9 @@ type Detector struct {
 	// baseline is only the healthy part of it.
 	start    *start
 	fromPast *stretch
-	// injectedPast means that the counters since the start hold injected faults.
-	// While the baseline rests on them, clean gathers the calls to replace it.
-	injectedPast bool
-	clean        *stretch
+	// injectedPast means that the counters since the start hold injected faults,
+	// and injectedBaseline that the baseline is those counters.
+	injectedPast, injectedBaseline bool
 	// missed counts the slow calls from before the first step.
 	missed float64
 
@@ -97,7 +96,7 @@ func (d *Detector) Start(total Sample, look Look) {
 	d.start.past.add(total.Counts, timesOf(total.Times))
 	d.restartFromPast(&d.start.past)
 	// Errors in the past are a head start, as a single look has few chances to be wrong.
-	if total.FailedShare() >= leastErrors {
+	if total.FailedShare() >= leastErrors && (look.Injected || !d.injectedPast) {
 		d.failing.level = 0.5
 	}
 }
@@ -106,31 +105,23 @@ func (d *Detector) restart(from *stretch) {
 	d.usual = baseline{}
 	d.usual.add(from.Counts, from.times)
 	d.usual.fit()
-	d.held, d.missed, d.clean = stretch{}, 0, nil
+	d.held, d.missed, d.injectedBaseline = stretch{}, 0, false
 }
 
 func (d *Detector) restartFromPast(past *stretch) {
-	if d.restart(past); d.injectedPast {
-		d.clean = &stretch{}
-	}
-}
-
-// learnHeld adds the held calls to the baseline, or has them replace one that holds injected faults.
-func (d *Detector) learnHeld(look Look) {
-	d.usual.learn(&d.held)
-	if clean := d.clean; clean != nil {
-		if clean.add(d.held.Counts, d.held.times); clean.Seconds >= look.Patience() && clean.Ended >= 4*fewCalls {
-			d.restart(&stretch{})
-			d.usual.learn(clean)
-		}
-	}
-	d.held.empty()
+	d.restart(past)
+	d.injectedBaseline = d.injectedPast
 }
 
 // Observe takes the next step. An empty one, from a scrape that is late, changes nothing.
 func (d *Detector) Observe(s Sample, look Look) {
 	if s.Seconds <= 0 {
 		return
+	}
+	if d.injectedBaseline && !look.Injected {
+		// Calls with no fault on are a better guide than the past, however few they are.
+		d.restart(&stretch{})
+		d.forgetSlowness()
 	}
 	t := timesOf(s.Times).in(d.usual.times.bounds)
 	rate, _ := d.usual.rate()
@@ -350,7 +341,8 @@ func (d *Detector) learn(c Counts, t times, look Look) {
 		d.forgetSlowness()
 		fallthrough
 	case !doubt:
-		d.learnHeld(look)
+		d.usual.learn(&d.held)
+		d.held.empty()
 	}
 	d.wasSlow = slow
 }

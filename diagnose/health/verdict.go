@@ -73,7 +73,7 @@ func (d *Detector) Verdict(at time.Time) Verdict {
 	}
 	v.Stalled, v.Firm, v.Easing = d.stalled, level == 1 && d.idle < Patience, level > 0 && level <= easingLevel
 	v.FromStart = v.Since.Sub(d.first) < time.Second/2 // A source's clock and ours differ a little.
-	v.Usual = Usual{Known: b.known(), Failed: b.FailedShare(), Declined: ratio(b.Declined, b.Offered), Tried: b.Tried, Injected: d.clean != nil}
+	v.Usual = Usual{Known: b.known(), Failed: b.FailedShare(), Declined: ratio(b.Declined, b.Offered), Tried: b.Tried, Injected: d.injectedBaseline}
 	v.Usual.Rate, v.Usual.RateWatched = b.rate()
 	if d.fromPast != nil && d.slower.raised && d.held.Offered > 0 {
 		v.Usual.Rate = rateBefore(d.fromPast.Counts, b.Ended, d.held.Counts)

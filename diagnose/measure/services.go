@@ -1,6 +1,8 @@
 package measure
 
 import (
+	"slices"
+
 	"github.com/resiltop/resiltop/scrape"
 )
 
@@ -71,4 +73,11 @@ func (s *Service) Routes() map[string]scrape.Route {
 		}
 	}
 	return all
+}
+
+// CountsRequests is false for a service that has guards, and no middleware.
+func (s *Service) CountsRequests() bool {
+	return slices.ContainsFunc(s.Live, func(in *scrape.Server) bool {
+		return in.Total.Requests.IsKnown() || in.Total.Duration.Count.IsKnown() || in.Window.Seconds > 0
+	})
 }

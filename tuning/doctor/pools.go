@@ -141,9 +141,7 @@ func overloadWithoutLimit(p *examined) (evidence, fix string) {
 	}
 	fix = "set bulkhead.adaptive=true, so that the pool shrinks to what the dependency can serve"
 	timedOut, attempts := p.seen.TimedOutAttempts.Or(0), p.seen.AttemptTime.Count.Or(0)
-	// One that answers nothing, and is not sent the same call again, is only down.
-	queues := p.seen.Calls[scrape.Success].Or(0) > 0 || p.seen.Retries.Or(0) > 0
-	if inUse := p.seen.Rate(p.seen.BusySeconds).Or(0); queues && timedOut >= max(5, 0.1*attempts) && inUse >= 0.8*float64(pool.Size) {
+	if inUse := p.seen.Rate(p.seen.BusySeconds).Or(0); timedOut >= max(5, 0.1*attempts) && inUse >= 0.8*float64(pool.Size) {
 		return fmt.Sprintf("its %s are in use, and %s of its attempts time out; if %s is overloaded, it works for callers that have left",
 			show.Count(pool.Size, "slot"), show.Percent(timedOut/max(attempts, timedOut)), p.target), fix
 	}

@@ -18,6 +18,8 @@ type Scene struct {
 	credit, recommendations fixtures.Fault
 	// oneRecommender is the fault of the last instance of recommendations alone.
 	oneRecommender fixtures.Fault
+	// workers, if set, is how many the instances of recommendations share.
+	workers int
 	// rush is how long a surge of customers lasts.
 	rush time.Duration
 	// remedy is the setting of gateway -> recommendations that resiltop advises, and that the scene waits for.
@@ -39,7 +41,7 @@ var scenes = []Scene{
 	{Name: "bad-setting", Caption: "A deploy cuts the timeout on recommendations to 20 ms.", settings: fixtures.TightTimeout},
 	{
 		Name: "overload", Caption: "A rush of 4 s overloads recommendations; retries keep it so.", settings: fixtures.EagerRetries,
-		recommendations: fixtures.Fault{Workers: 4}, rush: 4 * time.Second, remedy: diagnose.AdaptiveSetting,
+		workers: 12, rush: 4 * time.Second, remedy: diagnose.AdaptiveSetting,
 	},
 }
 
@@ -64,13 +66,16 @@ func FindScene(name string) (Scene, error) {
 
 // NeedsReplicas reports whether the scene needs a shop that is replicated.
 func (s Scene) NeedsReplicas() bool {
-	return s.oneRecommender != fixtures.Fault{} || s.recommendations.Workers > 0
+	return s.oneRecommender != fixtures.Fault{} || s.workers > 0
 }
 
 // Stage gives the shop the scene's settings and faults.
 func (s Scene) Stage(shop *fixtures.Shop) error {
 	err := shop.Apply(s.settings())
 	shop.Credit.SetFault(s.credit)
+	if s.workers > 0 {
+		s.recommendations.Workers = make(fixtures.Workers, s.workers)
+	}
 	for _, instance := range shop.Recommenders {
 		instance.SetFault(s.recommendations)
 	}
