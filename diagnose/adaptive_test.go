@@ -129,6 +129,9 @@ func TestAServiceThatShedsLoadIsOverloadedUnlessItWaitsForAnother(t *testing.T) 
 				f.watch(10)
 				for _, r := range f.watch(8) {
 					wantCause(f.t, r, c.cause)
+					if c.service == "api" && strings.Contains(describeReport(r), "time out") {
+						f.t.Fatalf("refusals pass for timeouts:\n%s", describeReport(r))
+					}
 					if api := r.Services[0]; api.ErrorShare.Or(0) < 0.2 || api.Ceiling.Or(0) != 60 || !slices.Contains(alertNames(r), "limit_lowered api") {
 						f.t.Fatalf("api is %+v, and:\n%s", api, describeReport(r))
 					}

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"testing"
 	"testing/synctest"
 
@@ -98,4 +99,20 @@ func TestMoreRequestsForASlowRouteAreNoSlowdownUnlessARouteHasSlowed(t *testing.
 			})
 		}
 	}
+}
+
+func TestAQueryInALoopIsNoChangeOfMix(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, func(f *simFleet) {
+		f.add("web", 1, answersIn(millisecond), simLink{to: "seats"})
+		f.add("seats", 1, answersIn(millisecond), simLink{to: "db"})
+		f.add("db", 0, answersIn(20*millisecond))
+		f.drive("web", 50)
+		f.watch(20)
+		f.change("seats", func(s *simService) { s.links = slices.Repeat(s.links, 6) })
+		f.watch(5)
+		for _, r := range append(f.watch(15), checkOnce(f.t, f.sources())) {
+			wantCause(f.t, r, "seats is slow", "it calls db ", " times for each request")
+		}
+	})
 }

@@ -56,7 +56,8 @@ func servedAnswers(w *scrape.Served, inFlight scrape.Value, v *health.Verdict) A
 // usualAnswers fills in the verdict and its baseline.
 func usualAnswers(v *health.Verdict) Answers {
 	a := Answers{Slow: v.Slow && !v.Easing, Failing: v.Failing && !v.Easing}
-	if v.Usual.Injected {
+	// So many failures, where few fail now, are those of a past incident, and so are its times.
+	if v.Usual.Injected || v.Usual.Failed > toleratedOnEdges && !v.Failing {
 		return a
 	}
 	// The mean since the process started may be mostly idle time.

@@ -132,6 +132,7 @@ func inService(service *Service, e *Edge, s symptom, a account) *Fault {
 	f := shownBy(service.Name, service, e, s)
 	f.is(f.Kind)
 	f.Action = fmt.Sprintf("Look at the logs and the latest deploy of %s.", service.Name)
+	repeated, was, is := service.repeatsCalls(s.from)
 	switch seen := service.Server != nil || len(service.Out) > 0; {
 	case e != nil && e.noMember():
 		f.has("no server up")
@@ -139,6 +140,11 @@ func inService(service *Service, e *Edge, s symptom, a account) *Fault {
 	case e != nil && e.declined(s):
 		f.Is, f.Was = "refuses the calls of "+e.Caller, "refused the calls of "+e.Caller
 		f.Action = declinedAction(e)
+	case s.delayed && repeated != nil && !repeated.troubled():
+		f.Effect = fmt.Sprintf("it calls %s %s times for each request, up from an average of %s", repeated.Target, show.Number(math.Round(10*is)/10), show.Number(math.Round(10*was)/10))
+		f.Action = fmt.Sprintf("Look at the latest deploy of %s, and at what its requests ask for: it makes more calls, and %s answers each as fast as ever.", service.Name, repeated.Target)
+	case !s.delayed && s.verdict.Slow && seen:
+		f.Action = fmt.Sprintf("Look at the logs and the latest deploy of %s, and at what it calls that is not among the sources.", service.Name)
 	case s.delayed && seen:
 		f.Action = fmt.Sprintf("Look at the CPU, the locks and the latest deploy of %s, and at what it calls that is not among the sources.", service.Name)
 	case s.delayed:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -51,6 +52,10 @@ func overLimit(e *Edge) *Fault {
 
 func smallPool(e *Edge, byLastCalls bool) *Fault {
 	f := inGuard(e, Undersized, e.PoolEvidence()+lateChange(e, "bulkhead."))
+	if r, rose := riseOf(&e.Health, e.Health.Lately(e.Pool.Since)); rose && r.watched {
+		r.caller = e.Caller
+		f.Evidence += "; " + r.String()
+	}
 	if byLastCalls {
 		f.Evidence = "rejected " + show.Percent(e.RecentShare(scrape.RejectedFull)) + " of its last calls"
 	}
@@ -70,10 +75,17 @@ func smallPool(e *Edge, byLastCalls bool) *Fault {
 
 // lateChange mentions a setting of that group which changed in the last minutes.
 func lateChange(e *Edge, group string) string {
-	if change, found := findChange(e, e.Now.Add(-5*time.Minute), e.Now, func(setting string) bool { return strings.HasPrefix(setting, group) }); found && !change.Before.IsZero() {
+	if change, found := findChange(e, e.Now.Add(-5*time.Minute), e.Now, func(setting string) bool { return strings.HasPrefix(setting, group) }); found && !change.Before.IsZero() && !raised(change) {
 		return ", after " + change.String()
 	}
 	return ""
+}
+
+// raised reports a limit that was made looser, which explains no refusal.
+func raised(change measure.Change) bool {
+	was, _ := strconv.ParseFloat(change.Was, 64)
+	is, _ := strconv.ParseFloat(change.Is, 64)
+	return was > 0 && is > was
 }
 
 // findChange looks between two times. An override from before the first

@@ -68,7 +68,14 @@ func (s *Service) callsMore(from time.Time) bool {
 	}
 	life := s.Server.Total()
 	lifeMean, known := life.Duration.Mean().Get()
-	if !known || in.Mean() <= lifeMean || in.Mean() > life.Duration.Quantile(0.96).Or(0) {
+	// The counters soon hold the slowdown itself, so a baseline from before it is the better witness.
+	slowKind := life.Duration.Quantile(0.96).Or(0)
+	if watched := !s.Own.FromStart && s.Own.Slow; watched {
+		slowKind = min(slowKind, s.Own.UsualQuantile(0.99))
+	} else if e, _, _ := s.repeatsCalls(from); e != nil {
+		return false
+	}
+	if !known || in.Mean() <= lifeMean || in.Mean() > slowKind {
 		return false
 	}
 	var more float64 // seconds in a request
@@ -77,4 +84,22 @@ func (s *Service) callsMore(from time.Time) bool {
 		more += (e.Health.After(from).Ended/in.Ended - total.Ended/life.Duration.Count.Or(1)) * total.Mean()
 	}
 	return more >= 0.6*(in.Mean()-lifeMean)
+}
+
+// repeatsCalls finds a dependency that the service calls several times for each
+// request, and more often than over its life, as after a deploy with a query in a loop.
+func (s *Service) repeatsCalls(from time.Time) (e *Edge, was, is float64) {
+	in := s.Own.After(from)
+	if s.Server == nil || in.Ended < measure.EnoughCalls {
+		return nil, 0, 0
+	}
+	requests := s.Server.Total().Duration.Count.Or(0)
+	for _, e := range s.Out {
+		c := e.Health.After(from)
+		was, is = measure.SourceOf(e.Calls).Total().Ended/requests, c.Ended/in.Ended
+		if is >= 2 && is >= 1.2*was && c.Spent >= in.Spent/2 {
+			return e, was, is
+		}
+	}
+	return nil, 0, 0
 }

@@ -37,8 +37,11 @@ type Breakers struct {
 func (b *Breakers) Flapping(now time.Time) (instances int, since time.Time) {
 	since = now
 	for _, trips := range b.trips {
-		// It has stopped once it has stayed closed for twice its usual period.
-		if len(trips) < FlapTrips || now.Sub(trips[FlapTrips-1]) > max(trips[FlapTrips-1].Sub(trips[0]), TripShown) {
+		if len(trips) < FlapTrips {
+			continue
+		}
+		// It has stopped once it has stayed closed for twice its period. The longer gap may lie between two incidents.
+		if period := min(trips[1].Sub(trips[0]), trips[2].Sub(trips[1])); now.Sub(trips[2]) > max(2*period, TripShown) {
 			continue
 		}
 		if instances++; trips[0].Before(since) {
