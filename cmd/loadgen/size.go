@@ -83,6 +83,9 @@ func (f *sizeFlags) run(cmd *cobra.Command, args []string) error {
 	f.proof.Progress = func(line string) { cmd.PrintErrln(line) }
 
 	result, err := f.proof.Run(cmd.Context())
+	if err != nil && result == nil && cmd.Flags().Changed("scrape") && len(s.Scrape) > 0 {
+		err = fmt.Errorf("%w (--scrape has replaced the scenario's sources)", err)
+	}
 	switch {
 	case result == nil:
 		return err

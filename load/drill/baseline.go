@@ -29,9 +29,10 @@ type baseline struct {
 	users
 	guards []*guard
 	usual  stretch
-	// p99 and rules are by name.
-	p99   []time.Duration
-	rules [][]rule
+	// These are by name.
+	meantToFail []bool
+	p99         []time.Duration
+	rules       [][]rule
 }
 
 // rule is a threshold as a test of single requests.
@@ -61,6 +62,7 @@ func lateRule(within time.Duration) rule {
 func newBaseline(u users, guards []*guard, usual stretch, thresholds []report.Threshold) *baseline {
 	b := &baseline{users: u, guards: guards, usual: usual}
 	for name := range b.names {
+		b.meantToFail = append(b.meantToFail, usual.share(name, failed).value() > 0.5)
 		b.p99 = append(b.p99, usual.p99(name))
 		b.rules = append(b.rules, b.rulesOf(name, thresholds))
 	}

@@ -137,8 +137,9 @@ func (b *baseline) trace(h *Harm, s stretch, name int, missed []rule, pool [][]r
 		h.Spread = !slices.Contains(evidence.names, h.Name)
 		return true
 	}
-	// A request that fails at once under quick errors is one that would wait for a slow answer.
-	harmed := func(r *rule, req request) bool { return req.failed && r.Within > 0 || r.breaks(req) }
+	// One that fails under quick errors needs the dependency, whichever rule it breaks now.
+	// But some requests are meant to fail, as for a missing page.
+	harmed := func(r *rule, req request) bool { return r.breaks(req) || req.failed && !b.meantToFail[req.name] }
 	for _, r := range missed {
 		rules := pool
 		if pool == nil {

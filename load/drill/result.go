@@ -75,6 +75,8 @@ type Drill struct {
 	HasBreaker     bool         `json:"has_breaker"`
 	BreakerSeconds scrape.Value `json:"breaker_seconds"`
 	FallbackShare  scrape.Value `json:"fallback_share"`
+	// FullShare is that of the calls that found its pool full.
+	FullShare scrape.Value `json:"pool_full_share"`
 	// Amplification is the attempts for each call that users cause, with the retries of every layer.
 	Amplification scrape.Value `json:"amplification"`
 

@@ -26,7 +26,7 @@ func (r *Result) WriteText(w io.Writer) error {
 			}
 		}
 	}
-	lines = slices.Concat(lines, []string{""}, show.Table(r.table(), 1+len(allFaults)), []string{""}, r.Notes, []string{r.conclusion()})
+	lines = slices.Concat(lines, []string{""}, show.Table(r.table(), 1+len(allFaults)), []string{""}, r.Remarks(), []string{r.conclusion()})
 	for _, line := range lines {
 		if _, err := fmt.Fprintln(w, show.Text(line)); err != nil {
 			return err
@@ -68,6 +68,17 @@ func (r *Result) table() [][]string {
 		table = append(table, cells)
 	}
 	return table
+}
+
+// Remarks go under the table, where a single point of failure would look like any other "isolated".
+func (r *Result) Remarks() (remarks []string) {
+	for _, d := range r.Drills {
+		partly := func(h Harm) bool { return h.Spread || h.Failed < 0.9 }
+		if d.Fault == Failing && d.Verdict == Isolated && len(r.Requests) > 1 && len(d.Requests) == len(r.Requests) && !slices.ContainsFunc(d.Requests, partly) {
+			remarks = append(remarks, fmt.Sprintf("Every request needs %s.", title(d.Edge)))
+		}
+	}
+	return append(remarks, r.Notes...)
 }
 
 // cell puts what fails the run in capitals.
@@ -186,6 +197,9 @@ func (d *Drill) figures() (figures []string) {
 			breaker = "breaker stayed closed"
 		}
 		figures = append(figures, show.Count(int(calls), "call"), breaker)
+	}
+	if share := d.FullShare.Or(0); share > 0 {
+		figures = append(figures, "pool refused "+show.Percent(share))
 	}
 	if share, known := d.FallbackShare.Get(); known {
 		figures = append(figures, "fallbacks "+show.Percent(share))

@@ -194,6 +194,9 @@ func (w *world) send() {
 			if p.Failed {
 				p.Status = 503
 			}
+			if p.Failed && p.Latency > 200*ms {
+				p.Status = 504
+			}
 			l.request(p)
 		})
 	}

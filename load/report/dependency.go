@@ -33,8 +33,8 @@ type Dependency struct {
 	// calls ended after the warm-up, and degraded of them met the degrade switch.
 	calls, degraded float64
 	// peakIsThin means that PeakAmplification rests on few calls.
-	peakIsThin                  bool
-	retriesUnknown, sizeUnknown bool
+	peakIsThin                            bool
+	retriesUnknown, sizeUnknown, tooSmall bool
 }
 
 // moment is what the charts need of a sample.

@@ -30,6 +30,8 @@ type keyedCause struct {
 	Message string `json:"cause,omitempty"`
 	// Key stays the same while the figures in Message change.
 	Key string `json:"cause_key,omitempty"`
+	// NamesInstances means that Message says which instances are at fault.
+	NamesInstances bool `json:"names_instances,omitempty"`
 }
 
 // sample is one edge in a reading.
@@ -51,6 +53,8 @@ type sample struct {
 	Minimum   scrape.Value `json:"minimum,omitzero"`
 	Suggested scrape.Value `json:"suggested,omitzero"`
 	Advice    []string     `json:"advice,omitempty"`
+	// QueueCopes means that the pool has a queue, which Minimum takes no credit for, and refuses nothing.
+	QueueCopes bool `json:"queue_copes,omitempty"`
 
 	AmplificationAtLeast bool `json:"amplification_at_least,omitempty"`
 	P99AtLeast           bool `json:"p99_at_least,omitempty"`
@@ -75,7 +79,7 @@ func readingOf(snapshot *scrape.Snapshot, seen *diagnose.Report) *reading {
 	}
 	var causes []keyedCause
 	for _, cause := range seen.Causes[:min(len(seen.Causes), maxCauses)] {
-		causes = append(causes, keyedCause{cause.Message, cause.Kind + " " + cause.Subject})
+		causes = append(causes, keyedCause{cause.Message, cause.Kind + " " + cause.Subject, len(cause.Instances) > 0})
 	}
 	if len(causes) > 0 {
 		r.keyedCause, r.OtherCauses = causes[0], causes[1:]
@@ -109,10 +113,11 @@ func sampleOf(d *diagnose.Dependency, instances []scrape.Instance) sample {
 	for _, advice := range d.Advice {
 		s.Advice = append(s.Advice, advice.Message)
 	}
-	var calls float64
+	var calls, refused float64
 	for i := range instances {
 		window, step := &instances[i].Window, &instances[i].Step
 		calls += window.FirstAttempts.Or(window.Ended().Or(0))
+		refused += window.Calls[scrape.RejectedFull].Or(0)
 		// A connection pool exports no successes, and makes no attempts.
 		madeCalls := window.Ended(scrape.Success, scrape.Failure).Or(0) > 0
 		s.RetriesUnknown = s.RetriesUnknown || madeCalls && !window.Retries.IsKnown()
@@ -121,6 +126,7 @@ func sampleOf(d *diagnose.Dependency, instances []scrape.Instance) sample {
 		s.Fallbacks = s.Fallbacks.Plus(step.FallbackSuccesses)
 		s.Hidden += min(step.Calls[scrape.RejectedOpen].Or(0), step.FallbackSuccesses.Or(0))
 	}
+	s.QueueCopes = d.Bulkhead != nil && d.Bulkhead.QueueSize.Or(0) > 0 && refused == 0
 	s.Thin = calls < fewCalls || d.AmplificationAtMost
 	return s
 }

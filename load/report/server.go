@@ -23,7 +23,7 @@ type Server struct {
 	Dependencies []*Dependency `json:"dependencies"`
 	// Alerts holds each alert once, as it first appeared at its highest severity.
 	Alerts []Alert `json:"alerts"`
-	// Causes holds each likely cause once, as it was first named.
+	// Causes holds each likely cause once, as it was first named, or first narrowed to some instances.
 	Causes []Cause `json:"causes"`
 	Events []Event `json:"events"`
 
@@ -48,7 +48,8 @@ type Cause struct {
 	Seconds float64 `json:"at_seconds"`
 	Message string  `json:"message"`
 
-	key string
+	key            string
+	namesInstances bool
 }
 
 func newServer(warmup time.Duration) *Server {
@@ -99,9 +100,12 @@ func (s *Server) addAlert(alert diagnose.Alert, at time.Duration) {
 }
 
 func (s *Server) addCause(cause keyedCause, at time.Duration) {
-	named := slices.ContainsFunc(s.Causes, func(c Cause) bool { return c.key == cause.Key })
-	if cause.Message != "" && !named && len(s.Causes) < maxCauses {
-		s.Causes = append(s.Causes, Cause{at.Seconds(), cause.Message, cause.Key})
+	now := Cause{at.Seconds(), cause.Message, cause.Key, cause.NamesInstances}
+	switch i := slices.IndexFunc(s.Causes, func(c Cause) bool { return c.key == cause.Key }); {
+	case i < 0 && cause.Message != "" && len(s.Causes) < maxCauses:
+		s.Causes = append(s.Causes, now)
+	case i >= 0 && now.namesInstances && !s.Causes[i].namesInstances:
+		s.Causes[i] = now
 	}
 }
 
@@ -113,7 +117,11 @@ func (s *Server) addEvent(e Event) {
 
 // addAdvice marks the moment at which a pool is first found to be too small.
 func (s *Server) addAdvice(d *Dependency, now *sample, at time.Duration) {
-	if tooSmall(now.PoolSize, now.Minimum) && !tooSmall(d.PoolSize, d.Minimum) {
+	was := d.tooSmall
+	if now.Minimum.IsKnown() {
+		d.tooSmall = tooSmall(now.PoolSize, now.Minimum) && !now.QueueCopes
+	}
+	if d.tooSmall && !was {
 		s.addEvent(Event{at.Seconds(), "advice", d.String(), fmt.Sprintf("the pool has %s slots, this load needs %s, and %s are suggested",
 			now.PoolSize.Show(show.Number), now.Minimum.Show(show.Number), now.Suggested.Show(show.Number))})
 	}

@@ -207,6 +207,30 @@ func TestPoolAdviceIsOnTheTimelineOnce(t *testing.T) {
 	}
 }
 
+func TestPoolWhoseQueueCopesIsNotCalledTooSmall(t *testing.T) {
+	for refused, want := range map[float64]int{0: 0, 3: 1} {
+		var window scrape.Counts
+		window.Calls[scrape.RejectedFull] = scrape.Known(refused)
+		pool := &diagnose.Bulkhead{Size: scrape.Known(10), QueueSize: scrape.Known(50)}
+		s := sampleOf(&diagnose.Dependency{Instances: 1, Figures: diagnose.Figures{Bulkhead: pool}}, []scrape.Instance{{Window: window}})
+		if s.Minimum = scrape.Known(13); len(serverWith(0, s).timeline()) != want {
+			t.Errorf("with %v refused: %v", refused, serverWith(0, s).timeline())
+		}
+	}
+}
+
+func TestCauseIsNarrowedToItsInstances(t *testing.T) {
+	s := newServer(0)
+	for _, cause := range []diagnose.Cause{{Message: "seats is failing"}, {Message: "on 1 of 2", Instances: []string{"a"}}, {Message: "later"}} {
+		r := readingOf(&scrape.Snapshot{}, &diagnose.Report{Causes: []diagnose.Cause{cause}})
+		r.At = time.Second
+		s.add(r)
+	}
+	if len(s.Causes) != 1 || s.Causes[0].Message != "on 1 of 2" {
+		t.Errorf("got %v", s.Causes)
+	}
+}
+
 func TestEachIncidentOfARunHasItsCause(t *testing.T) {
 	s := newServer(0)
 	pool := func(message string) diagnose.Cause {
