@@ -137,3 +137,16 @@ up{job="node",instance="c:1"} 0`)).Sources
 	}
 	wantText(t, sources[1].Problem, "orders/b:1", "down")
 }
+
+func TestAnOpenTelemetryServiceIsUpBeforeItsFirstRequest(t *testing.T) {
+	all := eachSecond(t, 12, func(second int) string {
+		if second < 4 {
+			return webInfo + "go_goroutines 8\n"
+		}
+		return webInfo + answered(200, 500*(second-3))
+	})
+	if idle := all[1].Sources[0]; !idle.Up || !strings.Contains(strings.Join(idle.Notes, " "), "no request metrics yet") {
+		t.Errorf("got %+v", idle)
+	}
+	valuetest.Equal(t, "the rate", rate(only(t, all[11])), 500)
+}

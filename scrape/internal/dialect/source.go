@@ -48,11 +48,22 @@ func (s *Source) ReadText(body io.Reader, at time.Time) (*measure.Reading, error
 		return nil, err
 	}
 	r, ok := s.Read(&p, at)
+	if !ok && p.awaitsFirstRequest() {
+		r, ok = &measure.Reading{At: at, Notes: []string{noRequestsYetNote}}, true
+	}
 	if !ok {
 		return nil, tally.WhyNothing()
 	}
 	r.Notes = append(tally.Notes(), r.Notes...)
 	return r, nil
+}
+
+const noRequestsYetNote = "has OpenTelemetry's target_info and no request metrics yet; they appear with the first request"
+
+// awaitsFirstRequest reports whether a page with nothing else for us is that of
+// one OpenTelemetry service, which exports no instrument until it is used.
+func (p *Page) awaitsFirstRequest() bool {
+	return len(p.instances) == 1 && slices.ContainsFunc(p.instances[0].groups, func(g *group) bool { return g.get("target_info").exists() })
 }
 
 // Read runs the dialects. It reports whether the page had anything for us.
