@@ -36,6 +36,7 @@ func (s *sizers) observe(f *measure.Fleet, g *cause.Graph, standing alert.Standi
 	for _, e := range g.Edges {
 		state := sizing.State{HeldBack: heldBack[e.Edge], Doubtful: e.Health.Lateness > 0.02, Settled: e.Health.Settled}
 		own, target := faults[e.String()], faults[e.Target]
+		state.Deeper = disturbed[e.Target] && own == nil && target == nil
 		switch pool, injected := e.StarvedBy(), injectedInto(g, e); {
 		case injected != nil:
 			state.Trouble, state.Since, state.Injected = "A fault is injected into "+injected.String(), injected.Injection.Since, true

@@ -155,10 +155,13 @@ func (o *occupancy) sizes(in *scrape.Instance) *Sizes {
 	}
 	s := w.size(DefaultHeadroom, DefaultRejections)
 	s.pool, s.kind, s.Rough, s.Calls, s.Seconds = pool, none.kind, true, u.offered, scrape.Known(math.Round(u.seconds))
-	s.note("Rough: %s does not export how long a connection is held. Over %s, %s were in use and %s waited, on average. Set with_room.",
+	s.note("Rough: %s does not export how long a connection is held. Over %s, %s were in use and %s waited, on average.",
 		s.kind, show.Count(len(o.reads), "read"), tenths(u.inUse), tenths(u.waiting))
 	if full {
-		s.note("The pool was always full, so the need may be higher. Measure again after raising it.")
+		s.note("The pool was always full, as it also is when the database is slow or locked. Rule that out before you set with_room. " +
+			"Measure again after raising it, since the need may be higher.")
+	} else {
+		s.note("Set with_room.")
 	}
 	return s
 }

@@ -67,6 +67,7 @@ func TestAnUntimedPoolThatIsAlwaysFullGrowsByStages(t *testing.T) {
 	pool := newPlainPool(2, 1)
 	s := pool.run(20, 200, 0.04) // Thousands of calls wait.
 	wantMinimum(t, s, 12)
+	wantNote(t, s, "slow or locked")
 	wantNote(t, s, "Measure again")
 	if advice := pool.Advice(); len(advice) != 1 || !strings.HasSuffix(advice[0].Message, "raise MaxOpenConns to 15.") {
 		t.Errorf("the advice is %+v", advice)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/resil"
+	"github.com/resiltop/resiltop/scrape"
 	"github.com/resiltop/resiltop/tuning/sizing"
 )
 
@@ -246,6 +247,22 @@ func TestAP99ThatIsOnlyTheTimeoutGivesNoFigure(t *testing.T) {
 		r.watch(15, func(d diagnose.Dependency) { wantNoFigures(t, d.Sizing, "") })
 		wantNote(t, r.after(1), "only the timeout")
 	})
+}
+
+func TestATimeoutIsNotCalledTightWhenAFaultFurtherDownExplainsIt(t *testing.T) {
+	for _, deeper := range []bool{false, true} {
+		var s sizing.Sizer
+		in := scrape.Instance{Policy: &resil.Policy{Timeout: time.Second}, Step: scrape.Counts{Seconds: 1, Arrivals: scrape.Known(100)}}
+		in.Step.Calls[scrape.Success], in.Step.Calls[scrape.Timeout] = scrape.Known(80), scrape.Known(20)
+		in.Step.SlotTime.Count = scrape.Known(100)
+		for second := range int64(5) {
+			in.At = time.Unix(second, 0)
+			s.Observe(&in, sizing.State{Deeper: deeper})
+		}
+		if advised := len(s.Advice()) > 0; advised == deeper {
+			t.Errorf("with a fault further down %v, the advice is %v", deeper, s.Advice())
+		}
+	}
 }
 
 func TestAdviceNamesTheSettingsThatDoNotFit(t *testing.T) {

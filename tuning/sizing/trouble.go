@@ -19,6 +19,8 @@ type State struct {
 	FromStart bool
 	// Injected means that the trouble is an injected fault, which accounts for any failures too.
 	Injected bool
+	// Deeper means that a fault has been found behind the dependency, which accounts for any timeouts.
+	Deeper bool
 	// Doubtful means that they may be turning slow.
 	Doubtful bool
 	// Settled means that their slower speed has just been taken as usual.
@@ -36,7 +38,7 @@ type trouble struct {
 	inferred bool
 	// above means that the dependency is well, and a guard further up hides its traffic.
 	above bool
-	// timeouts is the share of calls that time out, when that is the trouble.
+	// timeouts is the share of calls that time out, when that is the trouble and nothing else explains it.
 	timeouts float64
 }
 
@@ -69,7 +71,9 @@ func (s *Sizer) findTrouble(state State) trouble {
 	found := findFailures(sum(s.recent[start:]))
 	switch {
 	case found.found() && !state.Injected:
-		found.from = start
+		if found.from = start; state.Deeper {
+			found.timeouts = 0
+		}
 	case state.Trouble != "":
 		found = trouble{why: state.Trouble, inferred: state.FromStart}
 		// It may have begun at the very end of the part before.
@@ -97,5 +101,5 @@ func findFailures(t tally) trouble {
 
 func timingOut(t tally) trouble {
 	share := t.timeouts / max(t.ended, t.timeouts)
-	return trouble{why: show.Percent(share) + " of calls time out, so their P99 is only the timeout", timeouts: share}
+	return trouble{why: show.Percent(share) + " of the calls that are sent time out, so their P99 is only the timeout", timeouts: share}
 }
