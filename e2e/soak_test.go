@@ -37,7 +37,7 @@ var (
 // TestSoak runs the shop, the load and the dashboard together. Each minute has
 // 45 s of trouble, and then 15 s of calm, after which resources are measured.
 func TestSoak(t *testing.T) {
-	books := &books{called: map[string]float64{}, scraped: map[string]float64{}}
+	books := &books{called: map[string]float64{}, scraped: map[string]float64{}, read: map[string]time.Time{}}
 	shop, err := fixtures.Start(fixtures.Config{Trace: books.add, Concurrency: 150})
 	check(t, err)
 	defer shop.Close()
@@ -173,6 +173,7 @@ type books struct {
 	ledger
 	received        atomic.Int64 // by the gateway
 	called, scraped map[string]float64
+	read            map[string]time.Time
 }
 
 func (b *books) add(e fixtures.Event) {
@@ -191,8 +192,13 @@ func (b *books) Next(ctx context.Context) (*scrape.Snapshot, error) {
 	}
 	for _, edge := range snapshot.Edges {
 		in := edge.Instances[0]
-		b.scraped[edge.Dependency] += in.Step.Arrivals.Or(0)
-		b.called[edge.Dependency] += b.over(in.At, in.Step.Seconds, edge.Dependency).calls
+		// A page arrives a little after it was written, so a step's own length would leave gaps
+		// and overlaps between the stretches. From one read to the next, those cancel out.
+		if in.Step.Seconds > 0 {
+			b.scraped[edge.Dependency] += in.Step.Arrivals.Or(0)
+			b.called[edge.Dependency] += b.over(in.At, in.At.Sub(b.read[edge.Dependency]).Seconds(), edge.Dependency).calls
+		}
+		b.read[edge.Dependency] = in.At
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
