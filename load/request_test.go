@@ -187,7 +187,7 @@ func TestBadPlanIsRefusedBeforeAnyRequest(t *testing.T) {
 		"not an HTTP method":                    request(load.Request{URL: s.url, Method: "GET /"}),
 		"{{uid}} is not":                        request(load.Request{URL: s.url, Body: "{{uid}}"}),
 		"not closed":                            request(load.Request{URL: s.url, Body: "{{seq"}),
-		`no column "w"; its first line names v`: request(load.Request{URL: s.url + "/{{data.w}}"}),
+		`no column "w"; its first line must name the columns`: request(load.Request{URL: s.url + "/{{data.w}}"}),
 		"weight":                                request(load.Request{URL: s.url, Weight: -1}),
 		"UNSET is empty or not set":             header("A", "{{env.UNSET}}"),
 		"BROKEN holds a line break":             header("A", "{{env.BROKEN}}"),

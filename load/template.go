@@ -193,7 +193,8 @@ func (v *values) column(name string, at place) ([]string, error) {
 	}
 	index := slices.IndexFunc(v.data.Columns, func(column string) bool { return strings.EqualFold(column, name) })
 	if index < 0 {
-		return nil, fmt.Errorf("the data has no column %q; its first line names %.200s", name, strings.Join(v.data.Columns, ", "))
+		// That line is not quoted: in a file with no names, it is somebody's password.
+		return nil, fmt.Errorf("the data has no column %q; its first line must name the columns, and has %d", name, len(v.data.Columns))
 	}
 	key := escapedColumn{name, at}
 	if column, ok := v.escaped[key]; ok {
