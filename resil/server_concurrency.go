@@ -18,6 +18,8 @@ type concurrencyLimit struct {
 func newConcurrencyLimit(ceiling int) *concurrencyLimit {
 	c := &concurrencyLimit{started: time.Now()}
 	c.bulkhead.configure(Bulkhead{Size: ceiling, Adaptive: true}, c.started, 0, 0)
+	// Less than a caller's: requests also wait before they are admitted, where we cannot see it.
+	c.bulkhead.adaptive.limit.Headroom = 1.4
 	return c
 }
 

@@ -5,9 +5,9 @@
 // the latency when nothing queues. The limit comes down when calls pile up, or are
 // lost at several times that latency. Once a step, it then moves toward
 //
-//	2 x throughput x baseline + 0.5 x sqrt(limit)
+//	headroom x throughput x baseline + 0.4 x sqrt(limit)
 //
-// The first term is Little's Law, doubled so that the dependency never idles. The
+// The first term is Little's Law, with headroom so that the dependency never idles. The
 // second counts for more in a small limit, which evens out callers' shares.
 //
 // High latency may also mean that the dependency is slower, with no queue to
@@ -52,6 +52,9 @@ type Call struct {
 
 // Limit is one caller's limit for one dependency. Times are since the Unix epoch, and never go back.
 type Limit struct {
+	// Headroom is 2, unless it is changed.
+	Headroom float64
+
 	ceiling, inFlight, started int
 	baseline                   baseline
 	pileup                     pileup
@@ -74,7 +77,7 @@ type Limit struct {
 
 // New returns a limit with no ceiling yet. A latency that is not 0 is the dependency's usual one.
 func New(latency time.Duration) *Limit {
-	l := new(Limit)
+	l := &Limit{Headroom: 2}
 	if latency > 0 {
 		l.baseline.seed(max(latency, leastLatency).Seconds(), firstCalls)
 	}
@@ -211,7 +214,7 @@ func (l *Limit) advance(now time.Duration) {
 	if s := l.sample; s.calls >= firstCalls || l.down && s.calls >= 3 {
 		l.sample, l.unconfirmed = sample{}, false
 		if l.pileup.learn(&s); l.down {
-			l.down = !o.adjust(&s, &l.baseline, float64(l.ceiling))
+			l.down = !o.adjust(&s, &l.baseline, l.Headroom, float64(l.ceiling))
 		} else {
 			l.watch(&s, now)
 		}

@@ -71,13 +71,13 @@ func (o *overload) unanswered(inFlight int) {
 }
 
 // adjust takes the calls of a step, and reports whether the overload is over.
-func (o *overload) adjust(s *sample, b *baseline, ceiling float64) (over bool) {
+func (o *overload) adjust(s *sample, b *baseline, headroom, ceiling float64) (over bool) {
 	if most := s.mostLatency(); most < 0.8*b.now {
 		b.lowerTo(most)
 	}
 	latency, inFlight := s.latency(), s.inFlight()
 	throughput := inFlight / latency
-	want := 2*throughput*b.now + 0.5*math.Sqrt(min(inFlight, o.limit))
+	want := headroom*throughput*b.now + 0.4*math.Sqrt(min(inFlight, o.limit))
 	o.climbing = latency < idleFactor*b.now
 	switch {
 	case o.climbing:
