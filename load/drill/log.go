@@ -58,6 +58,8 @@ func (l *log) noteStall(due, now time.Duration) {
 }
 
 func (l *log) begin(start time.Time, u users) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	l.start, l.think, l.names, l.pending = start, u.think, map[string]int{}, map[request]int{}
 	for i, name := range u.names {
 		l.names[name] = i
@@ -110,6 +112,13 @@ func (l *log) strainSince(t time.Duration) string {
 }
 
 func (l *log) read(snapshot *scrape.Snapshot, report *diagnose.Report) {
+	// The first read may come before the load has a start time.
+	l.mu.Lock()
+	begun := !l.start.IsZero()
+	l.mu.Unlock()
+	if !begun {
+		return
+	}
 	r := reading{to: snapshot.At.Sub(l.start), guards: map[diagnose.Edge]counts{}, waiting: map[string]float64{}, served: map[string]float64{}}
 	for _, s := range snapshot.Servers {
 		r.waiting[s.Caller] += s.InFlight.Or(0)
