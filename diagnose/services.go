@@ -53,6 +53,9 @@ func servedAnswers(w *scrape.Served, inFlight scrape.Value, v *health.Verdict) A
 	return a
 }
 
+// usualRateSeconds is how long a rate must have been watched to be shown as usual.
+const usualRateSeconds = 10
+
 // usualAnswers fills in the verdict and its baseline.
 func usualAnswers(v *health.Verdict) Answers {
 	a := Answers{Slow: v.Slow && !v.Easing, Failing: v.Failing && !v.Easing}
@@ -60,8 +63,8 @@ func usualAnswers(v *health.Verdict) Answers {
 	if v.Usual.Injected || v.Usual.Failed > toleratedOnEdges && !v.Failing {
 		return a
 	}
-	// The mean since the process started may be mostly idle time.
-	if v.Usual.Rate > 0 && v.Usual.RateWatched {
+	// The mean since the process started may be mostly idle time, and a short look sees only the present rate.
+	if v.Usual.Rate > 0 && v.Usual.RateSeconds >= usualRateSeconds {
 		a.UsualRate = scrape.Known(v.Usual.Rate)
 	}
 	// A share that is itself a verdict is from an incident that began before we looked.
@@ -107,7 +110,8 @@ func usersOf(g *cause.Graph, marks map[Edge]alert.Mark) *Users {
 		}
 		return scrape.Known(sum / weights)
 	}
-	rate, usualRate := func(a Answers) scrape.Value { return a.Rate }, func(a Answers) scrape.Value { return a.UsualRate }
+	rate := func(a Answers) scrape.Value { return a.Rate }
+	usualRate := func(a Answers) scrape.Value { return scrape.Known(a.UsualRate.Or(a.Rate.Or(0))) }
 	u.ErrorShare = mean(func(a Answers) scrape.Value { return a.ErrorShare }, rate)
 	u.MeanSeconds = mean(func(a Answers) scrape.Value { return a.MeanSeconds }, rate)
 	u.UsualErrorShare = mean(func(a Answers) scrape.Value { return a.UsualErrorShare }, usualRate)

@@ -17,6 +17,7 @@ import (
 type Blame struct {
 	now        time.Time
 	injections []*Injected
+	neverRead  []string
 	bySubject  map[string]*Fault
 	byEdge     map[*Edge]*Fault
 	// trail is the way down so far, with how much of each edge's trouble the next explains.
@@ -33,7 +34,7 @@ type trailStep struct {
 
 // Find reads the graph, and changes nothing in it.
 func Find(g *Graph) *Blame {
-	return &Blame{now: g.Now, injections: g.Injections, bySubject: map[string]*Fault{}, byEdge: map[*Edge]*Fault{}, visiting: map[*Service]bool{}}
+	return &Blame{now: g.Now, injections: g.Injections, neverRead: g.NeverRead, bySubject: map[string]*Fault{}, byEdge: map[*Edge]*Fault{}, visiting: map[*Service]bool{}}
 }
 
 // OfCalls is for an edge whose calls are slow or fail, or whose breaker has opened.

@@ -25,6 +25,8 @@ type Graph struct {
 
 	// Injections are the edges that have a fault on, or have lately had.
 	Injections []*Injected
+	// NeverRead are the sources that may be instances of any service.
+	NeverRead []string
 
 	byName map[string]*Service
 }
@@ -160,7 +162,7 @@ func unfinished(v *health.Verdict, c health.Counts) bool {
 
 // NewGraph links a fleet's edges and services. Their verdicts are for the caller to fill in.
 func NewGraph(f *measure.Fleet) *Graph {
-	g := &Graph{Now: f.Now, Edges: make([]*Edge, len(f.Edges)), byName: map[string]*Service{}}
+	g := &Graph{Now: f.Now, NeverRead: f.NeverRead, Edges: make([]*Edge, len(f.Edges)), byName: map[string]*Service{}}
 	service := func(name string) *Service {
 		if g.byName[name] == nil {
 			s := &Service{Name: name, Server: f.Service(name), Entry: f.Entry(name)}

@@ -29,6 +29,10 @@ func (b *Blame) locate(e *Edge, s symptom, a account) *Fault {
 	if w.servesWell && !w.suffer && f.Kind != Overloaded {
 		f.Candidates, f.Doubt = []string{e.String()}, "its own handlers see none of it, so it may be the way there"
 		f.Action = fmt.Sprintf("%s's own handlers see none of this. Look at the network between it and %s, at any proxy, and at requests that wait to be accepted.", e.To.Name, e.Caller)
+		if unread := b.neverRead; len(unread) > 0 {
+			f.Doubt = "the instances that can be read see none of it, so it may be one that cannot"
+			f.Action = fmt.Sprintf("Look first at %s, which cannot be read and may be an instance of %s. Then look at the network between %[2]s and %s.", unread[0], e.To.Name, e.Caller)
+		}
 	}
 	return b.keep(b.doubt(f, e.To, e, s))
 }

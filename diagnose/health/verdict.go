@@ -44,6 +44,8 @@ type Usual struct {
 	// the mean since the process started, or 0.
 	Rate        float64
 	RateWatched bool
+	// RateSeconds is how many seconds of watching Rate rests on. It is 0 for an estimate.
+	RateSeconds float64
 	// RateRough means that this mean is over long enough to have quiet hours in it.
 	RateRough bool
 	// LatestRate is the rate of the last healthy seconds.
@@ -77,6 +79,8 @@ func (d *Detector) Verdict(at time.Time) Verdict {
 	v.Usual.Rate, v.Usual.RateWatched = b.rate()
 	if d.fromPast != nil && d.slower.raised && d.held.Offered > 0 {
 		v.Usual.Rate = rateBefore(d.fromPast.Counts, b.Ended, d.held.Counts)
+	} else if v.Usual.RateWatched {
+		v.Usual.RateSeconds = b.lately.Seconds
 	}
 	if v.Usual.RateWatched {
 		v.Usual.LatestRate = b.last.Rate()

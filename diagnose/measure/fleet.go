@@ -25,6 +25,8 @@ type Fleet struct {
 	From, To map[string][]*Calls
 	// Hops is the call tree in drawing order.
 	Hops []Hop
+	// NeverRead are the sources that have been down from the start, so that nothing says whose they are.
+	NeverRead []string
 
 	service map[string]*Service
 }
@@ -40,6 +42,11 @@ func (t *Tracker) Observe(s *scrape.Snapshot) *Fleet {
 		t.edges = map[Edge]*Calls{}
 	}
 	f := &Fleet{Now: s.At, Edges: make([]*Calls, len(s.Edges)), Services: mergeServers(s.Servers), service: map[string]*Service{}}
+	for _, source := range s.Sources {
+		if !source.Up && !source.Pending && source.LastRead.IsZero() {
+			f.NeverRead = append(f.NeverRead, source.Source)
+		}
+	}
 	for _, service := range f.Services {
 		f.service[service.Name] = service
 	}
