@@ -2,6 +2,7 @@ package adaptive
 
 import (
 	"context"
+	"log/slog"
 
 	"github.com/failsafe-go/failsafe-go/adaptivelimiter"
 
@@ -12,7 +13,7 @@ import (
 type caller func(call func(context.Context) error) error
 
 func guarded(w world, adaptive bool) caller {
-	g, err := resil.NewRegistry("caller").Guard("dependency", resil.Policy{
+	g, err := resil.NewRegistry("caller", resil.WithLog(slog.New(slog.DiscardHandler))).Guard("dependency", resil.Policy{
 		Timeout: w.timeout, Breaker: resil.Breaker{FailureRate: 0.5}, Bulkhead: resil.Bulkhead{Size: w.ceiling, Adaptive: adaptive},
 	})
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"log/slog"
 	"math/rand/v2"
 	"net"
 	"net/http"
@@ -124,7 +125,7 @@ func TestSockets(t *testing.T) {
 			url := startServer(t, c.server)
 			var clients []*http.Client
 			for range 4 {
-				g, _ := resil.NewRegistry("caller").Guard("server", resil.Policy{
+				g, _ := resil.NewRegistry("caller", resil.WithLog(slog.New(slog.DiscardHandler))).Guard("server", resil.Policy{
 					Timeout: time.Second, Breaker: resil.Breaker{FailureRate: 0.5}, Bulkhead: resil.Bulkhead{Size: 60, Adaptive: c.adaptive},
 				})
 				clients = append(clients, &http.Client{Transport: resilhttp.Transport(g, nil)})

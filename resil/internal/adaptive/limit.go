@@ -180,7 +180,7 @@ func (l *Limit) noteAnswer(c Call, t timing, now time.Duration) {
 		l.baseline.addFirst(t)
 	}
 	if l.down = l.down && (!l.unconfirmed || !t.prompt); l.down {
-		l.overload.answered(t.seconds, &l.baseline, float64(l.ceiling))
+		l.overload.answered(t, &l.baseline)
 	}
 }
 
@@ -209,7 +209,7 @@ func (l *Limit) advance(now time.Duration) {
 	}
 	o := &l.overload
 	if l.down = l.down && now-l.lostAt <= quietSteps*o.step; l.down {
-		o.judge(&l.baseline, now)
+		o.judge(&l.baseline, float64(l.ceiling), now)
 	}
 	if s := l.sample; s.calls >= firstCalls || l.down && s.calls >= 3 {
 		l.sample, l.unconfirmed = sample{}, false

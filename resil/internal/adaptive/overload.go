@@ -22,11 +22,11 @@ const (
 type overload struct {
 	limit     float64
 	least     float64 // that it may fall to before the next probe
+	climbFrom float64 // the limit at which a step showed room to spare, or 0
 	step      time.Duration
 	slowSteps int // in a row, whose calls took longer than a step
 	probe     probe
 	queued    bool // the latest probe that was sure found a queue
-	climbing  bool // there is room to spare, so the limit moves with every answer
 	resting   bool // see restCycles
 }
 
@@ -53,13 +53,13 @@ func (o *overload) side(now time.Duration) side {
 }
 
 // answered lets a limit that is far too low triple with each round of calls, and stop where a queue begins.
-func (o *overload) answered(seconds float64, b *baseline, ceiling float64) {
+func (o *overload) answered(t timing, b *baseline) {
 	switch {
-	case !o.climbing:
-	case seconds < idleFactor*b.now:
-		o.limit = min(o.limit+2, ceiling)
-	case seconds > 2*idleFactor*b.now:
-		o.limit = max(o.limit-2, 1)
+	case o.climbFrom == 0:
+	case t.seconds < idleFactor*b.now:
+		o.limit = max(o.limit, min(o.limit+2, 3*math.Exp(t.logInFlight)))
+	case t.seconds > 2*idleFactor*b.now:
+		o.limit = max(o.limit-2, min(o.limit, o.climbFrom))
 	}
 }
 
@@ -67,7 +67,7 @@ func (o *overload) answered(seconds float64, b *baseline, ceiling float64) {
 // working on that call still, so nothing takes its place.
 func (o *overload) unanswered(inFlight int) {
 	o.limit = max(min(o.limit-1, float64(inFlight)), 1)
-	o.climbing = o.limit == 1
+	o.climbFrom = 1
 }
 
 // adjust takes the calls of a step, and reports whether the overload is over.
@@ -78,11 +78,11 @@ func (o *overload) adjust(s *sample, b *baseline, headroom, ceiling float64) (ov
 	latency, inFlight := s.latency(), s.inFlight()
 	throughput := inFlight / latency
 	want := headroom*throughput*b.now + 0.4*math.Sqrt(min(inFlight, o.limit))
-	o.climbing = latency < idleFactor*b.now
-	switch {
-	case o.climbing:
-		over = o.limit >= ceiling
-	case s.bursty(), s.timeouts > s.calls/2 && s.noQueue():
+	o.climbFrom = 0
+	switch idle := latency < idleFactor*b.now; {
+	case idle && s.refused > 0:
+		over, o.climbFrom = o.limit >= ceiling, o.limit
+	case idle, s.bursty(), s.timeouts > s.calls/2 && s.noQueue():
 		over = o.limit >= ceiling
 		o.limit *= 2
 	case want > o.limit:
@@ -113,7 +113,7 @@ func (o *overload) fitStep(s *sample) {
 }
 
 // judge acts on the probe, if that is due and has calls enough.
-func (o *overload) judge(b *baseline, now time.Duration) {
+func (o *overload) judge(b *baseline, ceiling float64, now time.Duration) {
 	p := &o.probe
 	if now/o.step%cycleSteps != cycleSteps-1 || !p.ready() {
 		return
@@ -123,7 +123,8 @@ func (o *overload) judge(b *baseline, now time.Duration) {
 		return
 	}
 	o.least = min(o.limit, p.low.inFlight()+1) / deepestCut
-	switch p.judge() {
+	most := max(ceiling/2, 1) // The next probe needs room to double.
+	switch p.judge(2*o.limit > ceiling) {
 	case allQueue:
 		b.doubt(p.low.latency())
 		o.queued = true
@@ -131,12 +132,12 @@ func (o *overload) judge(b *baseline, now time.Duration) {
 		o.queued = true
 	case slower:
 		b.raiseTo(p.low.latency())
-		fallthrough
-	case noQueue:
 		o.limit, o.queued = 2*o.limit, false
+	case noQueue:
+		o.limit, o.queued = min(2*o.limit, most), false
 	case unsure:
 		if !o.queued {
-			o.limit *= math.Sqrt2 // More calls make the next probe surer.
+			o.limit = min(math.Sqrt2*o.limit, most) // More calls make the next probe surer.
 		}
 	}
 	o.resting = o.queued && p.high.timeouts > p.high.calls/5

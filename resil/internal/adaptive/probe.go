@@ -57,7 +57,8 @@ func (p *probe) clear() { p.low, p.high = sample{}, sample{} }
 func (p *probe) ready() bool { return p.low.calls >= 2 && p.high.calls >= 2 }
 
 // judge weighs the two explanations by the logarithm of their likelihood ratio.
-func (p *probe) judge() finding {
+// If the ceiling has kept the limit from doubling, there may be little to compare.
+func (p *probe) judge(capped bool) finding {
 	latency := p.low.latency()
 	response, contrast := math.Log(p.high.latency()/latency), math.Log(p.high.inFlight()/p.low.inFlight())
 	expected := queueResponse * max(contrast, leastContrast)
@@ -68,7 +69,7 @@ func (p *probe) judge() finding {
 		return allQueue
 	case odds > 1:
 		return queue
-	case odds > -0.5:
+	case odds > -0.5, capped && contrast < leastContrast:
 		return unsure
 	}
 	confirmed := p.flatAge <= confirmWithin && math.Abs(math.Log(latency/p.flat)) < 0.3
