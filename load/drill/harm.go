@@ -30,7 +30,7 @@ type Harm struct {
 
 // harms lists the requests that suffered during the fault, or else on the way
 // back from it. A doubt is a reason not to trust that none spread.
-func (b *baseline) harms(t *trial, recovered time.Duration) (harms []Harm, doubt string) {
+func (b *baseline) harms(t *trial, slowToRecover bool) (harms []Harm, doubt string) {
 	during, evidence, room := t.during(), t.need, b.timeoutRoom(t)
 	if t.fault == Failing && evidence == nil {
 		evidence = b.needOf(t)
@@ -51,8 +51,9 @@ func (b *baseline) harms(t *trial, recovered time.Duration) (harms []Harm, doubt
 	for name := range b.names {
 		rules, seen := b.eased(name, room), during
 		missed := missedIn(seen, name, rules)
-		if len(missed) == 0 && recovered > t.healed {
-			seen = t.seen.between(t.healing, recovered+1)
+		if len(missed) == 0 && slowToRecover {
+			// Not only up to the last bad request: a window cut to fit a run of bad luck would convict it.
+			seen = t.seen.between(t.healing, t.seen.to)
 			missed = missedIn(seen, name, rules)
 		}
 		if len(missed) > 0 {
@@ -79,7 +80,7 @@ func (b *baseline) harms(t *trial, recovered time.Duration) (harms []Harm, doubt
 
 // spreadTo lists the names that a fault has spread to so far.
 func (b *baseline) spreadTo(t *trial) (names []int) {
-	harms, _ := b.harms(t, 0)
+	harms, _ := b.harms(t, false)
 	for _, h := range harms {
 		if h.Spread {
 			names = append(names, slices.Index(b.names, h.Name))

@@ -24,7 +24,7 @@ func (b *baseline) judge(t *trial, back recovery) Drill {
 		d.RecoverySeconds = scrape.Known(back.took.Seconds())
 	}
 	var doubt string
-	d.Requests, doubt = b.harms(t, t.healed+back.took)
+	d.Requests, doubt = b.harms(t, back.took > 0)
 	for _, h := range d.Requests {
 		d.Affected = append(d.Affected, h.Name)
 	}

@@ -55,6 +55,6 @@ func (b *baseline) openedAbove(t *trial) []*guard {
 
 // blurs reports whether a breaker further up may have failed requests that do not need the dependency.
 func (b *baseline) blurs(failing *trial) bool {
-	harms, _ := b.harms(failing, 0)
+	harms, _ := b.harms(failing, false)
 	return failing.need == nil && len(b.openedAbove(failing)) > 0 && (len(harms) > 1 || b.needOf(failing).surplus)
 }
