@@ -22,7 +22,7 @@ func goList(t *testing.T, args ...string) []string {
 
 func TestTheLibraryCompilesNoAdaptersDependencies(t *testing.T) {
 	for _, path := range goList(t, "-deps", module+"resil", module+"resil/resilhttp", module+"resil/resilsql") {
-		for _, heavy := range []string{"charm", "google.golang.org/grpc", "redis", "bbolt", "fasthttp", "cobra", "fsnotify", "goccy", "jackc"} {
+		for _, heavy := range []string{"charm", "google.golang.org/grpc", "redis", "bbolt", "opentelemetry", "cobra", "fsnotify", "goccy", "jackc"} {
 			if strings.Contains(path, heavy) {
 				t.Errorf("a program that imports resil compiles %s", path)
 			}
