@@ -108,8 +108,11 @@ func (b *baseline) adviseOnSpread(c *counsel, t *trial, d *Drill) {
 		c.blame("the breaker of %s, which opened for every request that goes that way", up.Edge)
 		// Where a fallback answers quick errors, a shorter wait keeps the breaker closed.
 		if during.guard(t.guard.Edge).fallbacks.Or(0) == 0 && len(d.Requests) > len(d.victims()) || len(c.advice) == 0 {
-			c.set(up, fmt.Sprintf("it then opens only when all calls fail; better still, give %s a fallback, or its requests a guard of their own", t.guard.Dependency),
-				"breaker.failure_rate", "1", "breaker.window", strconv.Itoa(max(up.window, 100)))
+			settings := []string{"breaker.failure_rate", "1", "breaker.window", strconv.Itoa(max(up.window, 100))}
+			if up.opensOnARun {
+				settings = append(settings, "breaker.consecutive", "0")
+			}
+			c.set(up, fmt.Sprintf("it then opens only when all calls fail; better still, give %s a fallback, or its requests a guard of their own", t.guard.Dependency), settings...)
 		}
 	}
 	if len(c.advice) == 0 {

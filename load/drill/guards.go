@@ -23,6 +23,7 @@ type guard struct {
 	openFor           time.Duration // zero without a breaker
 	retryBudget       float64       // zero without retries
 	window            int           // of the breaker, in calls
+	opensOnARun       bool          // of failures, whatever their share
 	poolSize, queue   int
 	adaptive          bool
 
@@ -49,6 +50,7 @@ func guardsOf(snapshot *scrape.Snapshot) (guards []*guard) {
 				g.timeout, g.deadline = min(timeout, cmp.Or(g.timeout, timeout)), max(g.deadline, p.Deadline)
 				g.openFor, g.retryBudget = max(g.openFor, p.Breaker.OpenFor), max(g.retryBudget, p.Retry.Budget)
 				g.window = max(g.window, p.Breaker.Window, p.Breaker.MinCalls)
+				g.opensOnARun = g.opensOnARun || p.Breaker.Consecutive > 0
 				g.poolSize, g.queue = max(g.poolSize, p.Bulkhead.Size), max(g.queue, p.Bulkhead.Queue)
 				g.adaptive = p.Bulkhead.Adaptive
 			}

@@ -200,6 +200,9 @@ func TestBreakerFurtherUpDoesNotPassForNeed(t *testing.T) {
 				w.start(t)
 				r := must(w.drill(t.Context()))
 				wantVerdicts(t, r, c.want, "The breaker of edge -> web opened")
+				if r.Drills[0].Verdict == Spread && !strings.Contains(textOf(r), "breaker.consecutive=0") {
+					t.Errorf("a run of failures would still open it, after:\n%s", textOf(r))
+				}
 				if force := edge.up[0].guards["web"].Policy().Breaker.Force; force != "" || strings.Contains(textOf(r), "bulkhead.size") {
 					t.Errorf("the breaker is left %q, after:\n%s", force, textOf(r))
 				}
