@@ -62,8 +62,10 @@ func (b *bench) offer(rate float64, span time.Duration, kinds ...func() error) [
 	for end := time.Now().Add(span); time.Now().Before(end); {
 		time.Sleep(time.Duration(random.ExpFloat64() / rate / float64(len(kinds)) * 1e9))
 		i := random.IntN(len(kinds))
+		call, s := kinds[i], all[i]
 		b.background.Go(func() {
-			began, err, s := time.Now(), kinds[i](), all[i]
+			began := time.Now()
+			err := call()
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			if s.calls++; err == nil {
