@@ -171,15 +171,4 @@ func roughly(share float64) string {
 	return show.Percent(min(share, 1))
 }
 
-// list writes "a", "a and b" or "a, b, c and 4 more".
-func list(names []string) string {
-	const shown = 3
-	switch n := len(names); {
-	case n < 2:
-		return strings.Join(names, "")
-	case n > shown+1:
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), n-shown)
-	default:
-		return strings.Join(names[:n-1], ", ") + " and " + names[n-1]
-	}
-}
+func list(names []string) string { return show.List(names, 3) }

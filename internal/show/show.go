@@ -3,6 +3,7 @@
 package show
 
 import (
+	"fmt"
 	"math"
 	"strconv"
 	"strings"
@@ -106,4 +107,16 @@ func Text(s string) string {
 		}
 		return r
 	}, s)
+}
+
+// List writes "a", "a, b and c", or of many names the first few: "a, b, c and 4 more".
+func List(names []string, shown int) string {
+	switch n := len(names); {
+	case n < 2:
+		return strings.Join(names, "")
+	case n > shown+1:
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), n-shown)
+	default:
+		return strings.Join(names[:n-1], ", ") + " and " + names[n-1]
+	}
 }

@@ -217,14 +217,4 @@ func (a *Advice) sentence() string {
 	return fmt.Sprintf("Set %s on %s: %s", lease.Settings(a.Set), title(a.Edge), a.Why)
 }
 
-// list writes names as "a, b and c", and only the first of many.
-func list(names []string) string {
-	const shown = 5
-	if len(names) > shown+1 {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
-	}
-	if last := len(names) - 1; last > 0 {
-		return strings.Join(names[:last], ", ") + " and " + names[last]
-	}
-	return strings.Join(names, "")
-}
+func list(names []string) string { return show.List(names, 5) }
