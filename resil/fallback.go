@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
+	"time"
 )
 
 // DoOr is [Do] with a fallback, which gets the error of a call that failed or
@@ -30,7 +31,11 @@ func Default[T any](value T) func(context.Context, error) (T, error) {
 func fallBack[T any](ctx context.Context, g *Guard, fallback func(context.Context, error) (T, error), cause error) (T, error) {
 	inside := &fallbackContext{Context: ctx, g: g}
 	inside.running.Store(true)
-	ended, began := failure, g.now()
+	ended := failure
+	var began time.Duration
+	if g.hooks != nil {
+		began = g.now()
+	}
 	defer func() {
 		inside.running.Store(false)
 		g.lock()
