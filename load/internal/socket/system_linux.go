@@ -38,7 +38,7 @@ func newSystem(tcp *net.TCPConn) *system {
 	return s
 }
 
-func transfer(call, fd uintptr, p []byte, flags uintptr) (int, syscall.Errno) {
+func rawCall(call, fd uintptr, p []byte, flags uintptr) (int, syscall.Errno) {
 	n, _, errno := syscall.RawSyscall6(call, fd, uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)), flags, 0, 0)
 	if errno != 0 {
 		return 0, errno
@@ -73,20 +73,20 @@ func (s *system) receive(fd uintptr) bool {
 		first()
 		return false
 	}
-	s.n, s.errno = transfer(unix.SYS_RECVFROM, fd, s.into, 0)
+	s.n, s.errno = readSocket(fd, s.into)
 	return s.errno != unix.EAGAIN
 }
 
 // writeNow returns how much the socket took without waiting. The caller keeps it
 // from closing meanwhile.
 func (s *system) writeNow(p []byte) int {
-	n, _ := transfer(unix.SYS_SENDTO, s.fd, p, unix.MSG_NOSIGNAL)
+	n, _ := writeSocket(s.fd, p)
 	return n
 }
 
 // A peek changes nothing, so it needs no guard against a close at the same time.
 func (s *system) silent() bool {
 	var one [1]byte
-	_, errno := transfer(unix.SYS_RECVFROM, s.fd, one[:], unix.MSG_PEEK|unix.MSG_DONTWAIT)
+	_, errno := rawCall(unix.SYS_RECVFROM, s.fd, one[:], unix.MSG_PEEK|unix.MSG_DONTWAIT)
 	return errno == unix.EAGAIN
 }
