@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
+	"github.com/resiltop/resiltop/internal/fanout"
 )
 
 const (
@@ -123,16 +123,7 @@ func (d *discovery) resolve(ctx context.Context) {
 			hosts = append(hosts, s.url.Hostname())
 		}
 	}
-	answers := make([]answer[netip.Addr], len(hosts))
-	var lookups errgroup.Group
-	lookups.SetLimit(64)
-	for i, host := range hosts {
-		lookups.Go(func() error {
-			answers[i] = d.lookUp(ctx, host)
-			return nil
-		})
-	}
-	_ = lookups.Wait()
+	answers := fanout.Map(hosts, func(host string) answer[netip.Addr] { return d.lookUp(ctx, host) })
 	d.addresses = map[string]answer[netip.Addr]{}
 	for i, host := range hosts {
 		d.addresses[host] = answers[i]

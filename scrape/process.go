@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/resiltop/resiltop/internal/show"
+	"github.com/resiltop/resiltop/internal/timecalc"
 	"github.com/resiltop/resiltop/resil"
 	"github.com/resiltop/resiltop/scrape/internal/dialect"
 	"github.com/resiltop/resiltop/scrape/internal/measure"
@@ -79,7 +80,7 @@ func (p *process) add(now *measure.Process, seen time.Time, length time.Duration
 	p.restarted = p.mixed == 0 && (p.restarted || change != sameProcess)
 	p.at, p.seen, p.gap, p.silent = cmp.Or(now.At, seen), seen, seen.Sub(p.seen), false
 	s := span{
-		from: p.at.Add(-time.Duration(now.Seconds * float64(time.Second))), to: p.at, length: length,
+		from: p.at.Add(-timecalc.FromSeconds(now.Seconds)), to: p.at, length: length,
 		counts: change == sameProcess && now.Seconds > 0, distrust: p.mixed > 0 || change == countersFell,
 	}
 

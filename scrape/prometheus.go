@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/resiltop/resiltop/internal/timecalc"
 	"github.com/resiltop/resiltop/scrape/internal/dialect"
 	"github.com/resiltop/resiltop/scrape/internal/measure"
 )
@@ -57,13 +58,13 @@ func (p *prometheusReader) next(ctx context.Context) (*frame, error) {
 	for !p.at.Equal(p.end) {
 		at := p.at.Add(p.cfg.Interval)
 		if !p.end.IsZero() {
-			at = earlier(at, p.end)
+			at = timecalc.Earlier(at, p.end)
 		}
 		if err := sleepUntil(ctx, at); err != nil {
 			return nil, err
 		}
 		if at.After(p.loaded) {
-			if err := p.load(ctx, earlier(at.Add(chunk), p.horizon())); ctx.Err() != nil {
+			if err := p.load(ctx, timecalc.Earlier(at.Add(chunk), p.horizon())); ctx.Err() != nil {
 				return nil, ctx.Err()
 			} else if err != nil {
 				p.at = p.horizon()
@@ -83,20 +84,6 @@ func (p *prometheusReader) next(ctx context.Context) (*frame, error) {
 		}
 	}
 	return nil, io.EOF
-}
-
-func earlier(a, b time.Time) time.Time {
-	if a.Before(b) {
-		return a
-	}
-	return b
-}
-
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
 }
 
 func (p *prometheusReader) frame() *frame {

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/resiltop/resiltop/internal/timecalc"
 	"github.com/resiltop/resiltop/scrape/internal/dialect"
 )
 
@@ -125,7 +126,7 @@ func (p *prometheusReader) batches(limit time.Time) (batches []batch) {
 	from, taken := map[string]time.Time{}, map[[2]string]bool{}
 	for _, t := range p.targets {
 		if taken[[2]string{t.job, t.instance}] = true; t.mayHaveNews() && t.name != p.querier.name {
-			from[t.instance] = earlier(cmp.Or(from[t.instance], t.newest), t.newest)
+			from[t.instance] = timecalc.Earlier(cmp.Or(from[t.instance], t.newest), t.newest)
 		}
 	}
 	for _, s := range wanted {
@@ -137,12 +138,12 @@ func (p *prometheusReader) batches(limit time.Time) (batches []batch) {
 		if series[instance] == 0 {
 			continue
 		}
-		since := later(from[instance], limit)
+		since := timecalc.Later(from[instance], limit)
 		if n := len(batches); n == 0 || len(batches[n-1].instances) == batchSize || batches[n-1].series+series[instance] > batchSeries {
 			batches = append(batches, batch{from: since})
 		}
 		b := &batches[len(batches)-1]
-		b.instances, b.series, b.from = append(b.instances, instance), b.series+series[instance], earlier(b.from, since)
+		b.instances, b.series, b.from = append(b.instances, instance), b.series+series[instance], timecalc.Earlier(b.from, since)
 	}
 	return batches
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/resiltop/resiltop/internal/timecalc"
 	"github.com/resiltop/resiltop/scrape/internal/dialect"
 	"github.com/resiltop/resiltop/scrape/internal/promapi"
 	"github.com/resiltop/resiltop/scrape/internal/text"
@@ -109,7 +110,7 @@ func (p *prometheusReader) nameTargets() {
 func (p *prometheusReader) findLate(ctx context.Context, now time.Time) error {
 	newest, ask := map[string]time.Time{}, false
 	for _, t := range p.targets {
-		newest[t.job] = later(newest[t.job], t.newest)
+		newest[t.job] = timecalc.Later(newest[t.job], t.newest)
 		ask = ask || t.scrape != nil && t.overdue(now.Add(p.cfg.Interval)) && t.mayBeLate()
 	}
 	current := map[text.Labels]bool{}

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/resiltop/resiltop/internal/timecalc"
 	"github.com/resiltop/resiltop/scrape/internal/dialect"
 	"github.com/resiltop/resiltop/scrape/internal/measure"
 	"github.com/resiltop/resiltop/scrape/internal/promapi"
@@ -46,7 +47,7 @@ func (s *summer) load(ctx context.Context, of *survey, to time.Time) ([]*measure
 	if err != nil || s.step == 0 {
 		return nil, err
 	}
-	s.last = later(s.last, stored.Add(-2*chunk))
+	s.last = timecalc.Later(s.last, stored.Add(-2*chunk))
 	pages := make([]dialect.SummedPage, max(stored.Sub(s.last)/s.step, 0))
 	if len(pages) == 0 {
 		return nil, nil
@@ -91,7 +92,7 @@ func (s *summer) probe(ctx context.Context, of *survey, to time.Time) (stored ti
 	for _, series := range all {
 		job, times := series.Labels.Get("job"), series.Times()
 		for i, at := range times {
-			if newest[job] = later(newest[job], at); i > 0 && at.After(times[i-1]) {
+			if newest[job] = timecalc.Later(newest[job], at); i > 0 && at.After(times[i-1]) {
 				gaps[job] = append(gaps[job], at.Sub(times[i-1]))
 			}
 		}
@@ -106,7 +107,7 @@ func (s *summer) probe(ctx context.Context, of *survey, to time.Time) (stored ti
 	anyPrompt := slices.ContainsFunc(slices.Collect(maps.Values(newest)), func(at time.Time) bool { return to.Sub(at) <= s.step })
 	for _, at := range newest {
 		if behind := to.Sub(at); behind > s.step+time.Second && time.Since(at) <= s.step+lateness || !anyPrompt && behind <= s.step+lateness {
-			stored = earlier(stored, at)
+			stored = timecalc.Earlier(stored, at)
 		}
 	}
 	return stored, err

@@ -7,6 +7,7 @@ import (
 
 	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/internal/show"
+	"github.com/resiltop/resiltop/internal/timecalc"
 	"github.com/resiltop/resiltop/scrape"
 	"github.com/resiltop/resiltop/tuning/sizing"
 )
@@ -99,7 +100,7 @@ func breakerCell(b *diagnose.Breaker, instances int) line {
 		return warning.text(show.Number(out) + " of " + number(b.Members).String() + " out")
 	}
 	if s, ok := b.Seconds.Get(); ok {
-		return join(t.text(state), muted.text(" "+shortAge(seconds(s))))
+		return join(t.text(state), muted.text(" "+shortAge(timecalc.FromSeconds(s))))
 	}
 	return t.text(state)
 }
@@ -204,7 +205,7 @@ func undersized(instances ...diagnose.Instance) bool {
 // staleCell gives the age of old figures, or how many instances live ones leave out.
 func staleCell(f *diagnose.Figures, down int) line {
 	if s, ok := f.StaleSeconds.Get(); ok {
-		return warning.text(shortAge(seconds(s)) + " old")
+		return warning.text(shortAge(timecalc.FromSeconds(s)) + " old")
 	}
 	if down > 0 {
 		return warning.text(strconv.Itoa(down) + " down")

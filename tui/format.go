@@ -47,8 +47,6 @@ func times(n float64) string {
 	return fmt.Sprintf("%.1f×", n)
 }
 
-func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
-
 // shortAge fits a duration into three cells.
 func shortAge(d time.Duration) string {
 	switch {

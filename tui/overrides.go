@@ -8,6 +8,7 @@ import (
 
 	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/internal/show"
+	"github.com/resiltop/resiltop/internal/timecalc"
 )
 
 // override is one overridden setting, on so many instances of an edge.
@@ -37,7 +38,7 @@ func overridesOf(d *diagnose.Dependency) []override {
 func describeOverride(s diagnose.Setting) string {
 	lasts := "until reset"
 	if left, ok := s.SecondsLeft.Get(); ok {
-		lasts = show.Age(seconds(left)) + " left"
+		lasts = show.Age(timecalc.FromSeconds(left)) + " left"
 	}
 	return "configured " + cmp.Or(s.Configured, "none") + ", " + lasts
 }
@@ -72,5 +73,5 @@ var overrideColumn = column{need: important, left: true, cell: func(r *row) line
 	if math.IsInf(soonest, 1) {
 		return tuned.text("◆")
 	}
-	return tuned.text("◆" + shortAge(seconds(soonest)))
+	return tuned.text("◆" + shortAge(timecalc.FromSeconds(soonest)))
 }}

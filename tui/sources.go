@@ -8,6 +8,7 @@ import (
 
 	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/internal/show"
+	"github.com/resiltop/resiltop/internal/timecalc"
 )
 
 // sourcesView says how reading each source goes, those in trouble first.
@@ -59,7 +60,7 @@ func drawFleetNotes(r *diagnose.Report, width int) []line {
 func drawSource(s *diagnose.Source, width int) []line {
 	state, read := critical.text(" ✗ down "), "never read"
 	if age, ok := s.AgeSeconds.Get(); ok {
-		read = "read " + show.Age(seconds(age)) + " ago"
+		read = "read " + show.Age(timecalc.FromSeconds(age)) + " ago"
 	}
 	switch {
 	case s.Up:

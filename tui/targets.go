@@ -5,14 +5,10 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/resiltop/resiltop/diagnose"
+	"github.com/resiltop/resiltop/internal/fanout"
 	"github.com/resiltop/resiltop/resil/resiladmin"
 )
-
-// adminRequests is how many instances are asked at once.
-const adminRequests = 32
 
 // target is one instance of the edge being tuned, and how its last request went.
 type target struct {
@@ -46,19 +42,12 @@ func targetsOf(r *diagnose.Report, d *diagnose.Dependency) []target {
 
 // askAll makes a request to each target that has no error yet, and returns copies with the errors.
 func askAll(targets []target, ask func(*target) error) []target {
-	targets = slices.Clone(targets)
-	var requests errgroup.Group
-	requests.SetLimit(adminRequests)
-	for i := range targets {
-		if to := &targets[i]; to.err == nil {
-			requests.Go(func() error {
-				to.err = ask(to)
-				return nil
-			})
+	return fanout.Map(targets, func(to target) target {
+		if to.err == nil {
+			to.err = ask(&to)
 		}
-	}
-	_ = requests.Wait()
-	return targets
+		return to
+	})
 }
 
 func answered(targets []target) []target {

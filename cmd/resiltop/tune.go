@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/resiltop/resiltop/internal/cli"
+	"github.com/resiltop/resiltop/internal/fanout"
 	"github.com/resiltop/resiltop/resil/resiladmin"
 	"github.com/resiltop/resiltop/scrape"
 	"github.com/resiltop/resiltop/tuning"
@@ -94,18 +94,12 @@ func (f *tuneFlags) run(cmd *cobra.Command, args []string) error {
 	if f.version != "" && len(answers) > 1 {
 		return errors.New("--if-version is for one instance, since each has its own version")
 	}
-	var asking errgroup.Group
-	asking.SetLimit(32)
-	for i, a := range answers {
+	answers = fanout.Map(answers, func(a answer) answer {
 		if a.Error != "" {
-			continue
+			return a
 		}
-		asking.Go(func() error {
-			answers[i] = ask(cmd.Context(), client, a.Source, change)
-			return nil
-		})
-	}
-	_ = asking.Wait() // failures are in the answers
+		return ask(cmd.Context(), client, a.Source, change)
+	})
 	if err := f.print(cmd, answers); err != nil {
 		return err
 	}

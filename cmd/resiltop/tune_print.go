@@ -12,6 +12,7 @@ import (
 
 	"github.com/resiltop/resiltop/internal/cli"
 	"github.com/resiltop/resiltop/internal/show"
+	"github.com/resiltop/resiltop/internal/timecalc"
 	"github.com/resiltop/resiltop/resil"
 	"github.com/resiltop/resiltop/resil/resiladmin"
 )
@@ -115,7 +116,7 @@ func printOverrides(w io.Writer, guard resiladmin.State) {
 func describeOverride(o resiladmin.Override) string {
 	lasts := "until reset or restart"
 	if o.SecondsLeft != nil {
-		left := time.Duration(*o.SecondsLeft * float64(time.Second)).Round(time.Second)
+		left := timecalc.FromSeconds(*o.SecondsLeft).Round(time.Second)
 		lasts = fmt.Sprintf("back to %s in %s", o.Then, show.Age(left))
 	}
 	return fmt.Sprintf("configured %s; %s; by %s", cmp.Or(o.Configured, "none"), lasts, operatorOf(o))

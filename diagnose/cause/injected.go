@@ -8,6 +8,7 @@ import (
 
 	"github.com/resiltop/resiltop/diagnose/health"
 	"github.com/resiltop/resiltop/diagnose/measure"
+	"github.com/resiltop/resiltop/internal/timecalc"
 	"github.com/resiltop/resiltop/resil"
 )
 
@@ -46,7 +47,7 @@ func (r *RealTrouble) Update(e *Edge) {
 		r.errors, r.delays = e.troubled(), e.troubled()
 		return
 	}
-	from := later(e.Health.Lately(j.Steady), j.Steady)
+	from := timecalc.Later(e.Health.Lately(j.Steady), j.Steady)
 	var with, without health.Counts
 	for i := range e.Health.Parts {
 		p := &e.Health.Parts[i]
@@ -101,13 +102,6 @@ func (e *Edge) gaveUp(c health.Counts) float64 {
 		return max(c.TimedOut, c.Failed)
 	}
 	return c.TimedOut
-}
-
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
 }
 
 // unusual finds errors and delays clearly past the usual ones, plus a share of errors and some seconds a call.
@@ -192,7 +186,7 @@ func (j *Injected) leftBehind(s symptom) bool {
 	if j.Injection.Affects(j.Now) || j.Real != (RealTrouble{}) && j.troubled() {
 		return false
 	}
-	return !s.verdict.Stalled && unusual(s.verdict, s.verdict.After(later(s.from, j.Injection.Steady)), 0, 0) == RealTrouble{}
+	return !s.verdict.Stalled && unusual(s.verdict, s.verdict.After(timecalc.Later(s.from, j.Injection.Steady)), 0, 0) == RealTrouble{}
 }
 
 // fault is for trouble that shows on another edge, or in a service.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/resiltop/resiltop/diagnose/health"
+	"github.com/resiltop/resiltop/internal/timecalc"
 	"github.com/resiltop/resiltop/scrape"
 )
 
@@ -119,9 +120,6 @@ func newSourceIndex(s *scrape.Snapshot) sourceIndex {
 }
 
 // SecondsBefore takes any number of seconds.
-func SecondsBefore(t time.Time, seconds float64) time.Time { return t.Add(-duration(seconds)) }
-
-func duration(seconds float64) time.Duration {
-	const century = 100 * 365 * 24 * 3600 // a gauge may hold anything, and a Duration may not
-	return time.Duration(min(max(seconds, 0), century) * float64(time.Second))
+func SecondsBefore(t time.Time, seconds float64) time.Time {
+	return t.Add(-timecalc.FromSeconds(max(seconds, 0)))
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/resiltop/resiltop/internal/timecalc"
 	"github.com/resiltop/resiltop/resil"
 	"github.com/resiltop/resiltop/scrape"
 )
@@ -71,7 +72,7 @@ func (j *Injection) update(e *Calls) {
 
 	first, met := e.Now.Equal(e.First), e.Step.Injected.Or(0) > 0
 	// The calls that a change sets free may end in the step after the one that shows it.
-	afterNextStep := e.Now.Add(duration(1.5 * max(e.Latest.Seconds, 1)))
+	afterNextStep := e.Now.Add(timecalc.FromSeconds(1.5 * max(e.Latest.Seconds, 1)))
 	switch {
 	case j.On > 0 && first:
 		j.Fault, j.Until = fault, e.Now

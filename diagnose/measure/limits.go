@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/resiltop/resiltop/internal/show"
+	"github.com/resiltop/resiltop/internal/timecalc"
 	"github.com/resiltop/resiltop/scrape"
 )
 
@@ -31,7 +32,7 @@ func (in *Instance) heldToLimit(c *scrape.Counts) bool {
 // which a limit dips for up to 8 s. One that was down at the first look is taken to have stayed so.
 func (e *Calls) StaysLowered() bool {
 	p := &e.Pool
-	return p.Lowered > 0 && (p.LastOngoing.Sub(p.LoweredSince) > 8*time.Second || !p.LoweredSince.After(e.First.Add(duration(1.5*e.Latest.Seconds))))
+	return p.Lowered > 0 && (p.LastOngoing.Sub(p.LoweredSince) > 8*time.Second || !p.LoweredSince.After(e.First.Add(timecalc.FromSeconds(1.5*e.Latest.Seconds))))
 }
 
 // CanAdapt reports a guard of resil whose pool does not adapt yet, or that has none.

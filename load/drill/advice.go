@@ -12,6 +12,7 @@ import (
 
 	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/internal/show"
+	"github.com/resiltop/resiltop/internal/timecalc"
 	"github.com/resiltop/resiltop/load/lease"
 )
 
@@ -149,7 +150,7 @@ func (b *baseline) shortenWait(c *counsel, t *trial, d *Drill) {
 	g := t.guard
 	patience, whose := b.timeout, "users wait"
 	for _, h := range d.Requests {
-		room := h.within - duration(h.UsualP99Seconds)
+		room := h.within - timecalc.FromSeconds(h.UsualP99Seconds)
 		if h.Spread && h.within < b.timeout && room < patience {
 			patience, whose = room, "the thresholds leave"
 		}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/resiltop/resiltop/diagnose"
+	"github.com/resiltop/resiltop/internal/timecalc"
 	"github.com/resiltop/resiltop/scrape"
 )
 
@@ -66,7 +67,7 @@ func (b *baseline) sizePools(report *diagnose.Report) []Pool {
 	for _, d := range report.Dependencies {
 		g, usual := b.find(d.Edge), b.usual.guard(d.Edge)
 		// A transaction or a stream holds its slot for longer than the attempt that opens it.
-		g.p99 = duration(min(usual.slotTime.Quantile(0.99).Or(0), usual.attemptTime.Quantile(0.99).Or(math.Inf(1))))
+		g.p99 = timecalc.FromSeconds(min(usual.slotTime.Quantile(0.99).Or(0), usual.attemptTime.Quantile(0.99).Or(math.Inf(1))))
 		if d.Outside || d.Bulkhead == nil && !g.tunable {
 			continue
 		}
@@ -98,8 +99,6 @@ func (b *baseline) unreadShare(service string) float64 {
 	}
 	return 1 - served/sent
 }
-
-func duration(seconds float64) time.Duration { return time.Duration(seconds * float64(time.Second)) }
 
 // above lists the guards whose calls lead to a guard's caller, nearest first.
 func (b *baseline) above(g *guard) []*guard {

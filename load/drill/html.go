@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/resiltop/resiltop/internal/show"
+	"github.com/resiltop/resiltop/internal/timecalc"
 	"github.com/resiltop/resiltop/load/page"
 	"github.com/resiltop/resiltop/scrape"
 )
@@ -106,13 +107,13 @@ func (d *Drill) section(index int, names []string) *section {
 		failures.Series = append(failures.Series, series(r.Name, i, t.Slices, r.Suffered))
 		latency.Series = append(latency.Series, series(r.Name, i, t.Slices, r.P99))
 	}
-	axis := duration(t.End)
+	axis := timecalc.FromSeconds(t.End)
 	for i, g := range t.Guards {
 		inFlight.Series = append(inFlight.Series, series(g.Name, (i+2)%chartLines, t.Reads, g.InFlight))
 		if slices.ContainsFunc(g.Breaker, func(state scrape.BreakerState) bool { return state != "" }) {
 			strip := page.Strip{Name: g.Name}
 			for at, state := range g.Breaker[:min(len(g.Breaker), len(t.Reads))] {
-				strip.Add(string(state), duration(t.Reads[at]), axis)
+				strip.Add(string(state), timecalc.FromSeconds(t.Reads[at]), axis)
 			}
 			s.Strips = append(s.Strips, strip)
 		}
@@ -125,7 +126,7 @@ func (d *Drill) section(index int, names []string) *section {
 func series(name string, colour int, times []float64, values []scrape.Value) *page.Series {
 	s := &page.Series{Name: name, Class: fmt.Sprint("c", colour)}
 	for i, v := range values[:min(len(values), len(times))] {
-		s.Points = append(s.Points, page.Point{At: duration(times[i]), Value: v.Float()})
+		s.Points = append(s.Points, page.Point{At: timecalc.FromSeconds(times[i]), Value: v.Float()})
 	}
 	return s
 }

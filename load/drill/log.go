@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/resiltop/resiltop/diagnose"
+	"github.com/resiltop/resiltop/internal/timecalc"
 	"github.com/resiltop/resiltop/load"
 	"github.com/resiltop/resiltop/scrape"
 )
@@ -185,7 +186,7 @@ func (l *log) countsOf(in *scrape.Instance) counts {
 		if c.breaker = b.State; b.State == scrape.Opened || step.Opens.Or(0) > 0 {
 			// The step's start is the earliest that it can have opened, where it does not say.
 			ago := min(cmp.Or(b.NotClosedSeconds.Or(0), step.Seconds), step.Seconds)
-			c.openedAt = in.At.Sub(l.start) - duration(ago)
+			c.openedAt = in.At.Sub(l.start) - timecalc.FromSeconds(ago)
 		}
 	}
 	return c

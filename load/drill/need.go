@@ -4,6 +4,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/resiltop/resiltop/internal/timecalc"
 )
 
 // need is the evidence of which requests need a dependency.
@@ -34,12 +36,12 @@ func (b *baseline) needOf(failing *trial) *need {
 	}
 	// A breaker that is not read shows in the calls drying up.
 	if now.arrived < rate*now.seconds/2 {
-		onset = min(onset, whole.from+duration(now.arrived/rate))
+		onset = min(onset, whole.from+timecalc.FromSeconds(now.arrived/rate))
 	}
 	blurred := onset < whole.to
 	// What the calls pile up on cannot run out before half of the pile has arrived.
 	pile := now.inFlight * float64(len(failing.guard.sources))
-	if half := whole.from + duration(pile/2/rate); now.inFlight > 2*usual.inFlight && surplusFrom(whole.from) {
+	if half := whole.from + timecalc.FromSeconds(pile/2/rate); now.inFlight > 2*usual.inFlight && surplusFrom(whole.from) {
 		onset = min(onset, half)
 	}
 	early := whole

@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/resiltop/resiltop/internal/timecalc"
 	"github.com/resiltop/resiltop/resil"
 )
 
@@ -31,7 +32,7 @@ func (b *build) between(low, high float64) float64 {
 }
 
 func (b *build) lasting(low, high time.Duration) time.Duration {
-	return duration(b.between(low.Seconds(), high.Seconds())).Round(ms)
+	return timecalc.FromSeconds(b.between(low.Seconds(), high.Seconds())).Round(ms)
 }
 
 func (b *build) coin() bool { return b.r.IntN(2) == 0 }
@@ -192,7 +193,7 @@ func retryStorm(b *build, gateway *service) {
 	b.route("order", b.between(1, 3), false)
 	leaf, optional := b.add("ledger", 0), b.coin()
 	leaf.instances, leaf.workers, leaf.deaf = 1, 3+b.r.IntN(4), true
-	leaf.work = duration(b.between(0.6, 0.75) * float64(leaf.workers) / b.rateOf("order"))
+	leaf.work = timecalc.FromSeconds(b.between(0.6, 0.75) * float64(leaf.workers) / b.rateOf("order"))
 	gateway.policies["ledger"] = resil.Policy{
 		Timeout: (leaf.work * time.Duration(b.between(8, 12))).Round(ms),
 		Retry:   resil.Retry{Attempts: 5 + b.r.IntN(2), Backoff: 2 * ms, Multiplier: 1, Budget: b.between(5, 10)},

@@ -8,10 +8,9 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/resiltop/resiltop/diagnose"
-	"github.com/resiltop/resiltop/load/lease"
+	"github.com/resiltop/resiltop/internal/fanout"
 	"github.com/resiltop/resiltop/scrape"
 	"github.com/resiltop/resiltop/tuning"
 )
@@ -29,21 +28,16 @@ type target struct {
 type access map[string]error
 
 func askAccess(ctx context.Context, client *tuning.Client, sources []scrape.SourceStatus) access {
-	a, urls := access{}, map[string]string{}
-	for _, s := range sources {
-		urls[s.Source] = s.URL
-	}
-	var mu sync.Mutex
-	_ = lease.ForEach(slices.Collect(maps.Keys(urls)), func(source string) error {
-		err := allowsFaults(ctx, client, urls[source])
-		if err != nil {
-			err = fmt.Errorf("%s: %w", source, err)
+	errs := fanout.Map(sources, func(s scrape.SourceStatus) error {
+		if err := allowsFaults(ctx, client, s.URL); err != nil {
+			return fmt.Errorf("%s: %w", s.Source, err)
 		}
-		mu.Lock()
-		defer mu.Unlock()
-		a[source] = err
 		return nil
 	})
+	a := access{}
+	for i, s := range sources {
+		a[s.Source] = errs[i]
+	}
 	return a
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/resiltop/resiltop/internal/show"
+	"github.com/resiltop/resiltop/internal/timecalc"
 	"github.com/resiltop/resiltop/load/lease"
 )
 
@@ -131,7 +132,7 @@ func recoveredIn(took float64) string {
 }
 
 func tenths(s float64) string {
-	return show.Number(duration(s).Round(100*time.Millisecond).Seconds()) + " s"
+	return show.Number(timecalc.FromSeconds(s).Round(100*time.Millisecond).Seconds()) + " s"
 }
 
 var reasonLabels = map[Verdict]string{Spread: "Cut short: ", Stuck: "Stuck: ", Untested: "No verdict: "}

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/resiltop/resiltop/diagnose"
+	"github.com/resiltop/resiltop/internal/timecalc"
 	"github.com/resiltop/resiltop/load"
 	"github.com/resiltop/resiltop/load/report"
 	"github.com/resiltop/resiltop/resil"
@@ -171,7 +172,7 @@ func (w *world) send() {
 	for _, e := range w.mix {
 		total += e.weight
 	}
-	for w.sleep(context.Background(), duration(w.draw((*rand.Rand).ExpFloat64)/w.rate)) == nil {
+	for w.sleep(context.Background(), timecalc.FromSeconds(w.draw((*rand.Rand).ExpFloat64)/w.rate)) == nil {
 		pick, e := total*w.draw((*rand.Rand).Float64), entry{}
 		for _, e = range w.mix {
 			if pick -= e.weight; pick < 0 {
@@ -251,7 +252,7 @@ func (w *world) serve(ctx context.Context, s *service, route string) (err error)
 		return errDown
 	}
 	work := s.work.Seconds() * math.Exp(0.4*w.draw((*rand.Rand).NormFloat64)-0.08)
-	if w.sleep(ctx, duration(work)) != nil || w.draw((*rand.Rand).Float64) < s.errors {
+	if w.sleep(ctx, timecalc.FromSeconds(work)) != nil || w.draw((*rand.Rand).Float64) < s.errors {
 		return errDown
 	}
 	for _, c := range s.routes[route] {

@@ -9,11 +9,10 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/resiltop/resiltop/internal/fanout"
 	"github.com/resiltop/resiltop/internal/show"
+	"github.com/resiltop/resiltop/internal/timecalc"
 	"github.com/resiltop/resiltop/resil/resiladmin"
 	"github.com/resiltop/resiltop/tuning"
 )
@@ -30,13 +29,13 @@ func Take(ctx context.Context, client *tuning.Client, sources []string, change r
 	// With an ID of our own, a change can be undone even if its answer is lost.
 	change.ID = "loadgen-" + rand.Text()
 	l := &Lease{client, sources, change}
-	err := ForEach(sources, func(source string) error {
+	err := errors.Join(fanout.Map(sources, func(source string) error {
 		// An interrupt must not cut a change short, or it could arrive after its undoing.
 		if _, err := client.Apply(context.WithoutCancel(ctx), source, change); err != nil {
 			return fmt.Errorf("setting %s on %s: %w", Settings(change.Set), source, err)
 		}
 		return nil
-	})
+	})...)
 	if err != nil {
 		return nil, errors.Join(err, l.End(ctx))
 	}
@@ -47,7 +46,7 @@ func Take(ctx context.Context, client *tuning.Client, sources []string, change r
 // be that the configured value or an operator's override.
 func (l *Lease) End(ctx context.Context) error {
 	undo := resiladmin.Change{Caller: l.change.Caller, Dependency: l.change.Dependency, Undo: l.change.ID}
-	return ForEach(l.sources, func(source string) error {
+	return errors.Join(fanout.Map(l.sources, func(source string) error {
 		_, err := l.client.Apply(context.WithoutCancel(ctx), source, undo)
 		refusal, refused := errors.AsType[*resiladmin.Refusal](err)
 		switch {
@@ -57,8 +56,8 @@ func (l *Lease) End(ctx context.Context) error {
 			return fmt.Errorf("someone else changed %s on %s meanwhile, and their change stands; see resiltop tune", l.change.Dependency, source)
 		}
 		return fmt.Errorf("could not take back %s on %s, which the service does by itself within %s: %w",
-			Settings(l.change.Set), source, show.Age(time.Duration(l.change.TTLSeconds*float64(time.Second))), err)
-	})
+			Settings(l.change.Set), source, show.Age(timecalc.FromSeconds(l.change.TTLSeconds)), err)
+	})...)
 }
 
 // Settings writes values as resiltop tune takes them.
@@ -68,20 +67,4 @@ func Settings(set map[string]string) string {
 		words = append(words, name+"="+set[name])
 	}
 	return strings.Join(words, " ")
-}
-
-// ForEach asks many sources at once, and joins their errors.
-func ForEach(sources []string, do func(source string) error) error {
-	const atOnce = 32
-	errs := make([]error, len(sources))
-	var group errgroup.Group
-	group.SetLimit(atOnce)
-	for i, source := range sources {
-		group.Go(func() error {
-			errs[i] = do(source)
-			return nil
-		})
-	}
-	_ = group.Wait() // Every error is in errs.
-	return errors.Join(errs...)
 }
