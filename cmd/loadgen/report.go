@@ -12,8 +12,9 @@ import (
 )
 
 type reportFlags struct {
-	baseline, thresholds []string
-	json, html           bool
+	baseline   baselineFlag
+	thresholds []string
+	json, html bool
 }
 
 // document is a summary, a comparison or the result of drills.
@@ -35,13 +36,13 @@ The run's thresholds are checked again on the merged figures. A failed check, a
 missing shard or a killed run gives exit status 1.`,
 		Example: `  loadgen report run.jsonl
   loadgen report --html shard-*.jsonl > report.html
-  loadgen report --baseline before.jsonl after.jsonl`,
+  loadgen report --baseline before.jsonl --threshold 'p50<1.5x' after.jsonl`,
 		RunE: f.run,
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&f.json, "json", false, "print JSON")
 	flags.BoolVar(&f.html, "html", false, "print one HTML page that works offline")
-	flags.StringArrayVar(&f.baseline, "baseline", nil, "compare with the run in this `FILE`; repeat it for shards")
+	f.baseline.add(cmd)
 	flags.StringArrayVar(&f.thresholds, "threshold", nil, "a further `CONDITION` to meet; repeatable")
 	cmd.MarkFlagsMutuallyExclusive("json", "html")
 	return cmd
@@ -63,21 +64,23 @@ func (f *reportFlags) run(cmd *cobra.Command, paths []string) error {
 		if err == nil {
 			err = threshold.Fits(&run.Result.Setup, run.Server != nil)
 		}
+		if err == nil && threshold.IsRelative() && len(f.baseline) == 0 {
+			err = errNoBaseline(threshold)
+		}
 		if err != nil {
 			return err
 		}
 		run.Thresholds = append(run.Thresholds, threshold)
 	}
-	summary := report.Summarize(run)
-	var doc document = summary
-	if len(f.baseline) > 0 {
-		baseline, err := report.Read(f.baseline...)
-		if err != nil {
-			return err
-		}
-		doc = report.Compare(report.Summarize(baseline), summary)
+	baseline, err := f.baseline.read()
+	if err == nil && baseline != nil {
+		err = run.UseBaseline(baseline)
 	}
-	if err := f.write(cmd.OutOrStdout(), doc); err != nil {
+	if err != nil {
+		return err
+	}
+	summary := report.Summarize(run)
+	if err := f.write(cmd.OutOrStdout(), compared(summary, baseline)); err != nil {
 		return err
 	}
 	return verdict(cmd, summary, f.json || f.html)

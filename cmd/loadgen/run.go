@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -17,6 +18,7 @@ type runFlags struct {
 	plan        planFlags
 	judge       judgeFlags
 	shard       shardFlags
+	baseline    baselineFlag
 	out         string
 	json, quiet bool
 }
@@ -39,12 +41,14 @@ its load. 'errors<1%' applies unless a threshold on errors says otherwise. With
 unless a threshold on alerts or fallbacks allows some.`,
 		Example: `  loadgen run --rate 500 --duration 30s http://localhost:8080/
   loadgen run -T application/json -d '{"n": {{seq}}}' -H 'Idempotency-Key: {{uuid}}' http://localhost:8080/orders
-  loadgen run --scrape localhost:9101 --threshold 'p99<250ms' --out run.jsonl shop.yaml`,
+  loadgen run --scrape localhost:9101 --threshold 'p99<250ms' --out run.jsonl shop.yaml
+  loadgen run --baseline before.jsonl --threshold 'p50<baseline+20%' shop.yaml`,
 		Args: oneTarget,
 		RunE: f.run,
 	}
 	f.plan.add(cmd)
 	f.judge.add(cmd)
+	f.baseline.add(cmd)
 	f.shard.add(cmd)
 	cmd.Flags().StringVar(&f.out, "out", "", "write a run `FILE` for loadgen report as the run goes; - is stdout")
 	cmd.Flags().BoolVar(&f.json, "json", false, "print the report as JSON")
@@ -55,6 +59,9 @@ unless a threshold on alerts or fallbacks allows some.`,
 func (f *runFlags) run(cmd *cobra.Command, args []string) error {
 	if f.json && f.out == "-" {
 		return errors.New("--json and --out - both write to stdout; give one")
+	}
+	if f.baseline.includes(f.out) {
+		return errors.New("--out would overwrite the baseline, even with a run that fails; give it another file")
 	}
 	s, err := f.plan.scenario(cmd, args[0])
 	if err != nil {
@@ -68,6 +75,13 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	defer stop()
+	if options.Baseline, err = f.baseline.read(); err != nil {
+		return err
+	}
+	// With --out the run goes ahead, since it may be the one that records the first baseline.
+	if i := slices.IndexFunc(options.Thresholds, report.Threshold.IsRelative); i >= 0 && options.Baseline == nil && f.out == "" {
+		return errNoBaseline(options.Thresholds[i])
+	}
 
 	var file *os.File
 	results := cmd.OutOrStdout()
@@ -98,12 +112,7 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	summary := report.Summarize(run)
-	if f.json {
-		err = errors.Join(err, cli.WriteJSON(results, summary))
-	} else {
-		err = errors.Join(err, summary.WriteText(results))
-	}
-	if err != nil {
+	if err := errors.Join(err, (&reportFlags{json: f.json}).write(results, compared(summary, options.Baseline))); err != nil {
 		return err
 	}
 	return verdict(cmd, summary, f.json)

@@ -138,10 +138,11 @@ func (s *Search) awaitRecovery(ctx context.Context) (unfinished string, err erro
 }
 
 // Thresholds returns those that a search judges by. It adds one on latency where
-// there is none, and drops any on the rate, which the search chooses. With
-// scraped services it adds one on alerts. The one on errors is built into every run.
+// there is none, and drops those on the rate or on a baseline, since the search
+// chooses the rate. With scraped services it adds one on alerts. The one on errors
+// is built into every run.
 func Thresholds(given []report.Threshold, scraped bool) []report.Threshold {
-	all := slices.DeleteFunc(slices.Clone(given), report.Threshold.OnRate)
+	all := slices.DeleteFunc(slices.Clone(given), func(t report.Threshold) bool { return t.OnRate() || t.IsRelative() })
 	fallBackOn := func(text string, replaces func(report.Threshold) bool) {
 		if !slices.ContainsFunc(all, replaces) {
 			threshold, _ := report.ParseThreshold(text)

@@ -3,7 +3,9 @@ package report
 import (
 	"fmt"
 	"io"
+	"maps"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/resiltop/resiltop/internal/show"
@@ -49,6 +51,7 @@ func Compare(baseline, run *Summary) *Comparison {
 	c.add("Alerts", "", metrics["alerts"])
 	c.add("Amplification", "", metrics["amplification"])
 	c.add("Saturation", "", metrics["saturation"])
+	c.addCalls()
 	if names := run.run.Result.Setup.AllNames(); len(names) > 1 {
 		for _, name := range names {
 			c.add(name+": P99", name, latencyMetric(0.99))
@@ -64,8 +67,21 @@ func Compare(baseline, run *Summary) *Comparison {
 	return c
 }
 
+// addCalls has a row for each dependency that this run called.
+func (c *Comparison) addCalls() {
+	for _, edge := range slices.Sorted(maps.Keys(c.Run.run.callsPerRequest(0))) {
+		c.add(edge+": calls a request", "", metric{unit: number, measure: func(s *Summary, _ *load.Tally) figure {
+			if calls, seen := s.run.callsPerRequest(0)[edge]; seen {
+				return s.Server.asFarAsRead(calls)
+			}
+			return figure{}
+		}})
+	}
+}
+
 func (c *Comparison) add(name, request string, m metric) {
-	before, after := m.measure(c.Baseline, c.Baseline.run.tally(request)), m.measure(c.Run, c.Run.run.tally(request))
+	before := m.measure(c.Baseline, c.Baseline.run.tally(nameIn(&c.Baseline.run.Result.Setup, request)))
+	after := m.measure(c.Run, c.Run.run.tally(request))
 	if !before.IsKnown() && !after.IsKnown() {
 		return
 	}

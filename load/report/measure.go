@@ -17,7 +17,9 @@ const lastReadingWait = 5 * time.Second
 // Options say what to do around a run. All are optional.
 type Options struct {
 	Thresholds []Threshold
-	Watcher    *Watcher
+	// Baseline is the run that relative thresholds refer to.
+	Baseline *Summary
+	Watcher  *Watcher
 	// OpenFile is called once the plan has been checked. The run file is
 	// written to it as the run goes.
 	OpenFile func() (io.Writer, error)
@@ -76,16 +78,19 @@ func Measure(ctx context.Context, plan load.Plan, options Options) (*Run, error)
 	return &m.run, nil
 }
 
-func (m *measurement) begin(watching context.Context, setup load.Setup) error {
+func (m *measurement) begin(watching context.Context, setup load.Setup) (err error) {
 	for _, t := range m.Thresholds {
 		if err := t.Fits(&setup, m.Watcher != nil); err != nil {
 			return err
 		}
 	}
+	if m.run.reference, err = newReference(m.Baseline, &setup, m.Thresholds); err != nil {
+		return err
+	}
 	if m.OpenFile != nil {
 		w, err := m.OpenFile()
 		if err == nil {
-			m.file, err = newFileWriter(w, header{setup, m.Thresholds, m.Watcher != nil})
+			m.file, err = newFileWriter(w, header{setup, m.Thresholds, m.Watcher != nil, m.run.reference})
 		}
 		if err != nil {
 			return fmt.Errorf("starting the run file: %w", err)

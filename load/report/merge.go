@@ -21,7 +21,7 @@ func merge(processes map[string]*process) (*Run, error) {
 		return nil, err
 	}
 	first := shards[0].header
-	run := &Run{Result: load.NewResult(first.Setup), Thresholds: first.Thresholds}
+	run := &Run{Result: load.NewResult(first.Setup), Thresholds: first.Thresholds, reference: first.Reference}
 	seconds := map[int64][]*placedLine{}
 	for _, p := range shards {
 		run.Shards = append(run.Shards, p.index())

@@ -42,6 +42,7 @@ var metrics = map[string]metric{
 	"rate":          {subject: OnDelivery, unit: perSecond, measure: func(s *Summary, _ *load.Tally) figure { return exact(s.DeliveredRate) }},
 	"alerts":        {subject: OnServer, unit: number, measure: func(s *Summary, _ *load.Tally) figure { return s.Server.alertCount() }},
 	"fallbacks":     {subject: OnServer, unit: percent, measure: func(s *Summary, _ *load.Tally) figure { return s.Server.peak(fallbackShare) }},
+	"calls":         {subject: OnServer, unit: number, measure: mostCalls},
 	"amplification": {subject: OnServer, unit: factor, measure: func(s *Summary, _ *load.Tally) figure { return s.Server.peak(amplification) }},
 	"saturation":    {subject: OnServer, unit: percent, measure: func(s *Summary, _ *load.Tally) figure { return s.Server.peak(saturation) }},
 }
@@ -59,7 +60,7 @@ func findMetric(name string) (metric, error) {
 	if m, ok := metrics[name]; ok {
 		return m, nil
 	}
-	return metric{}, errors.New("use a percentile (p50, p99, p99.9), max, errors, failed_checks, a status (status.404), delivered, rate, alerts, fallbacks, amplification or saturation")
+	return metric{}, errors.New("use a percentile (p50, p99, p99.9), max, errors, failed_checks, a status (status.404), delivered, rate, alerts, fallbacks, calls, amplification or saturation")
 }
 
 func latencyMetric(q float64) metric {

@@ -23,6 +23,8 @@ func (t Threshold) Rule() (r Rule, ok bool) {
 	r = Rule{Text: t.text, Request: t.request, Allowed: t.limit}
 	ceiling := t.op[0] == '<' || t.op[0] == '=' && t.limit == 0
 	switch m := t.metric; {
+	case t.IsRelative():
+		return r, false
 	case m.subject == OnLatency:
 		r.Within, r.Allowed = time.Duration(t.limit*float64(time.Second)), 1-m.quantile
 		return r, ceiling && r.Within > 0

@@ -11,7 +11,7 @@ import (
 )
 
 // fileVersion rises when an older release would misread a run file. Version 2
-// only adds to version 1: checks, flows, gRPC's statuses and drills.
+// only adds to version 1: checks, flows, gRPC's statuses, drills and baselines.
 const fileVersion = 2
 
 // lineMark begins each line, so that it can be found among a log's other text.
@@ -38,6 +38,7 @@ type header struct {
 	Setup      load.Setup  `json:"setup"`
 	Thresholds []Threshold `json:"thresholds,omitempty"`
 	Scraped    bool        `json:"scraped,omitempty"`
+	Reference  *reference  `json:"baseline,omitempty"`
 }
 
 type ending struct {

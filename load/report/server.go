@@ -28,6 +28,8 @@ type Server struct {
 	Events []Event `json:"events"`
 
 	warmup time.Duration
+	// countsFrom is the time of the last reading in the warm-up, from which calls are counted.
+	countsFrom time.Duration
 	// read means that some source answered after the warm-up.
 	read bool
 	// down is a source that the latest reading lacks, and last is that reading's time.
@@ -78,6 +80,7 @@ func (s *Server) add(r *reading) {
 	}
 	s.down, s.last = r.Down, r.At
 	if !measured {
+		s.countsFrom = r.At
 		return
 	}
 	s.read, s.unread = s.read || r.Up, cmp.Or(s.unread, r.Unread)
@@ -177,8 +180,11 @@ func (s *Server) alertCount() figure {
 			n++
 		}
 	}
-	return figure{scrape.Known(n), s.outage()}
+	return s.asFarAsRead(n)
 }
+
+// asFarAsRead makes a count a lower bound if a source was missed.
+func (s *Server) asFarAsRead(n float64) figure { return figure{scrape.Known(n), s.outage()} }
 
 // hiddenBreakers goes by the counts too, which see a trip that healed between
 // two readings.

@@ -23,6 +23,8 @@ type Run struct {
 	Gaps []string
 	// Drill holds the records that a drill wrote to the file, in their order.
 	Drill []json.RawMessage
+
+	reference *reference // nil without a baseline
 }
 
 // tally counts the requests or flows of one name, or without a name all requests.

@@ -12,7 +12,7 @@ import (
 )
 
 // Threshold is a condition that a run must meet, such as "p99<250ms",
-// "checkout:errors<1%" or "alerts=0".
+// "checkout:errors<1%", "alerts=0" or "p50<baseline+20%".
 type Threshold struct {
 	text    string
 	request string // empty for all
@@ -20,6 +20,8 @@ type Threshold struct {
 	metric  metric
 	op      string
 	limit   float64
+	// factor is set for a relative threshold, whose limit is added to that many times the baseline's figure.
+	factor float64
 }
 
 // DefaultErrors applies to the requests on whose failures no threshold speaks.
@@ -44,7 +46,12 @@ func ParseThreshold(text string) (Threshold, error) {
 	if t.request != "" && t.metric.subject != OnLatency && t.metric.subject != OnErrors {
 		return t, fmt.Errorf("threshold %q: only latency, errors and statuses can be set for one request", text)
 	}
-	if t.limit, err = t.metric.unit.parse(strings.ReplaceAll(parts[4], " ", "")); err != nil || !(t.limit >= 0) {
+	limit := strings.ReplaceAll(parts[4], " ", "")
+	if strings.Contains(limit, "baseline") || strings.HasSuffix(limit, "x") {
+		if err := t.parseRelative(limit); err != nil {
+			return t, fmt.Errorf("threshold %q: %w", text, err)
+		}
+	} else if t.limit, err = t.metric.unit.parse(limit); err != nil || !(t.limit >= 0) {
 		return t, fmt.Errorf("threshold %q: the limit must be %s", text, t.metric.unit.example)
 	}
 	return t, nil
@@ -78,6 +85,9 @@ func (t Threshold) Fits(setup *load.Setup, scraped bool) error {
 	return nil
 }
 
+// IsRelative reports whether the limit refers to a baseline.
+func (t Threshold) IsRelative() bool { return t.factor > 0 }
+
 // OnLatency reports whether the threshold is on a percentile.
 func (t Threshold) OnLatency() bool { return t.metric.subject == OnLatency }
 
@@ -105,9 +115,18 @@ func (t Threshold) BoundsFailures(request string) bool {
 }
 
 // boundsShortfall reports whether the threshold says how much load is enough.
-func (t Threshold) boundsShortfall() bool { return t.metric.subject == OnDelivery && !t.holds(0) }
+func (t Threshold) boundsShortfall() bool {
+	return t.metric.subject == OnDelivery && !t.IsRelative() && !t.holds(0)
+}
 
 func (t Threshold) check(s *Summary) Check {
+	if t.IsRelative() {
+		return t.checkRelative(s)
+	}
+	return t.checkLimit(s)
+}
+
+func (t Threshold) checkLimit(s *Summary) Check {
 	tally := s.run.tally(t.request)
 	measured := t.metric.measure(s, tally)
 	c := Check{Name: t.text, Subject: t.metric.subject, Measured: measured.Value, Message: "nothing was measured"}
