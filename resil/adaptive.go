@@ -13,8 +13,8 @@ import (
 type adaptiveLimit struct {
 	limit *adaptive.Limit
 	epoch time.Duration // the Unix time at which the bulkhead's clock began
-	// excused counts the timeouts, since the last answer, that the breaker has not been told of.
-	excused int
+	// withheld counts the timeouts, since the last answer, that the breaker has not been told of.
+	withheld int
 }
 
 // limited is a slot's place under an adaptive limit.
@@ -53,17 +53,17 @@ func (l *limited) leave(result adaptive.Result, took, now time.Duration) (timedO
 		return false
 	}
 	if l.by = nil; result == adaptive.Answered {
-		a.excused = 0
+		a.withheld = 0
 	}
 	return a.limit.End(l.call, result, took, a.epoch+now)
 }
 
 // resultOf says what an attempt means for the limit.
-func resultOf(e breaker.Evidence, v *verdict, hurried bool) adaptive.Result {
+func resultOf(e breaker.Evidence, v *verdict, shortDeadline bool) adaptive.Result {
 	switch {
 	case e == breaker.Succeeded, e == breaker.Declined && !v.remote:
 		return adaptive.Answered
-	case v.outcome == timedOut && (e == breaker.Failed || e == breaker.Missed && !hurried):
+	case v.outcome == timedOut && (e == breaker.Failed || e == breaker.Missed && !shortDeadline):
 		return adaptive.TimedOut
 	case e != breaker.None, v.outcome == canceled && !v.lost:
 		return adaptive.Failed
@@ -71,14 +71,14 @@ func resultOf(e breaker.Evidence, v *verdict, hurried bool) adaptive.Result {
 	return adaptive.Unknown
 }
 
-// mostExcused bounds the work of telling the breaker of them all at once.
-const mostExcused = 10_000
+// mostWithheld bounds the work of telling the breaker of them all at once.
+const mostWithheld = 10_000
 
-// blame returns how many timeouts to hold against the dependency, given one more.
-// That is none while fewer calls may yet mend them, and then all that were excused.
-func (a *adaptiveLimit) blame() (timeouts int) {
-	if a.excused = min(a.excused+1, mostExcused); a.limit.Hopeless() {
-		timeouts, a.excused = a.excused, 0
+// timeoutsForBreaker takes one more timeout, and returns how many to tell the breaker of:
+// none while a lower limit may yet end them, and otherwise all that were withheld.
+func (a *adaptiveLimit) timeoutsForBreaker() (timeouts int) {
+	if a.withheld = min(a.withheld+1, mostWithheld); a.limit.Unresponsive() {
+		timeouts, a.withheld = a.withheld, 0
 	}
 	return timeouts
 }

@@ -71,16 +71,16 @@ func (ad *admission) mayStart() *verdict {
 	if refusal := ad.check(ad.g, ad.now); refusal != nil {
 		return refusal
 	}
-	return ad.g.checkBreaker(ad.patience(ad.now), ad.now)
+	return ad.g.checkBreaker(ad.timeLeft(ad.now), ad.now)
 }
 
 // checkBreaker refuses an attempt for which there is no permit. The lock must be held.
-func (g *Guard) checkBreaker(patience, now time.Duration) *verdict {
+func (g *Guard) checkBreaker(timeLeft, now time.Duration) *verdict {
 	switch {
-	case g.circuit.admits(patience, now):
+	case g.circuit.admits(timeLeft, now):
 		return nil
-	case g.circuit.admits(breaker.Full, now):
-		return &g.refusals.hurried
+	case g.circuit.admits(breaker.WholeTimeout, now):
+		return &g.refusals.openToShort
 	}
 	return &g.refusals.open
 }

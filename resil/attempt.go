@@ -30,7 +30,7 @@ type attempt struct {
 	slot       *slot      // nil if it runs in the slot of outer
 	outer      *attempt   // the attempt that it joined, if any
 	fault      *injection // that it must pass before its function runs, if any
-	patience   time.Duration
+	timeLeft   time.Duration
 	number     int32
 	kind       attemptKind
 	declared   declaration
@@ -40,21 +40,21 @@ type attempt struct {
 	callerTime stopwatch
 
 	// These change under the guard's lock.
-	holds         int32 // the caller, the function's goroutine, leases and joined calls
-	leases        int32 // open ones, those of joined calls included
-	running       bool  // on a goroutine of its own
-	joined        bool  // a call has joined it
-	pooled        bool  // an exclusive one has, so all that the dependency did is known
-	finished      bool  // the caller has its result, or has stopped waiting
-	chosen        bool  // its success is what the caller got
-	settled       bool
-	verdict       verdict
-	joinedOutcome outcome // of the latest joined call
-	ticket        *ticket // ownTicket, or that of outer
-	ownTicket     ticket
-	lease         *Lease
-	route         *route // through a cluster
-	cleanup       []context.CancelFunc
+	holds             int32 // the caller, the function's goroutine, leases and joined calls
+	leases            int32 // open ones, those of joined calls included
+	running           bool  // on a goroutine of its own
+	joined            bool  // a call has joined it
+	joinedByExclusive bool  // as by a query, which saw all that the dependency did
+	finished          bool  // the caller has its result, or has stopped waiting
+	chosen            bool  // its success is what the caller got
+	settled           bool
+	verdict           verdict
+	joinedOutcome     outcome // of the latest joined call
+	ticket            *ticket // ownTicket, or that of outer
+	ownTicket         ticket
+	lease             *Lease
+	route             *route // through a cluster
+	cleanup           []context.CancelFunc
 }
 
 // The methods down to cancelUpTo need the guard's lock.
@@ -74,8 +74,8 @@ func (a *attempt) setRunning(running bool) {
 	}
 }
 
-// learn takes note of how a call that joined the attempt ended.
-func (a *attempt) learn(v verdict) {
+// noteJoined takes note of how a call that joined the attempt ended.
+func (a *attempt) noteJoined(v verdict) {
 	// A function may cancel some of its calls and still do its job.
 	if a.joinedOutcome = v.outcome; v.outcome != canceled {
 		a.verdict = v
@@ -91,8 +91,8 @@ func (a *attempt) finish(v *verdict, now time.Duration) {
 	}
 	if a.verdict.outcome != success {
 		*v = v.correctedBy(a.verdict)
-	} else if a.pooled && a.leases == 0 {
-		*v = v.ownDoing()
+	} else if a.joinedByExclusive && a.leases == 0 {
+		*v = v.notFromDependency()
 	}
 	if v.outcome != success {
 		a.verdict = *v
@@ -187,7 +187,7 @@ func (a *attempt) dropLease(v verdict, now time.Duration) (held *attempt) {
 	for around := a; around != nil; around = around.outer {
 		around.leases--
 		if around != a && a.chosen && !around.settled && around.verdict.outcome == success {
-			around.learn(a.verdict)
+			around.noteJoined(a.verdict)
 		}
 	}
 	return a.drop(now)

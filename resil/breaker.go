@@ -76,10 +76,10 @@ func (c *circuit) followMembers(now time.Duration) {
 	}
 }
 
-// admits reports whether there is a permit for an attempt with that patience.
-func (c *circuit) admits(patience, now time.Duration) bool {
+// admits reports whether there is a permit for an attempt with that much time left.
+func (c *circuit) admits(timeLeft, now time.Duration) bool {
 	c.followMembers(now)
-	return c.own.Admits(patience, now) && (c.members == nil || c.members.anyIn(nil, patience, now))
+	return c.own.Admits(timeLeft, now) && (c.members == nil || c.members.anyIn(nil, timeLeft, now))
 }
 
 // stateReports hands changes of state to the log and a callback: in order, one at a time,

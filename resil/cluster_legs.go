@@ -49,7 +49,7 @@ func (f *fan[T]) begin(c *Cluster, n int, model scope) (now time.Duration) {
 	defer c.g.unlock()
 	var picked []*member
 	for len(picked) < n && !f.around.finished {
-		m := c.members.pick(picked, f.around.patience, now)
+		m := c.members.pick(picked, f.around.timeLeft, now)
 		if m == nil {
 			break
 		}
@@ -58,7 +58,7 @@ func (f *fan[T]) begin(c *Cluster, n int, model scope) (now time.Duration) {
 		f.around.holds++ // the leg's scope; begin adds its attempt
 		l.scope.begin(l.result.attempt, firstAttempt, nil, now)
 		pin(l.result.attempt, m, now)
-		l.result.attempt.fault = c.g.fault.aimedAt(m.name) // One for all members has met the attempt around it.
+		l.result.attempt.fault = c.g.fault.forMember(m.name) // One for all members has met the attempt around it.
 		f.legs = append(f.legs, l)
 	}
 	for _, m := range c.members.list {
@@ -114,6 +114,6 @@ func (f *fan[T]) decide(v verdict) {
 	defer g.unlock()
 	if !f.around.finished {
 		v.retry = false
-		f.around.learn(v)
+		f.around.noteJoined(v)
 	}
 }

@@ -57,14 +57,14 @@ func (ms *members) best(now time.Duration) breaker.State {
 }
 
 // anyIn reports whether a member that has not been tried has a permit to give.
-func (ms *members) anyIn(tried []*member, patience, now time.Duration) bool {
-	return ms.find(tried, patience, now) >= 0
+func (ms *members) anyIn(tried []*member, timeLeft, now time.Duration) bool {
+	return ms.find(tried, timeLeft, now) >= 0
 }
 
 // pick returns the next such member in turn, or nil. Only a call's first pick
 // moves the turn on: otherwise a dead member would be first for every call.
-func (ms *members) pick(tried []*member, patience, now time.Duration) *member {
-	at := ms.find(tried, patience, now)
+func (ms *members) pick(tried []*member, timeLeft, now time.Duration) *member {
+	at := ms.find(tried, timeLeft, now)
 	if at < 0 {
 		return nil
 	}
@@ -74,10 +74,10 @@ func (ms *members) pick(tried []*member, patience, now time.Duration) *member {
 	return ms.list[at]
 }
 
-func (ms *members) find(tried []*member, patience, now time.Duration) (at int) {
+func (ms *members) find(tried []*member, timeLeft, now time.Duration) (at int) {
 	for i := range ms.list {
 		at := (ms.next + i) % len(ms.list)
-		if m := ms.list[at]; m.breaker.Admits(patience, now) && !slices.Contains(tried, m) {
+		if m := ms.list[at]; m.breaker.Admits(timeLeft, now) && !slices.Contains(tried, m) {
 			return at
 		}
 	}

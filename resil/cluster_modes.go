@@ -18,19 +18,19 @@ func Failover[T any](ctx context.Context, c *Cluster, fn func(ctx context.Contex
 		var none T
 		return none, c.refuse("pass resil.Idempotent() or resil.Keyed() to Failover, or use Failfast")
 	}
-	return Do(ctx, c.g, along(&route{cluster: c, failover: true}, fn), options...)
+	return Do(ctx, c.g, routed(&route{cluster: c, failover: true}, fn), options...)
 }
 
 // Failfast calls one member, once.
 func Failfast[T any](ctx context.Context, c *Cluster, fn func(ctx context.Context, member string) (T, error), options ...CallOption) (T, error) {
-	return Do(ctx, c.g, along(&route{cluster: c}, fn), withOnce(options)...)
+	return Do(ctx, c.g, routed(&route{cluster: c}, fn), withOnce(options)...)
 }
 
 // Failsafe calls one member, once, for work that may be lost. It gives the
 // zero value in place of an error; a failure counts as a fallback.
 func Failsafe[T any](ctx context.Context, c *Cluster, fn func(ctx context.Context, member string) (T, error), options ...CallOption) T {
 	var none T
-	value, err := DoOr(ctx, c.g, along(&route{cluster: c}, fn), Default(none), withOnce(options)...)
+	value, err := DoOr(ctx, c.g, routed(&route{cluster: c}, fn), Default(none), withOnce(options)...)
 	if err != nil {
 		return none
 	}

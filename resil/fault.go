@@ -58,16 +58,16 @@ func (in *injection) replacedBy(f Fault, dependency string) *injection {
 	return &injection{f, fmt.Errorf("calling %s: %w", dependency, ErrInjected), make(chan struct{})}
 }
 
-// aimedAt returns the injection if it is for that member, where "" is the whole dependency.
-func (in *injection) aimedAt(member string) *injection {
+// forMember returns the injection if it is for that member, where "" is the whole dependency.
+func (in *injection) forMember(member string) *injection {
 	if in == nil || in.Member != member {
 		return nil
 	}
 	return in
 }
 
-// suffer puts an attempt through the fault, and returns nil if it is to be sent after all.
-func (in *injection) suffer(ctx context.Context, c *call) error {
+// inject puts an attempt through the fault, and returns nil if it is to be sent after all.
+func (in *injection) inject(ctx context.Context, c *call) error {
 	g, fails, wait := c.g, in.Hang || rand.Float64() < in.Errors, in.Delay
 	if in.Hang {
 		wait = forever
@@ -98,7 +98,7 @@ func (in *injection) suffer(ctx context.Context, c *call) error {
 // send runs the function, unless the fault stops it. A nil injection stops nothing.
 func send[T any](ctx context.Context, in *injection, c *call, fn func(context.Context) (T, error)) (value T, err error) {
 	if in != nil {
-		if err := in.suffer(ctx, c); err != nil {
+		if err := in.inject(ctx, c); err != nil {
 			return value, err
 		}
 	}

@@ -15,15 +15,15 @@ type Lease struct {
 	attempt *attempt
 	close   func()
 
-	mu       sync.Mutex
-	unwatch  func() bool
-	idle     *time.Timer
-	proof    *time.Timer // see Unheard
-	awaiting int
-	used     bool
-	quiet    bool // see MayBeQuiet
-	ended    bool
-	cause    error // why it ended, if not at its owner's word
+	mu              sync.Mutex
+	unwatch         func() bool
+	idle            *time.Timer
+	quietLongEnough *time.Timer // see Unheard
+	awaiting        int
+	used            bool
+	quiet           bool // see MayBeQuiet
+	ended           bool
+	cause           error // why it ended, if not at its owner's word
 }
 
 // Keep is called once, from a guarded function, with the context that it got.
@@ -80,7 +80,7 @@ func (l *Lease) Unheard() (heard func()) {
 	defer l.mu.Unlock()
 	if !l.ended {
 		// After the default idle limit, and before a probe is given up on.
-		l.proof = time.AfterFunc(later(a.call.policy.Timeout, overrunGrace/2), heard)
+		l.quietLongEnough = time.AfterFunc(later(a.call.policy.Timeout, overrunGrace/2), heard)
 	}
 	return heard
 }
@@ -199,8 +199,8 @@ func (l *Lease) end(v verdict, cause error) (first bool) {
 	}
 	l.ended, l.cause = true, cause
 	l.rearm()
-	if l.proof != nil {
-		l.proof.Stop()
+	if l.quietLongEnough != nil {
+		l.quietLongEnough.Stop()
 	}
 	if l.unwatch != nil {
 		l.unwatch()

@@ -119,7 +119,7 @@ func (o *overrides) set(c resiladmin.Change) (overrideStack, error) {
 	if len(stack) > maxOverrides {
 		return nil, fmt.Errorf("over the limit of %d overrides on one guard; reset some", maxOverrides)
 	}
-	return o.withoutEchoes(stack, names), nil
+	return o.withoutRedundant(stack, names), nil
 }
 
 // checkEffect refuses a value that would not do what it says. Whoever types
@@ -149,10 +149,10 @@ func offHint(group string) string {
 	return ", or " + group + "=" + groupOff + " for none"
 }
 
-// withoutEchoes drops the lasting overrides among names that only repeat the
+// withoutRedundant drops the lasting overrides among names that only repeat the
 // configured value. So releasing a forced breaker leaves nothing behind that
 // would hide a later reload.
-func (o *overrides) withoutEchoes(stack overrideStack, names []string) overrideStack {
+func (o *overrides) withoutRedundant(stack overrideStack, names []string) overrideStack {
 	configured := o.configured.WithDefaults()
 	for _, e := range stack.visible() {
 		if !slices.Contains(names, e.setting) || !e.expires.IsZero() || e.value != configured.Get(e.setting) {

@@ -42,14 +42,14 @@ func (g *Guard) checkFaults(stack overrideStack, allowed bool) *resiladmin.Refus
 			return refuse(resiladmin.Invalid, "fault.member: %s has no member %.60q%s", g.name, f.Member, hint)
 		}
 	}
-	if err := stack.keepsAim(); err != nil {
+	if err := stack.checkMemberLasts(); err != nil {
 		return refuse(resiladmin.Invalid, "%v", err)
 	}
 	return nil
 }
 
-// keepsAim checks that no TTL turns a fault on one member into a fault on all.
-func (s overrideStack) keepsAim() error {
+// checkMemberLasts checks that no TTL turns a fault on one member into a fault on all.
+func (s overrideStack) checkMemberLasts() error {
 	before := s.over(Policy{}).Fault
 	for _, t := range s.expiries() {
 		after := s.at(t).over(Policy{}).Fault

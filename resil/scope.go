@@ -94,7 +94,7 @@ func (s *scope) join(outer *attempt) (a *attempt, joined bool) {
 	refusal := s.mayBegin(now)
 	if refusal == nil && !g.bulkhead.repartition(&s.call.slot, s.options.partition, now) {
 		refusal = &g.refusals.full
-		outer.learn(*refusal)
+		outer.noteJoined(*refusal)
 	}
 	if refusal != nil {
 		s.verdict = *refusal
@@ -119,20 +119,20 @@ func (s *scope) mayBegin(now time.Duration) *verdict {
 	}
 	switch {
 	case s.outer == nil || !s.outer.ticket.open:
-		return s.g.checkBreaker(s.patienceOfNext(now), now)
-	case !s.outer.ticket.allows(s.g, s.patienceOfNext(now), now):
-		return &s.g.refusals.hurried
+		return s.g.checkBreaker(s.timeLeftForNext(now), now)
+	case !s.outer.ticket.allows(s.g, s.timeLeftForNext(now), now):
+		return &s.g.refusals.openToShort
 	}
 	return nil
 }
 
-// patienceOfNext does not take the timeout of the attempt around a joined scope
-// for a caller's hurry.
-func (s *scope) patienceOfNext(now time.Duration) time.Duration {
+// timeLeftForNext does not take the timeout of the attempt around a joined scope
+// for a caller's short deadline.
+func (s *scope) timeLeftForNext(now time.Duration) time.Duration {
 	if s.boundByOuter() {
-		return s.outer.patience
+		return s.outer.timeLeft
 	}
-	return s.patience(now)
+	return s.timeLeft(now)
 }
 
 // boundByOuter reports whether the scope's context has the deadline of the
@@ -151,7 +151,7 @@ func (s *scope) hedged() bool { return s.policy.Hedge.Budget > 0 && s.options.ma
 // begin counts an attempt that may start. The lock must be held.
 func (s *scope) begin(a *attempt, kind attemptKind, in *slot, now time.Duration) {
 	a.call, a.kind, a.slot, a.outer, a.ticket = s.call, kind, in, s.outer, &a.ownTicket
-	a.declared, a.patience, a.async, a.repeatable = s.options.declared, s.patienceOfNext(now), s.async, s.options.mayRetry()
+	a.declared, a.timeLeft, a.async, a.repeatable = s.options.declared, s.timeLeftForNext(now), s.async, s.options.mayRetry()
 	a.holds, a.number = 1, int32(s.call.retries+1)
 	if in != nil {
 		in.holds++
@@ -166,7 +166,7 @@ func (s *scope) begin(a *attempt, kind attemptKind, in *slot, now time.Duration)
 		a.async, a.repeatable = a.async || outer.async, a.repeatable || outer.repeatable
 		// The first joined attempt is the one that was counted around it.
 		counted, outer.joined = !outer.joined, true
-		outer.pooled = outer.pooled || s.options.has(declaredExclusive)
+		outer.joinedByExclusive = outer.joinedByExclusive || s.options.has(declaredExclusive)
 		if kind != hedgeAttempt {
 			a.ticket = outer.ticket
 		}
@@ -176,7 +176,7 @@ func (s *scope) begin(a *attempt, kind attemptKind, in *slot, now time.Duration)
 	}
 	if !counted {
 		s.g.counts.attempts[kind]++
-		a.fault = s.g.fault.aimedAt("")
+		a.fault = s.g.fault.forMember("")
 	}
 	a.ticket.issue(a, now)
 }
@@ -200,7 +200,7 @@ func (s *scope) conclude(a *attempt) (again bool) {
 	now := g.lock()
 	a.finish(&s.verdict, now)
 	if a.route != nil {
-		a.route.reconsider(&s.verdict, s.patienceOfNext(now), now)
+		a.route.reconsider(&s.verdict, s.timeLeftForNext(now), now)
 	}
 	again = s.verdict.retry && s.planRetry(now)
 	// A result that holds a lease stays usable until another takes its place.
@@ -247,7 +247,7 @@ func (s *scope) planRetry(now time.Duration) bool {
 	case !v.pending && s.call.retries >= r.Attempts-1:
 	case v.below && !r.EveryLayer:
 		g.counts.retriesRefused[retriedBelow]++
-	case !g.circuit.admits(s.patienceOfNext(now), now):
+	case !g.circuit.admits(s.timeLeftForNext(now), now):
 	case !s.hasTimeToRetry(now):
 		if s.outer != nil && s.outer.async && s.outer.repeatable {
 			return false // it cannot outlive that attempt, whose caller will retry
@@ -341,7 +341,7 @@ func (s *scope) leave(now time.Duration) {
 		return
 	}
 	if !s.options.has(declaredLeg) {
-		s.outer.learn(s.verdict)
+		s.outer.noteJoined(s.verdict)
 	}
 	held := s.outer.drop(now)
 	s.g.unlock()

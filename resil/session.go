@@ -19,18 +19,18 @@ type Session struct {
 	attempt *attempt
 	abandon func()
 
-	mu      sync.Mutex
-	timer   *time.Timer
-	steps   []*Step
-	room    [2]*Step // for those of most sessions
-	waits   int
-	began   time.Duration
-	moved   time.Duration // when a wait or a step last began or ended
-	waited  time.Duration
-	stalled *Error
-	verdict verdict // of the gravest step
-	hurried bool    // that step ended with its caller's context
-	ended   bool
+	mu          sync.Mutex
+	timer       *time.Timer
+	steps       []*Step
+	room        [2]*Step // for those of most sessions
+	waits       int
+	began       time.Duration
+	moved       time.Duration // when a wait or a step last began or ended
+	waited      time.Duration
+	stalled     *Error
+	verdict     verdict // of the gravest step
+	callerEnded bool    // that step ended with its caller's context
+	ended       bool
 }
 
 // Begin admits a session. If it is later forgotten, the guard calls abandon,
@@ -57,7 +57,7 @@ func Begin(ctx context.Context, g *Guard, abandon func(), options ...CallOption)
 	s.timer = time.AfterFunc(s.nextCheck(now), s.check)
 	s.mu.Unlock()
 	if a.fault != nil {
-		if err := s.suffer(ctx, a.fault); err != nil {
+		if err := s.inject(ctx, a.fault); err != nil {
 			s.End()
 			return nil, err
 		}
@@ -65,11 +65,11 @@ func Begin(ctx context.Context, g *Guard, abandon func(), options ...CallOption)
 	return s, nil
 }
 
-// suffer meets a fault before the first step, so that it leaves no transaction half done.
-func (s *Session) suffer(ctx context.Context, fault *injection) error {
+// inject meets a fault before the first step, so that it leaves no transaction half done.
+func (s *Session) inject(ctx context.Context, fault *injection) error {
 	step := s.Step(ctx)
 	s.StartWait()
-	err := fault.suffer(step.Context(), s.attempt.call)
+	err := fault.inject(step.Context(), s.attempt.call)
 	s.EndWait()
 	return cmp.Or(step.End(err), err)
 }
@@ -162,9 +162,9 @@ func (s *Session) check() {
 }
 
 // note keeps the first failure, or else the latest answer. s.mu must be held.
-func (s *Session) note(v verdict, hurried bool) {
+func (s *Session) note(v verdict, callerEnded bool) {
 	if v.outcome != success && (s.verdict.outcome == success || s.verdict.outcome == ignored) {
-		s.verdict, s.hurried = v, hurried
+		s.verdict, s.callerEnded = v, callerEnded
 	}
 }
 
@@ -182,7 +182,7 @@ func (s *Session) End() {
 	s.steps = nil
 	now := g.lock()
 	// Every wait has the whole of Timeout, so time between them excuses only a caller's deadline.
-	if v.outcome == success || s.hurried {
+	if v.outcome == success || s.callerEnded {
 		a.ticket.callerTime += now - s.began - s.waited
 	}
 	held := a.dropLease(v, now)

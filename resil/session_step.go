@@ -36,11 +36,11 @@ func (s *Session) Step(ctx context.Context) *Step {
 			c.boundByOuter = deadline.Equal(outer)
 			c.cutShort = c.boundByOuter && a.outer.ctx.cutShort
 		}
-		// A step may be in more of a hurry than its session was.
+		// A step may have a shorter deadline than its session had.
 		if left := deadline.Sub(g.started) - g.now(); !c.boundByOuter && left < a.call.policy.Timeout {
 			now := g.lock()
 			if a.ticket.open {
-				a.ticket.permit = g.circuit.own.Hurry(a.ticket.permit, left, stuckAt(a, now))
+				a.ticket.permit = g.circuit.own.Shorten(a.ticket.permit, left, stuckAt(a, now))
 			}
 			g.unlock()
 		}

@@ -35,15 +35,15 @@ func (t *ticket) issue(a *attempt, now time.Duration) {
 	b, stuck := &a.call.g.circuit.own, stuckAt(a, now)
 	a.call.g.bulkhead.adaptive.enter(a.place(), now)
 	if t.open {
-		t.permit = b.Hurry(t.permit, a.patience, stuck)
+		t.permit = b.Shorten(t.permit, a.timeLeft, stuck)
 		return
 	}
-	*t = ticket{open: true, start: now, permit: b.Acquire(a.patience, stuck), member: t.member}
+	*t = ticket{open: true, start: now, permit: b.Acquire(a.timeLeft, stuck), member: t.member}
 }
 
-// allows reports whether an attempt with that patience may share the ticket.
-func (t *ticket) allows(g *Guard, patience, now time.Duration) bool {
-	return t.permit.Hurried() || t.member != nil || g.circuit.own.AdmitsHurry(patience, now)
+// allows reports whether an attempt with that much time left may share the ticket.
+func (t *ticket) allows(g *Guard, timeLeft, now time.Duration) bool {
+	return t.permit.ShortDeadline() || t.member != nil || g.circuit.own.AdmitsDeadline(timeLeft, now)
 }
 
 // pin gives an attempt a ticket of its own, from a member that has a permit for it.
@@ -56,7 +56,7 @@ func pin(a *attempt, m *member, now time.Duration) {
 	a.ticket = &a.ownTicket
 	*a.ticket = ticket{
 		open: true, start: now, permit: permit,
-		member: m, memberPermit: m.breaker.Acquire(a.patience, stuckAt(a, now)),
+		member: m, memberPermit: m.breaker.Acquire(a.timeLeft, stuckAt(a, now)),
 	}
 }
 
@@ -88,7 +88,7 @@ func (t *ticket) record(a *attempt, v *verdict, now time.Duration) (counts bool)
 		return t.handBack(c, e, 0, now) // A stream that breaks was not slow.
 	}
 	took := max(now-t.start-t.callerTime, 0)
-	mendable := a.place().limited.leave(resultOf(e, v, t.permit.Hurried()), took, now) && v.outcome == timedOut
+	mayBeOverload := a.place().limited.leave(resultOf(e, v, t.permit.ShortDeadline()), took, now) && v.outcome == timedOut
 	if b.adaptive == nil {
 		return t.handBack(c, e, took, now)
 	}
@@ -98,13 +98,13 @@ func (t *ticket) record(a *attempt, v *verdict, now time.Duration) (counts bool)
 	if b.adaptive.limit.Down() {
 		took = 0
 	} else if t.member != nil {
-		mendable = false // With no sign of overload, a member's timeouts are its own.
+		mayBeOverload = false // With no sign of overload, a member's timeouts are its own.
 	}
-	if !mendable || c.history(now).State != breaker.Closed {
+	if !mayBeOverload || c.history(now).State != breaker.Closed {
 		return t.handBack(c, e, took, now)
 	}
 	t.handBack(c, breaker.None, 0, now)
-	for range b.adaptive.blame() {
+	for range b.adaptive.timeoutsForBreaker() {
 		t.handBack(c, e, took, now)
 	}
 	return true

@@ -41,12 +41,12 @@ func (t *timing) ownTime(now time.Duration) time.Duration {
 	return min(t.policy.Timeout, t.deadline-now)
 }
 
-// patience is what the caller leaves such an attempt, if that is less.
-func (t *timing) patience(now time.Duration) time.Duration {
+// timeLeft is what the caller's deadline leaves such an attempt, if that is less.
+func (t *timing) timeLeft(now time.Duration) time.Duration {
 	if left := t.inherited - now; left < t.ownTime(now) {
 		return left
 	}
-	return breaker.Full
+	return breaker.WholeTimeout
 }
 
 // lateAt is when waiting has cost the first attempt a tenth of its time.

@@ -51,25 +51,25 @@ type verdict struct {
 var panicked = verdict{outcome: failure}
 
 // refusals are made once, so that refusing a call allocates nothing.
-type refusals struct{ degraded, rate, deadline, open, hurried, full, waited, loop verdict }
+type refusals struct{ degraded, rate, deadline, open, openToShort, full, waited, loop verdict }
 
 func newRefusals(name string) refusals {
 	refusal := func(o outcome, reason error, phase Phase) verdict {
 		return verdict{outcome: o, err: &Error{Dependency: name, Reason: reason, Phase: phase}}
 	}
 	r := refusals{
-		degraded: refusal(degraded, ErrDegraded, ""),
-		rate:     refusal(rejectedRate, ErrRate, ""),
-		deadline: refusal(rejectedDeadline, ErrTimeout, PhaseDeadline),
-		open:     refusal(rejectedOpen, ErrOpen, ""),
-		hurried:  refusal(rejectedOpen, ErrOpen, PhaseDeadline),
-		full:     refusal(rejectedFull, ErrFull, ""),
-		waited:   refusal(rejectedFull, ErrFull, PhaseAcquire),
-		loop:     refusal(failure, ErrLoop, ""),
+		degraded:    refusal(degraded, ErrDegraded, ""),
+		rate:        refusal(rejectedRate, ErrRate, ""),
+		deadline:    refusal(rejectedDeadline, ErrTimeout, PhaseDeadline),
+		open:        refusal(rejectedOpen, ErrOpen, ""),
+		openToShort: refusal(rejectedOpen, ErrOpen, PhaseDeadline),
+		full:        refusal(rejectedFull, ErrFull, ""),
+		waited:      refusal(rejectedFull, ErrFull, PhaseAcquire),
+		loop:        refusal(failure, ErrLoop, ""),
 	}
 	r.open.spent, r.deadline.spent, r.deadline.late = true, true, true
 	// It says that time was short, so that breakers further up open only for such calls too.
-	r.hurried.spent, r.hurried.late = true, true
+	r.openToShort.spent, r.openToShort.late = true, true
 	return r
 }
 
@@ -147,7 +147,7 @@ func (c *attemptContext) judgeTimeout(err error, inner *Error, expired bool) ver
 func (r *refusals) judge(err error, refusal *Error) verdict {
 	open := errors.Is(refusal.Reason, ErrOpen)
 	v := verdict{outcome: failure, err: err, spent: open, late: open && refusal.Phase == PhaseDeadline}
-	if error(refusal) == r.open.err || error(refusal) == r.hurried.err { //nolint:errorlint // This very guard's, not one of the same name.
+	if error(refusal) == r.open.err || error(refusal) == r.openToShort.err { //nolint:errorlint // This very guard's, not one of the same name.
 		v.outcome = rejectedOpen
 	}
 	return v
@@ -186,9 +186,9 @@ func (v verdict) correctedBy(inner verdict) verdict {
 	return inner
 }
 
-// ownDoing corrects the verdict on a function whose every request was answered.
+// notFromDependency corrects the verdict on a function whose every request was answered.
 // Its error is then its own, such as an ORM's "not found", unless it is marked.
-func (v verdict) ownDoing() verdict {
+func (v verdict) notFromDependency() verdict {
 	if !v.retry || v.remote || !v.blamed {
 		return v
 	}

@@ -74,7 +74,7 @@ func (c *call) sendOnce(ctx context.Context) (*answer, error) {
 		return &x.answer, x.answer.receive(ctx, resp)
 	}
 	if progress.cut != nil || ctx.Err() != nil {
-		mark.waitedInVain()
+		mark.timedOut()
 	}
 	return nil, c.classify(ctx, x, progress, err)
 }
@@ -98,7 +98,7 @@ func (c *call) classify(ctx context.Context, x *exchange, p progress, err error)
 		return &resil.Error{Dependency: c.guard.Name(), Reason: errUnsent, Err: err}
 	case errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE), errors.Is(err, syscall.EADDRNOTAVAIL):
 		return &resil.Error{Dependency: c.guard.Name(), Reason: errLocal, Err: err}
-	case hopeless(err):
+	case permanent(err):
 		return resil.Permanent(err)
 	}
 	return err
@@ -192,8 +192,8 @@ func malformed(req *http.Request, err error) bool {
 	return false
 }
 
-// hopeless reports whether the same attempt would fail in the same way.
-func hopeless(err error) bool {
+// permanent reports whether the same attempt would fail in the same way.
+func permanent(err error) bool {
 	if dns, ok := errors.AsType[*net.DNSError](err); ok {
 		return dns.IsNotFound
 	}

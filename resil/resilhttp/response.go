@@ -17,8 +17,8 @@ type answer struct {
 	body     body
 }
 
-// stands reports whether the response is the result of a call that ended in err.
-func (a *answer) stands(err error) bool {
+// isResultOf reports whether the response is the result of a call that ended in err.
+func (a *answer) isResultOf(err error) bool {
 	return err == nil || err == a.err //nolint:errorlint // Wrapped, it has become a timeout or a cancellation.
 }
 

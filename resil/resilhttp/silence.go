@@ -26,7 +26,7 @@ const mostHosts = 1024
 
 type host struct {
 	answers atomic.Uint64
-	// silentAt is the count of answers, if none came while a request waited in vain.
+	// silentAt is the count of answers, if none came before a request timed out.
 	silentAt atomic.Uint64
 	retired  atomic.Int64 // when, in Unix nanoseconds
 }
@@ -73,7 +73,7 @@ func (s *silence) answered(m mark, req *http.Request, resp *http.Response) {
 	}
 }
 
-func (m mark) waitedInVain() {
+func (m mark) timedOut() {
 	if m.host != nil && m.host.answers.Load() == m.answers {
 		m.host.silentAt.Store(m.answers)
 	}

@@ -90,7 +90,7 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if hasBody(req) && !c.bodyTaken.Swap(true) {
 		_ = req.Body.Close()
 	}
-	if answer != nil && answer.stands(err) {
+	if answer != nil && answer.isResultOf(err) {
 		return answer.response, nil
 	}
 	return nil, err

@@ -37,8 +37,8 @@ type watcher struct {
 	sent    bool                  // on any connection
 	awaited bool                  // the request is out, and its answer has not begun
 	resends int
-	// doomed is the idle time from which connections are not worth a try.
-	doomed time.Duration
+	// droppedAfter is the idle time of the first connection that dropped the request.
+	droppedAfter time.Duration
 }
 
 // progress is how far a request got.
@@ -82,9 +82,9 @@ func (w *watcher) connecting(string) {
 	defer w.mu.Unlock()
 	if w.awaited {
 		if w.resends++; w.resends == 1 {
-			w.doomed = w.conn.IdleTime
+			w.droppedAfter = w.conn.IdleTime
 		}
-		if w.call.once && !w.shared() {
+		if w.call.once && !w.onHTTP2() {
 			w.cutOff(errResend)
 		}
 	}
@@ -100,10 +100,10 @@ func (w *watcher) connected(info httptrace.GotConnInfo) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.conn, w.closed = info, false
-	if w.resends > 0 && !w.shared() {
-		doomed := info.WasIdle && info.IdleTime >= w.doomed || info.Reused && w.resends > mostResends
+	if w.resends > 0 && !w.onHTTP2() {
+		suspect := info.WasIdle && info.IdleTime >= w.droppedAfter || info.Reused && w.resends > mostResends
 		// Cancelling is not enough: net/http may write before it notices.
-		if w.closed = doomed || w.cut != nil; w.closed {
+		if w.closed = suspect || w.cut != nil; w.closed {
 			_ = info.Conn.Close()
 		}
 	}
@@ -200,9 +200,9 @@ func (w *watcher) stop() progress {
 	return w.progress
 }
 
-// shared reports whether the connection is HTTP/2's, which sends a request again
+// onHTTP2 reports whether the connection is HTTP/2's, which sends a request again
 // only when the server says that it did not process it.
-func (w *watcher) shared() bool {
+func (w *watcher) onHTTP2() bool {
 	secure, ok := w.conn.Conn.(interface{ ConnectionState() tls.ConnectionState })
 	return w.http2 || ok && secure.ConnectionState().NegotiatedProtocol == "h2"
 }

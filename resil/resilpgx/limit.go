@@ -38,14 +38,14 @@ func (l *limit) takeTurn(ctx context.Context) (giveBack func(), _ error) {
 	if p.Bulkhead.Size > 0 {
 		return func() {}, nil
 	}
-	patience := time.NewTimer(p.Timeout)
-	defer patience.Stop()
+	timeout := time.NewTimer(p.Timeout)
+	defer timeout.Stop()
 	select {
 	case l.turns <- struct{}{}:
 		return func() { <-l.turns }, nil
 	case <-ctx.Done():
 		return nil, ctx.Err()
-	case <-patience.C:
+	case <-timeout.C:
 		return nil, &resil.Error{Dependency: l.guard.Name(), Reason: resil.ErrFull, Phase: resil.PhaseAcquire}
 	}
 }

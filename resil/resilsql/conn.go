@@ -46,8 +46,8 @@ func (c *conn) valid() bool {
 	return !ok || validator.IsValid()
 }
 
-// closeForGood returns once the server has let go, as far as the driver can tell.
-func (c *conn) closeForGood() {
+// closeAndWait returns once the server has let go, as far as the driver can tell.
+func (c *conn) closeAndWait() {
 	_ = c.Close()
 	// pgx cancels a statement and closes in the background. To ask it by reflection
 	// keeps it out of the programs that use other drivers.

@@ -124,7 +124,7 @@ func (h *handle) fail(step *resil.Step, err error) error {
 		err = timeout
 	}
 	if broken && !interrupted || failure {
-		h.pool.distrust()
+		h.pool.recheckIdle()
 	}
 	if broken {
 		h.drop(err, interrupted)
@@ -250,7 +250,7 @@ func (t *tx) Rollback() error { return t.end("ROLLBACK", t.real.Rollback) }
 func (t *tx) end(statement string, operation func() error) error {
 	h := t.handle
 	return h.finish(t.step, func() error {
-		if h.pool.canceller == nil {
+		if h.pool.mysql == nil {
 			return operation()
 		}
 		// The MySQL driver sends just this, but with no context.

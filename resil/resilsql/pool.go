@@ -21,7 +21,7 @@ const shrinkEvery = 250 * time.Millisecond
 type pool struct {
 	guard     *resil.Guard
 	connector driver.Connector
-	canceller *mysqlCanceller // nil if the driver cancels statements by itself
+	mysql     *mysqlCanceller // nil for other drivers, which obey a context by themselves
 	prepared  preparedQueries
 
 	mu      sync.Mutex
@@ -37,7 +37,7 @@ type pool struct {
 }
 
 func newPool(g *resil.Guard, connector driver.Connector) *pool {
-	p := &pool{guard: g, connector: connector, canceller: cancellerFor(connector), stop: make(chan struct{})}
+	p := &pool{guard: g, connector: connector, mysql: cancellerFor(connector), stop: make(chan struct{})}
 	p.working.Go(func() {
 		tick := time.NewTicker(shrinkEvery)
 		defer tick.Stop()
@@ -89,7 +89,7 @@ func (p *pool) get(ctx context.Context, h *handle) (*conn, error) {
 			return c, nil
 		}
 		p.discard(c, "")
-		p.distrust()
+		p.recheckIdle()
 	}
 }
 
@@ -137,7 +137,7 @@ func (p *pool) dial(ctx context.Context, h *handle) (*conn, error) {
 		return nil, err
 	}
 	c := &conn{Conn: raw, opener: h}
-	if p.canceller != nil {
+	if p.mysql != nil {
 		c.thread = identify(ctx, raw)
 	}
 	return c, nil
@@ -163,8 +163,8 @@ func (p *pool) discard(c *conn, running string) {
 	p.close(c, running)
 }
 
-// distrust has the connections that are idle now checked before they are used.
-func (p *pool) distrust() {
+// recheckIdle has the connections that are idle now checked before they are used.
+func (p *pool) recheckIdle() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.lost = time.Now()
@@ -199,9 +199,9 @@ func (p *pool) closeIdle(i int) {
 func (p *pool) close(c *conn, running string) {
 	p.closing++
 	work := func() {
-		c.closeForGood()
-		if running != "" && p.canceller != nil {
-			p.canceller.cancel(c.thread, running)
+		c.closeAndWait()
+		if running != "" && p.mysql != nil {
+			p.mysql.cancel(c.thread, running)
 		}
 		p.mu.Lock()
 		defer p.mu.Unlock()

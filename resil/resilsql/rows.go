@@ -61,7 +61,7 @@ func (r *rows) advance(next func() error) error {
 
 func (r *rows) Close() error {
 	return r.handle.finish(r.step, func() error {
-		if r.handle.pool.canceller != nil && !r.failed {
+		if r.handle.pool.mysql != nil && !r.failed {
 			if err := drain(r.real); err != nil {
 				_ = r.real.Close()
 				return err

@@ -63,10 +63,10 @@ func (b *baseline) lowerTo(latency float64) {
 // raiseTo takes a latency that a probe has found to have no queue in it.
 func (b *baseline) raiseTo(latency float64) { b.now, b.calm = max(b.now, latency), settleSteps }
 
-// doubt takes a latency that a probe has found to be mostly queue. A baseline from
+// lowerForQueue takes a latency that a probe has found to be mostly queue. A baseline from
 // a start during an overload yields at once. One that was raised yields slowly, in
 // case that was a mistake.
-func (b *baseline) doubt(latency float64) {
+func (b *baseline) lowerForQueue(latency float64) {
 	if b.settled() {
 		b.now = max(b.usual, 0.93*b.now)
 	} else {

@@ -125,8 +125,8 @@ func (l *Limit) Down() bool { return l.down }
 // InFlight counts the calls between Start and End.
 func (l *Limit) InFlight() int { return l.inFlight }
 
-// Hopeless reports whether the dependency does not even answer calls that are sent alone.
-func (l *Limit) Hopeless() bool { return l.alone >= loneTime || l.alone > 0 && !l.down }
+// Unresponsive reports whether the dependency does not even answer calls that are sent alone.
+func (l *Limit) Unresponsive() bool { return l.alone >= loneTime || l.alone > 0 && !l.down }
 
 // Refuse notes a call for which there was no room.
 func (l *Limit) Refuse(now time.Duration) { l.sample.refused, l.lostAt = l.sample.refused+1, now }
@@ -191,7 +191,7 @@ func (l *Limit) noteTimeout(c Call, took, now time.Duration) {
 	if l.down && now-l.answeredAt > took/2 {
 		l.overload.unanswered(l.inFlight)
 		if !l.baseline.settled() {
-			l.baseline.doubt(took.Seconds() / 2)
+			l.baseline.lowerForQueue(took.Seconds() / 2)
 		}
 	}
 }
@@ -235,7 +235,7 @@ func (l *Limit) watch(s *sample, now time.Duration) {
 	// A pool that has been full from the start may never have seen the dependency without a queue.
 	suspect := !b.settled() && l.fullSteps >= cycleSteps
 	slow := b.now > 0 && s.latency() > overloadFactor*b.now && !s.noQueue()
-	if suspect || s.starved() || slow && s.lossy() {
+	if suspect || s.mostlyTimedOut() || slow && s.lossy() {
 		l.comeDown(s.inFlight(), now)
 	} else {
 		b.learn(s)

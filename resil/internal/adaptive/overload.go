@@ -88,7 +88,7 @@ func (o *overload) adjust(s *sample, b *baseline, headroom, ceiling float64) (ov
 	case want > o.limit:
 		o.limit = math.Sqrt(o.limit * want) // half way, as a step is noisy
 	case want >= inFlight: // Latency is as it should be, and the limit is not reached.
-	case s.starved():
+	case s.mostlyTimedOut():
 		o.limit /= 2
 	case o.queued:
 		o.limit = min(o.limit, max(math.Sqrt(min(o.limit, 1.5*inFlight)*want), o.least))
@@ -119,14 +119,14 @@ func (o *overload) judge(b *baseline, ceiling float64, now time.Duration) {
 		return
 	}
 	defer p.clear()
-	if p.low.starved() {
+	if p.low.mostlyTimedOut() {
 		return
 	}
 	o.least = min(o.limit, p.low.inFlight()+1) / deepestCut
 	most := max(ceiling/2, 1) // The next probe needs room to double.
 	switch p.judge(2*o.limit > ceiling) {
 	case allQueue:
-		b.doubt(p.low.latency())
+		b.lowerForQueue(p.low.latency())
 		o.queued = true
 	case queue:
 		o.queued = true

@@ -74,8 +74,8 @@ func (s *sample) noQueue() bool {
 	return s.prompt >= 0.15*s.calls || s.prompt >= max(2, 0.9*(s.calls-s.timeouts))
 }
 
-// starved reports whether a queue made most of the calls time out.
-func (s *sample) starved() bool { return s.timeouts > s.calls/2 && !s.noQueue() }
+// mostlyTimedOut reports whether a queue made most of the calls time out.
+func (s *sample) mostlyTimedOut() bool { return s.timeouts > s.calls/2 && !s.noQueue() }
 
 // bursty reports whether calls were refused although none was in flight for most of the time.
 func (s *sample) bursty() bool { return s.idle > s.busy && s.refused > 0 && s.timeouts == 0 }

@@ -15,36 +15,36 @@ type Settings struct {
 	WindowTime, SlowCall, OpenFor         time.Duration
 	// Forced pins the state, unless it is Closed.
 	Forced State
-	// Timeout is the time that an attempt has when its caller is not in a hurry.
+	// Timeout is the time that an attempt has unless its caller's deadline comes sooner.
 	Timeout time.Duration
 }
 
-// Full is the patience of an attempt that has all the time that its policy gives.
-const Full time.Duration = math.MaxInt64
+// WholeTimeout is the time left of an attempt that has all that its policy gives.
+const WholeTimeout time.Duration = math.MaxInt64
 
-// Breaker judges a dependency twice over. An attempt's patience is the time that
-// its caller leaves it, and one that runs out of a short patience shows only
-// that the dependency is too slow for such callers. So one machine takes all the
-// other results and decides for everybody. A second takes the results of hurried
-// attempts, and refuses only those with as little patience as the ones that failed.
+// Breaker is two classic breakers in one. A caller's deadline may leave an attempt
+// less time than its timeout. If that attempt runs out of time, it shows only that
+// the dependency is too slow for such callers. So one machine takes those results,
+// and refuses only attempts with as little time left as the ones that failed. The
+// other takes all other results, and decides for everyone.
 //
 // Configure it before use.
 type Breaker struct {
-	history          History
-	everyone, rushed machine
-	misses           misses
-	floor            State
+	history         History
+	everyone, short machine
+	misses          misses
+	floor           State
 }
 
 // Permit lets one attempt through, and goes back with its result. The zero value
 // belongs to no state, so its result changes nothing.
 type Permit struct {
-	everyone, rushed generation
-	patience         time.Duration
+	everyone, short generation
+	timeLeft        time.Duration
 }
 
-// Hurried reports whether the attempt has less than its full time.
-func (p Permit) Hurried() bool { return p.patience != Full }
+// ShortDeadline reports whether the attempt has less time than its timeout.
+func (p Permit) ShortDeadline() bool { return p.timeLeft != WholeTimeout }
 
 // Evidence is what an attempt showed about the dependency.
 type Evidence uint8
@@ -55,7 +55,7 @@ const (
 	Succeeded          // in the time given with the result
 	Declined           // it answered, which is neither a success nor a failure
 	Failed
-	Missed // it did not answer within the attempt's patience
+	Missed // it did not answer within the time that the caller left it
 )
 
 // Configure changes the settings and keeps the state, unless they force one.
@@ -69,7 +69,7 @@ func (b *Breaker) Configure(s Settings, now time.Duration) {
 	}
 	b.everyone.configure(s, now)
 	s.SlowCall = 0 // Slow successes are evidence for everybody.
-	b.rushed.configure(s, now)
+	b.short.configure(s, now)
 	b.follow(now)
 }
 
@@ -94,64 +94,64 @@ func (b *Breaker) ShowAtLeast(floor State, now time.Duration) {
 	b.follow(now)
 }
 
-// Admits reports whether there is a permit for an attempt with that patience.
-func (b *Breaker) Admits(patience, now time.Duration) bool {
-	return b.AdmitsHurry(patience, now) && b.everyone.admits()
+// Admits reports whether there is a permit for an attempt with that much time left.
+func (b *Breaker) Admits(timeLeft, now time.Duration) bool {
+	return b.AdmitsDeadline(timeLeft, now) && b.everyone.admits()
 }
 
-// AdmitsHurry is Admits for an attempt that already has a permit.
-func (b *Breaker) AdmitsHurry(patience, now time.Duration) bool {
+// AdmitsDeadline is Admits for an attempt that already has a permit.
+func (b *Breaker) AdmitsDeadline(timeLeft, now time.Duration) bool {
 	b.advance(now)
-	return b.rushed.admits() || b.misses.outlastedBy(patience)
+	return b.short.admits() || b.misses.outlastedBy(timeLeft)
 }
 
 // Acquire takes the permit that Admits has just found. A probe that is still
 // out at stuckAt opens the breaker again.
-func (b *Breaker) Acquire(patience, stuckAt time.Duration) Permit {
-	return b.Hurry(Permit{everyone: b.everyone.acquire(stuckAt), patience: Full}, patience, stuckAt)
+func (b *Breaker) Acquire(timeLeft, stuckAt time.Duration) Permit {
+	return b.Shorten(Permit{everyone: b.everyone.acquire(stuckAt), timeLeft: WholeTimeout}, timeLeft, stuckAt)
 }
 
-// Hurry returns the permit of an attempt that turns out to have less patience.
-func (b *Breaker) Hurry(p Permit, patience, stuckAt time.Duration) Permit {
-	if patience >= p.patience {
+// Shorten returns the permit of an attempt that turns out to have less time left.
+func (b *Breaker) Shorten(p Permit, timeLeft, stuckAt time.Duration) Permit {
+	if timeLeft >= p.timeLeft {
 		return p
 	}
-	if p.rushed == 0 && (b.rushed.state == Closed || !b.misses.outlastedBy(patience)) {
-		p.rushed = b.rushed.acquire(stuckAt)
+	if p.short == 0 && (b.short.state == Closed || !b.misses.outlastedBy(timeLeft)) {
+		p.short = b.short.acquire(stuckAt)
 	}
-	p.patience = patience
+	p.timeLeft = timeLeft
 	return p
 }
 
 // Record takes a permit back, and reports whether the result counts against the dependency.
 func (b *Breaker) Record(p Permit, e Evidence, took, now time.Duration) (counts bool) {
 	b.advance(now)
-	if e == Missed && !p.Hurried() {
+	if e == Missed && !p.ShortDeadline() {
 		e = Failed
 	}
 	switch e {
 	case Succeeded:
 		b.everyone.record(p.everyone, sample{slow: b.everyone.slow(took)}, true, now)
-		b.rushed.record(p.rushed, sample{}, false, now)
+		b.short.record(p.short, sample{}, false, now)
 	case Failed:
 		counts = true
 		b.everyone.record(p.everyone, sample{failed: true, slow: b.everyone.slow(took)}, true, now)
-		b.rushed.giveBack(p.rushed)
+		b.short.giveBack(p.short)
 	case Missed:
-		b.misses.add(p.patience, now-took)
+		b.misses.add(p.timeLeft, now-took)
 		counts = b.misses.lasting(b.everyone.Timeout, now)
-		b.rushed.record(p.rushed, sample{failed: true}, counts, now)
+		b.short.record(p.short, sample{failed: true}, counts, now)
 		if b.everyone.miss(p.everyone) {
-			b.rushed.moveTo(Open, now) // This leaves the probes to calls with more time.
+			b.short.moveTo(Open, now) // This leaves the probes to calls with more time.
 		}
 	default:
 		b.everyone.giveBack(p.everyone)
-		b.rushed.giveBack(p.rushed)
+		b.short.giveBack(p.short)
 	}
 	answered := (e == Succeeded || e == Declined) && !b.everyone.state.Refusing()
-	if answered && b.misses.refutedBy(p.patience, b.everyone.Timeout) {
+	if answered && b.misses.refutedBy(p.timeLeft, b.everyone.Timeout) {
 		b.misses = misses{}
-		b.rushed.forget(now)
+		b.short.forget(now)
 	}
 	b.follow(now)
 	return counts
@@ -161,8 +161,8 @@ func (b *Breaker) Record(p Permit, e Evidence, took, now time.Duration) (counts 
 func (b *Breaker) advance(now time.Duration) {
 	for {
 		m := &b.everyone
-		if b.rushed.due() < m.due() {
-			m = &b.rushed
+		if b.short.due() < m.due() {
+			m = &b.short
 		}
 		at := m.due()
 		if at > now {
@@ -176,7 +176,7 @@ func (b *Breaker) advance(now time.Duration) {
 func (b *Breaker) follow(at time.Duration) {
 	state := b.everyone.state
 	if state <= Open {
-		state = max(state, min(b.rushed.state, Open), min(b.floor, Open))
+		state = max(state, min(b.short.state, Open), min(b.floor, Open))
 	}
 	b.history.moveTo(state, at)
 }
