@@ -60,7 +60,10 @@ const (
 )
 
 func (a *admin) logger() *slog.Logger {
-	return cmp.Or(a.log, a.registry.log, slog.Default()).With("caller", a.registry.caller)
+	if a.log == nil {
+		return a.registry.Log()
+	}
+	return a.log.With("caller", a.registry.caller)
 }
 
 var refusalStatus = map[resiladmin.Reason]int{

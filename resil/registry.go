@@ -32,7 +32,7 @@ type Registry struct {
 // RegistryOption changes a registry.
 type RegistryOption func(*Registry)
 
-// WithLog sends the changes of breakers' states, and of settings, to log instead of [slog.Default].
+// WithLog sends all that resil and its adapters log for a registry to log, instead of [slog.Default].
 func WithLog(log *slog.Logger) RegistryOption { return func(r *Registry) { r.log = log } }
 
 // NewRegistry returns an empty registry for the service named caller.
@@ -52,6 +52,10 @@ func NewRegistry(caller string, options ...RegistryOption) *Registry {
 // Caller returns the name that the registry was made with.
 func (r *Registry) Caller() string { return r.caller }
 
+// Log returns the registry's logger, with the caller's name on it. An adapter asks
+// for it each time it logs, as a program may set the default one late.
+func (r *Registry) Log() *slog.Logger { return cmp.Or(r.log, slog.Default()).With("caller", r.caller) }
+
 // Guard adds the guard for one dependency. An invalid policy gives a [*PolicyError].
 func (r *Registry) Guard(name string, p Policy) (*Guard, error) {
 	if !validName(r.caller) {
@@ -60,9 +64,7 @@ func (r *Registry) Guard(name string, p Policy) (*Guard, error) {
 	if !validName(name) {
 		return nil, fmt.Errorf("adding guard %q: its name must be %s", name, nameRule)
 	}
-	g, err := newGuard(name, p, r.hooks, func() *slog.Logger {
-		return cmp.Or(r.log, slog.Default()).With("caller", r.caller, "dependency", name)
-	})
+	g, err := newGuard(name, p, r.hooks, func() *slog.Logger { return r.Log().With("dependency", name) })
 	if err != nil {
 		return nil, fmt.Errorf("adding guard %q: %w", name, err)
 	}

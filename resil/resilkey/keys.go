@@ -6,7 +6,6 @@ package resilkey
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 	"net/http"
 	"time"
 
@@ -21,11 +20,11 @@ var errUnseen = errors.New("middleware outside Wrap has used up the request's bo
 
 // Keys is the middleware. One serves any number of handlers.
 type Keys struct {
-	config  Config
-	service string
-	metrics *metrics
-	logs    rate.Sometimes
-	claims  *claims
+	config   Config
+	registry *resil.Registry
+	metrics  *metrics
+	logs     rate.Sometimes
+	claims   *claims
 }
 
 // New returns the middleware of a service, and adds its metrics to the registry.
@@ -35,11 +34,11 @@ func New(reg *resil.Registry, config Config) (*Keys, error) {
 		return nil, fmt.Errorf("setting up idempotency keys: %w", err)
 	}
 	k := &Keys{
-		config:  config,
-		service: reg.Caller(),
-		logs:    rate.Sometimes{Interval: 10 * time.Second},
+		config:   config,
+		registry: reg,
+		logs:     rate.Sometimes{Interval: 10 * time.Second},
 	}
-	k.metrics = newMetrics(k.service, func() int { return k.claims.countUnsaved() })
+	k.metrics = newMetrics(reg.Caller(), func() int { return k.claims.countUnsaved() })
 	k.claims = newClaims(config, k.metrics, k.log)
 	if err := reg.Include(k.metrics); err != nil {
 		return nil, fmt.Errorf("setting up idempotency keys: %w; make one Keys a registry, and wrap every handler with it", err)
@@ -85,7 +84,7 @@ func (k *Keys) serve(w http.ResponseWriter, r *http.Request, next http.Handler) 
 		k.log("a repeat of this idempotency key will be refused", errUnseen)
 	}
 
-	c := newClaim(digest(k.service, user, key), request)
+	c := newClaim(digest(k.registry.Caller(), user, key), request)
 	other, err := k.claims.acquire(r.Context(), c)
 	switch {
 	case errors.Is(err, errFull):
@@ -137,5 +136,5 @@ func (k *Keys) Close() error {
 
 // log gives the operator the cause behind a counter, without flooding.
 func (k *Keys) log(message string, err error) {
-	k.logs.Do(func() { slog.Warn(message, "caller", k.service, "error", err) })
+	k.logs.Do(func() { k.registry.Log().Warn("resil: "+message, "error", err) })
 }

@@ -25,7 +25,6 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	slog.SetDefault(slog.New(slog.DiscardHandler))
 	goleak.VerifyTestMain(m)
 }
 
@@ -50,11 +49,13 @@ type process struct {
 	link    *link
 	handler http.Handler
 	runs    atomic.Int64
+	log     strings.Builder
 }
 
 func start(t *testing.T, config Config, handler http.HandlerFunc) *process {
 	t.Helper()
-	p := &process{t: t, rig: guardtest.New(t, resil.Policy{}), link: &link{Store: cmp.Or(config.Store, NewMemory(0))}}
+	p := &process{t: t, link: &link{Store: cmp.Or(config.Store, NewMemory(0))}}
+	p.rig = guardtest.New(t, resil.Policy{}, resil.WithLog(slog.New(slog.NewTextHandler(&p.log, nil))))
 	config.Store = p.link
 	config.User = func(r *http.Request) string { return r.Header.Get("User") }
 	var err error
@@ -184,7 +185,7 @@ func TestKeysAreScopedByUserAndService(t *testing.T) {
 	p.wantOutcome("anonymous", 1)
 
 	other := start(t, config, charge)
-	other.keys.service = "payments"
+	other.keys.registry = resil.NewRegistry("payments")
 	other.serve(request("ann", "k", "1"))
 	other.wantRuns(1)
 }
@@ -362,6 +363,9 @@ func TestNothingRunsWhileTheStoreIsDown(t *testing.T) {
 	p.wantRuns(0)
 	p.wantOutcome("store_down", 1)
 	p.rig.Expect(guardtest.Series{"idempotency_store_errors_total": 1})
+	if !strings.Contains(p.log.String(), "connection refused") {
+		t.Errorf("the registry's log has %q", &p.log)
+	}
 }
 
 func startLosingItsStore(t *testing.T, config Config) (p *process) {

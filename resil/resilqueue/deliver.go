@@ -2,7 +2,6 @@ package resilqueue
 
 import (
 	"context"
-	"log/slog"
 	"time"
 
 	"github.com/resiltop/resiltop/resil"
@@ -64,7 +63,7 @@ func (q *Queue) attempt(ctx context.Context, e *entry) {
 		q.settle(e, err)
 		return
 	} else if err != nil {
-		slog.Error("cannot read a queue", "path", q.config.Path, "error", err)
+		q.log().Error("resil: cannot read a queue", "error", err)
 		q.notTried()
 		return
 	}
@@ -125,7 +124,7 @@ func (q *Queue) conclude(e *entry, result error) bool {
 			q.metrics.count(eventDelivered)
 		})
 	case isPoison(result):
-		slog.Warn("setting a queued message aside", "dependency", q.guard.Name(), "path", q.config.Path, "error", result)
+		q.log().Warn("resil: setting a queued message aside", "error", result)
 		err = q.move(e, q.backlog.isWaiting, func(id uint64) error { return q.file.setAside(id, result) }, func() {
 			q.backlog.setAside(e)
 			q.metrics.count(eventSetAside)
@@ -134,7 +133,7 @@ func (q *Queue) conclude(e *entry, result error) bool {
 		return false
 	}
 	if err != nil {
-		slog.Error("cannot update a queue, so a message will be sent again", "path", q.config.Path, "error", err)
+		q.log().Error("resil: cannot update a queue, so a message will be sent again", "error", err)
 	}
 	return err == nil
 }

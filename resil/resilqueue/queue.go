@@ -9,6 +9,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync"
 	"time"
 
@@ -41,7 +42,8 @@ type Config struct {
 
 // Queue sends writes through a guard, and keeps those that fail.
 type Queue struct {
-	config Config
+	config   Config
+	registry *resil.Registry
 	target
 	file    *file
 	metrics *metrics
@@ -98,8 +100,8 @@ func open(reg *resil.Registry, config Config, to target) (*Queue, error) {
 	}
 	config.MaxMessages = cmp.Or(config.MaxMessages, 100_000)
 	config.MaxBytes = cmp.Or(config.MaxBytes, 256<<20)
-	q := &Queue{config: config, target: to, wake: make(chan struct{}, 1)}
-	if err := q.load(reg); err != nil {
+	q := &Queue{config: config, registry: reg, target: to, wake: make(chan struct{}, 1)}
+	if err := q.load(); err != nil {
 		return nil, fmt.Errorf("opening the queue for %s at %s: %w", to.guard.Name(), config.Path, err)
 	}
 	// The backlog must not take slots from the requests that users wait for.
@@ -109,7 +111,7 @@ func open(reg *resil.Registry, config Config, to target) (*Queue, error) {
 	return q, nil
 }
 
-func (q *Queue) load(reg *resil.Registry) error {
+func (q *Queue) load() error {
 	file, waiting, aside, err := openFile(q.config.Path)
 	if err != nil {
 		return err
@@ -123,11 +125,15 @@ func (q *Queue) load(reg *resil.Registry) error {
 		q.backlog.count(e)
 		q.backlog.setAside(e)
 	}
-	q.metrics = newMetrics(reg.Caller(), q)
-	if err := reg.Include(q.metrics); err != nil {
+	q.metrics = newMetrics(q.registry.Caller(), q)
+	if err := q.registry.Include(q.metrics); err != nil {
 		return errors.Join(fmt.Errorf("%w; a guard can have one queue", err), file.close())
 	}
 	return nil
+}
+
+func (q *Queue) log() *slog.Logger {
+	return q.registry.Log().With("dependency", q.guard.Name(), "path", q.config.Path)
 }
 
 // Send delivers a message now, or else queues it. When it returns nil, the

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -22,7 +23,6 @@ func TestMain(m *testing.M) {
 	if path := os.Getenv(victimVariable); path != "" {
 		runVictim(path)
 	}
-	slog.SetDefault(slog.New(slog.DiscardHandler))
 	goleak.VerifyTestMain(m)
 }
 
@@ -32,7 +32,8 @@ var errDown = errors.New("connection refused")
 type ledger struct {
 	*Queue
 	*guardtest.Rig
-	t *testing.T
+	t   *testing.T
+	log strings.Builder
 
 	mu       sync.Mutex
 	err      error
@@ -45,7 +46,8 @@ func tempPath(t *testing.T) string { return filepath.Join(t.TempDir(), "queue.db
 
 func openLedger(t *testing.T, config Config, err error) *ledger {
 	t.Helper()
-	l := &ledger{Rig: guardtest.New(t, resil.Policy{}), t: t, err: err}
+	l := &ledger{t: t, err: err}
+	l.Rig = guardtest.New(t, resil.Policy{}, resil.WithLog(slog.New(slog.NewTextHandler(&l.log, nil))))
 	if l.Queue, err = Open(l.Registry, l.Guard, config, l.take); err != nil {
 		t.Fatal(err)
 	}
@@ -149,6 +151,9 @@ func TestPoisonHoldsNothingUpAndIsKeptForReview(t *testing.T) {
 		l.wantTaken("a", "b")
 		l.Expect(guardtest.Series{"queue_waiting": 1, "queue_set_aside": 3, "in_flight": 0})
 		l.Close()
+		if strings.Count(l.log.String(), "setting a queued message aside") != 3 {
+			t.Errorf("the registry's log has %q", &l.log)
+		}
 
 		l = openLedger(t, config, errDown)
 		l.mu.Lock()

@@ -87,11 +87,10 @@ type options struct {
 // none active, those of spring.profiles.default apply.
 func Profiles(names ...string) Option { return func(o *options) { o.profiles = names } }
 
-// LogTo sends a [Watcher]'s reports to log instead of [slog.Default].
+// LogTo sends a [Watcher]'s reports to log instead of the registry's.
 func LogTo(log *slog.Logger) Option { return func(o *options) { o.log = log } }
 
-func gather(all []Option) options {
-	o := options{log: slog.Default()}
+func gather(all []Option) (o options) {
 	for _, option := range all {
 		option(&o)
 	}

@@ -2,6 +2,7 @@ package resilyaml
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,7 +30,6 @@ type Watcher struct {
 	registry *resil.Registry
 	path     string
 	options  []Option
-	log      *slog.Logger
 	stop     context.CancelFunc
 	polling  sync.WaitGroup
 
@@ -46,7 +46,7 @@ func Watch(registry *resil.Registry, path string, options ...Option) (*Watcher, 
 	if err != nil {
 		return nil, err
 	}
-	w := &Watcher{registry: registry, path: path, options: options, log: gather(options).log.With("path", path)}
+	w := &Watcher{registry: registry, path: path, options: options}
 	if err := w.load(data); err != nil {
 		return nil, err
 	}
@@ -54,6 +54,10 @@ func Watch(registry *resil.Registry, path string, options ...Option) (*Watcher, 
 	w.stop = stop
 	w.polling.Go(func() { w.poll(ctx, data) })
 	return w, nil
+}
+
+func (w *Watcher) log() *slog.Logger {
+	return cmp.Or(gather(w.options).log, w.registry.Log()).With("path", w.path)
 }
 
 // Guard adds a guard to the registry, with the file's policy for it from now on.
@@ -71,7 +75,7 @@ func (w *Watcher) Guard(name string) (*resil.Guard, error) {
 	w.mu.Unlock()
 
 	if near := spelling.Closest(name, file.names()); err == nil && near != "" && !slices.Contains(file.names(), name) {
-		w.log.Warn("resil: a guard gets the file's defaults, though the file has a name like it", "dependency", name, "like", near)
+		w.log().Warn("resil: a guard gets the file's defaults, though the file has a name like it", "dependency", name, "like", near)
 	}
 	return guard, err
 }
@@ -115,7 +119,7 @@ func (w *Watcher) poll(ctx context.Context, loaded []byte) {
 		if err == nil {
 			loaded = data
 		} else {
-			w.log.Error("resil: the policy file was not reloaded; the running policies stay", "error", err)
+			w.log().Error("resil: the policy file was not reloaded; the running policies stay", "error", err)
 		}
 		w.mu.Lock()
 		w.err = err
@@ -143,7 +147,7 @@ func (w *Watcher) load(data []byte) error {
 	}
 	if previous == nil || !slices.Equal(previous.Notes, next.Notes) {
 		for _, note := range next.Notes {
-			w.log.Warn("resil: " + note)
+			w.log().Warn("resil: " + note)
 		}
 	}
 	if previous == nil {
@@ -154,12 +158,12 @@ func (w *Watcher) load(data []byte) error {
 		unused = slices.DeleteFunc(unused, func(name string) bool { return name == guard.Name() })
 		before, _ := previous.Policy(guard.Name())
 		if after, _ := next.Policy(guard.Name()); after != before {
-			w.log.Info("resil: policy reloaded", "dependency", guard.Name(), "before", before.String(), "after", after.String())
+			w.log().Info("resil: policy reloaded", "dependency", guard.Name(), "before", before.String(), "after", after.String())
 			err = errors.Join(err, guard.SetPolicy(after))
 		}
 	}
 	if len(unused) > 0 {
-		w.log.Warn("resil: the policy file names guards that the service has not asked for", "names", unused)
+		w.log().Warn("resil: the policy file names guards that the service has not asked for", "names", unused)
 	}
 	return err
 }

@@ -36,7 +36,7 @@ func must(t *testing.T, err error) {
 func watch(t *testing.T, path string) *watched {
 	w := &watched{T: t, path: path}
 	var err error
-	w.Watcher, err = resilyaml.Watch(resil.NewRegistry("orders"), path, resilyaml.LogTo(slog.New(slog.NewTextHandler(&w.log, nil))))
+	w.Watcher, err = resilyaml.Watch(resil.NewRegistry("orders", resil.WithLog(slog.New(slog.NewTextHandler(&w.log, nil)))), path)
 	must(t, err)
 	t.Cleanup(w.Close)
 	w.risk, err = w.Guard("risk")
@@ -63,6 +63,20 @@ func (w *watched) wantAfter(wait time.Duration, risk, credit int, problem string
 	}
 	if err := w.Err(); (err == nil) != (problem == "") || err != nil && !strings.Contains(err.Error(), problem) {
 		w.Fatalf("the watcher's error is %v, want %q", err, problem)
+	}
+}
+
+func TestLogToComesBeforeTheRegistrysLogger(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "policies.yaml")
+	must(t, os.WriteFile(path, []byte(sizes("10", "20")), 0o600))
+	var registrys, own strings.Builder
+	registry := resil.NewRegistry("orders", resil.WithLog(slog.New(slog.NewTextHandler(&registrys, nil))))
+	w, err := resilyaml.Watch(registry, path, resilyaml.LogTo(slog.New(slog.NewTextHandler(&own, nil))))
+	must(t, err)
+	defer w.Close()
+	_, err = w.Guard("credits")
+	if must(t, err); registrys.Len() > 0 || !strings.Contains(own.String(), "like=credit") {
+		t.Errorf("the registry's log has %q, and the watcher's %q", &registrys, &own)
 	}
 }
 
