@@ -67,7 +67,7 @@ func compile(p *Plan) (*compiler, []*compiled, error) {
 			requests[i].takes |= c.login.takes & dataValue
 		}
 	}
-	c.secrets.data = p.Data
+	c.secrets.data, c.secrets.seen = p.Data, &p.History.seen
 	c.secrets.add(c.fromEnv...)
 	// After a slip in the name or the port, the load would go wherever DNS leads.
 	given := func(o *origin) bool { return p.Resolve[strings.ToLower(o.address)] != nil }

@@ -8,8 +8,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-
-	"github.com/resiltop/resiltop/load/check"
 )
 
 // cookieURL is what decides which cookies a request gets and may set.
@@ -87,8 +85,8 @@ type cookieSet struct {
 	cookies []*http.Cookie
 }
 
-func (c *jar) take(u *cookieURL, j *job, a *check.Answer) {
-	if cookies := a.Cookies(); len(cookies) > 0 {
+func (c *jar) take(u *cookieURL, j *job, cookies []*http.Cookie) {
+	if len(cookies) > 0 {
 		set := cookieSet{u.of(j), cookies}
 		c.over(j.session).SetCookies(set.from, set.cookies)
 		c.sets = append(c.sets, set)

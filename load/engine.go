@@ -41,6 +41,7 @@ type engine struct {
 	spare       *flight
 	mix         *mix
 	interval    *Interval
+	examples    examples
 	outstanding int64
 	inProgress  int   // flows
 	measured    int64 // requests of the mix begun after the warm-up
@@ -107,6 +108,7 @@ func newEngine(plan Plan) (*engine, error) {
 	}
 	e := &engine{plan: &plan, origins: c.origins, hide: c.hide, mix: newMix(&plan, requests)}
 	e.secrets, e.login, e.slots = &c.secrets, c.login, len(c.saved.all)
+	e.secrets.addColumns()
 	e.setup = newSetup(&plan, c.names)
 	e.rpcs, e.types = c.rpcs, c.types
 	c.describeProtocols(&e.setup)
@@ -167,7 +169,7 @@ func (e *engine) collect(result *Result, done <-chan struct{}) {
 		case <-done:
 			last = true
 		}
-		interval, used := e.endInterval(), cpuTime()-cpu
+		interval, used := e.endInterval(last), cpuTime()-cpu
 		if cpu += used; interval.At >= e.plan.Warmup {
 			interval.CPU, interval.CPULimit = used, interval.Length*time.Duration(runtime.GOMAXPROCS(0))
 		}
@@ -182,14 +184,22 @@ func (e *engine) newInterval() *Interval {
 	return &Interval{Requests: make([]Tally, len(e.setup.Names)), Flows: make([]Tally, len(e.setup.Flows)), Measures: Measures{Details: map[Failure]string{}}}
 }
 
-func (e *engine) endInterval() *Interval {
+func (e *engine) endInterval(last bool) *Interval {
 	next := e.newInterval()
 	e.mu.Lock()
-	defer e.mu.Unlock()
 	ended := e.interval
 	e.interval, next.At = next, max(e.Now(), 0)
 	ended.Length = next.At - ended.At
 	ended.Sent, ended.Connections, ended.Outstanding = e.Sent.Swap(0), e.Open.Load(), e.outstanding
+	until := next.At
+	if last {
+		until = never
+	}
+	due := e.examples.takeDue(until)
+	e.mu.Unlock()
+	for _, example := range due {
+		example.put(ended)
+	}
 	return ended
 }
 
@@ -220,17 +230,6 @@ func (e *engine) latency(j *job, o *outcome) time.Duration {
 	return o.Ended - j.due
 }
 
-// detail is a failure's message, which may quote a value of the request.
-func (e *engine) detail(j *job, o *outcome) string {
-	if o.Failure == BadMessage {
-		return e.secrets.of(j).Hide(o.Detail.Error())
-	}
-	if o.Status != 0 {
-		return e.secrets.of(j).Quote(o.Detail.Error())
-	}
-	return e.hide(o.Detail.Error())
-}
-
 func (e *engine) count(j *job, o *outcome) {
 	e.outstanding--
 	latency := e.latency(j, o)
@@ -238,11 +237,8 @@ func (e *engine) count(j *job, o *outcome) {
 	if j.flow == nil {
 		e.tellEnded(j, o, timing{j.due, latency})
 	}
+	e.keepExample(j, o)
 	in := e.interval
-	// A check has its own example, and a status that it expects needs none.
-	if o.Detail != nil && o.failed == nil && !o.expected && in.Details[o.kind()] == "" {
-		in.Details[o.kind()] = e.detail(j, o)
-	}
 	if j.warmup {
 		return
 	}

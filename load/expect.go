@@ -70,7 +70,10 @@ type rule struct {
 	first atomic.Pointer[failedRule]
 }
 
-type failedRule struct{ name, example string }
+type failedRule struct {
+	name    string
+	example example
+}
 
 type boundCheck struct {
 	rule
@@ -129,7 +132,11 @@ func (in *inspection) attach(out *compiled) {
 func (in *inspection) inspect(j *job, o *outcome, read *wire.Answer, room *[]byte) {
 	a := &check.Answer{Answer: read}
 	if in.cookieURL != nil {
-		j.flow.cookies.take(in.cookieURL, j, a)
+		cookies := a.Cookies()
+		for _, cookie := range cookies {
+			in.secrets.seen.Add(cookie.Value)
+		}
+		j.flow.cookies.take(in.cookieURL, j, cookies)
 	}
 	if in.readsBody {
 		a.Decompress()
@@ -170,18 +177,21 @@ func (in *inspection) fail(r *rule, at *check.Source, j *job, o *outcome, a *che
 	if !in.readsBody {
 		a.Decompress()
 	}
-	secrets := in.secrets.of(j, in.unsaved(o.Status, a)...)
-	var example string
-	if at == nil {
-		message, _ := a.Get("grpc-message")
-		example = strings.TrimSuffix(fmt.Sprintf("got %s: %s", o.Status, secrets.Quote(cmp.Or(string(message), string(a.Body)))), ": ")
+	var quote check.Quote
+	if at != nil {
+		quote = at.Describe(a)
 	} else {
-		example = at.Describe(a, secrets)
+		message, _ := a.Get("grpc-message")
+		if text := strings.TrimSpace(cmp.Or(string(message), string(a.Body))); text == "" {
+			quote.Before = "got " + o.Status.String()
+		} else {
+			quote = check.NewQuote("got "+o.Status.String()+": ", text, "")
+		}
 	}
 	if j.request.uses&dataValue != 0 && !in.explains {
-		example += " (for " + filepath.Base(in.secrets.data.Rows[j.row].Where) + ")"
+		quote.After += " (for " + filepath.Base(in.secrets.data.Rows[j.row].Where) + ")"
 	}
-	failed := &failedRule{r.name, example}
+	failed := &failedRule{r.name, example{quote, in.secrets.of(j, in.unsaved(o.Status, a)...)}}
 	r.first.Store(failed)
 	return failed
 }

@@ -9,7 +9,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/resiltop/resiltop/load/check"
 	"github.com/resiltop/resiltop/load/internal/grpc"
@@ -34,13 +33,6 @@ type rpc struct {
 	// anyTypes are those that the message names.
 	anyTypes []string
 	method   *grpc.Method // nil until the types are known
-}
-
-// Reflected keeps the types that servers gave, for the runs that share it. So a
-// run does not fail to start because the one before it overloaded the server.
-type Reflected struct {
-	mu    sync.Mutex
-	types map[string]*grpc.Types
 }
 
 // newRPC also makes r the HTTP/2 request that carries the call.
@@ -78,12 +70,10 @@ type typeFinder struct {
 	origins []*origin
 	slots   int         // for saved values
 	given   *grpc.Types // nil without a descriptor set
-	// reflected's lock also keeps two goroutines from preparing one request.
-	reflected *Reflected
 }
 
 func (c *compiler) typeFinder() (f *typeFinder, err error) {
-	f = &typeFinder{plan: c.plan, origins: c.origins, slots: len(c.saved.all), reflected: cmp.Or(c.plan.Reflected, &Reflected{})}
+	f = &typeFinder{plan: c.plan, origins: c.origins, slots: len(c.saved.all)}
 	if c.plan.Descriptors != nil {
 		if f.given, err = grpc.ParseTypes(c.plan.Descriptors); err != nil {
 			return nil, fmt.Errorf("the protoset file: %w", err)
@@ -96,8 +86,8 @@ func (c *compiler) typeFinder() (f *typeFinder, err error) {
 // gives values to the headers that reflection may need.
 func (f *typeFinder) prepare(ctx context.Context, j *job) error {
 	r := j.request
-	f.reflected.mu.Lock()
-	defer f.reflected.mu.Unlock()
+	f.plan.History.mu.Lock()
+	defer f.plan.History.mu.Unlock()
 	if r.rpc == nil || r.rpc.method != nil {
 		return nil
 	}
@@ -123,7 +113,7 @@ func (f *typeFinder) find(ctx context.Context, j *job) (types *grpc.Types, err e
 	}
 	call, o := j.request.rpc, f.origins[j.request.origin]
 	key := fmt.Sprint(o.address, " ", call.service, call.anyTypes)
-	if types = f.reflected.types[key]; types != nil {
+	if types = f.plan.History.types[key]; types != nil {
 		return types, nil
 	}
 	reflection := grpc.Reflection{Exchange: func(call *wire.Call) {
@@ -139,10 +129,10 @@ func (f *typeFinder) find(ctx context.Context, j *job) (types *grpc.Types, err e
 	if types, err = reflection.Types(call.service, call.anyTypes); err != nil {
 		return nil, err
 	}
-	if f.reflected.types == nil {
-		f.reflected.types = map[string]*grpc.Types{}
+	if f.plan.History.types == nil {
+		f.plan.History.types = map[string]*grpc.Types{}
 	}
-	f.reflected.types[key] = types
+	f.plan.History.types[key] = types
 	return types, nil
 }
 

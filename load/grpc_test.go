@@ -308,7 +308,7 @@ func TestRunsThatShareTypesAskForThemOnce(t *testing.T) {
 		return next(srv, stream)
 	}))
 	plan := quickly(2, load.Request{URL: s.url + "UnaryCall"}, load.Request{URL: strings.TrimSuffix(s.url, "/") + ".EmptyCall"})
-	plan.Reflected = &load.Reflected{}
+	plan.History = &load.History{}
 	run(t, plan)
 	if run(t, plan); asked.Load() != 1 {
 		t.Errorf("the server was asked %d times", asked.Load())

@@ -154,25 +154,25 @@ func (e *engine) renew(ctx context.Context, a *account, lasts time.Duration) err
 }
 
 func (e *engine) loginError(j *job, o *outcome, a *account) error {
-	var why string
-	switch {
-	case o.failed != nil && o.failed.name != "":
-		why = o.failed.name + ": " + o.failed.example
-	case o.failed != nil:
-		why = o.failed.example
-	case o.Detail != nil:
-		why = fmt.Sprintf("no answer (%s): %s", o.Failure, e.detail(j, o))
-	default:
-		why = fmt.Sprintf("no answer (%s%s)", o.Failure, o.Obstacle)
-	}
-	if old := a.session.Load(); old != nil {
-		why = check.Secrets(old.appendSecrets(nil)).Hide(why)
-	}
-	what := "setup failed at " + j.request.label
+	where := "setup failed at " + j.request.label
 	if e.login.takes&dataValue != 0 {
-		what += ", for " + e.plan.Data.Rows[a.row].Where
+		where += ", for " + e.plan.Data.Rows[a.row].Where
 	}
-	return fmt.Errorf("%s: %s", what, why)
+	switch {
+	case o.failed != nil:
+		failure := o.failed.example
+		if o.failed.name != "" {
+			where += ": " + o.failed.name
+		}
+		if old := a.session.Load(); old != nil {
+			failure.secrets.Own = old.appendSecrets(failure.secrets.Own)
+		}
+		failure.quote.Before = where + ": " + failure.quote.Before
+		return failure
+	case o.Detail != nil:
+		return fmt.Errorf("%s: no answer (%s): %s", where, o.Failure, e.failureMessage(j, o))
+	}
+	return fmt.Errorf("%s: no answer (%s%s)", where, o.Failure, o.Obstacle)
 }
 
 // keepLoggedIn repeats the logins until stop is called.
@@ -209,7 +209,10 @@ func (e *engine) renewInTurn(ctx context.Context, queue []*account) {
 			a.renewAt = time.Now().Add(min(every/4, 5*time.Second))
 		}
 		e.mu.Lock()
-		e.interval.Renewals.count(isLate, err)
+		e.interval.Renewals.count(isLate, err != nil)
+		if err != nil && e.examples.isFirst(exampleKind{}) {
+			e.holdExample(func(in *Interval) { in.Renewals.Example = err.Error() })
+		}
 		e.mu.Unlock()
 		i, _ := slices.BinarySearchFunc(queue[1:], a, soonestFirst)
 		queue = slices.Insert(queue[1:], i, a)
@@ -235,15 +238,14 @@ type Renewals struct {
 	Example string `json:"example,omitempty"`
 }
 
-func (r *Renewals) count(isLate bool, err error) {
-	one := Renewals{Count: 1}
-	if isLate {
-		one.Late = 1
+func (r *Renewals) count(late, failed bool) {
+	r.Count++
+	if late {
+		r.Late++
 	}
-	if err != nil {
-		one.Failed, one.Example = 1, err.Error()
+	if failed {
+		r.Failed++
 	}
-	r.merge(one)
 }
 
 func (r *Renewals) merge(other Renewals) {

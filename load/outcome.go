@@ -66,12 +66,4 @@ func notSent(why Obstacle, now time.Duration) *outcome {
 	return &outcome{Outcome: wire.Outcome{Obstacle: why, Ended: now}}
 }
 
-// kind is the outcome's key in [Measures.Details].
-func (o *outcome) kind() Failure {
-	if o.Status != 0 {
-		return Failure(o.Status.String())
-	}
-	return o.Failure
-}
-
 func (o *outcome) hitOwnLimit() bool { return o.Obstacle == FileLimit || o.Obstacle == PortLimit }

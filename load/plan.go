@@ -48,6 +48,8 @@ type Plan struct {
 	// Skip passes over this many sequence numbers and rows, so that a run does
 	// not repeat those of the one before.
 	Skip uint32
+	// History, if set, carries what one run has learnt into the next.
+	History *History
 	// Login runs before the load.
 	Login *Login
 	// MaxFlows caps the flows in progress. One more is not sent.
@@ -78,8 +80,6 @@ type Plan struct {
 	// Descriptors is a binary FileDescriptorSet with the types of gRPC requests.
 	// Without it, they come from the server's reflection service.
 	Descriptors []byte
-	// Reflected, if set, lets runs share what they have asked of servers.
-	Reflected *Reflected
 	// Timeout runs from the moment a request is due to the end of its answer.
 	Timeout     time.Duration
 	NoKeepAlive bool
@@ -165,6 +165,7 @@ func (s Shard) share(total int64) int64 {
 func (s Shard) nth(n int64) int64 { return n*int64(s.Count) + int64(s.Index) }
 
 func (p Plan) withDefaults() Plan {
+	p.History = cmp.Or(p.History, &History{})
 	p.Arrivals = cmp.Or(p.Arrivals, Poisson)
 	p.Timeout = cmp.Or(p.Timeout, DefaultTimeout)
 	p.MaxFlows = cmp.Or(p.MaxFlows, DefaultMaxFlows)

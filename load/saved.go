@@ -106,11 +106,12 @@ func (in *inspection) save(j *job, o *outcome, a *check.Answer) *failedRule {
 		if !found || value.IsEmpty() {
 			return in.fail(&s.rule, &s.from, j, o, a)
 		}
+		in.secrets.seen.Add(value.Text)
 		if s.into.asLink {
 			value.Link = linkPath(j, value.Text)
 		}
 		if problem := s.into.problem(value); problem != "" {
-			return &failedRule{s.name, problem}
+			return &failedRule{s.name, example{quote: check.Quote{Before: problem}}}
 		}
 		if j.flow != nil {
 			j.flow.values[s.into.slot] = value.Clone()
@@ -153,7 +154,7 @@ func linkPath(j *job, link string) string {
 func (in *inspection) unsaved(status Status, a *check.Answer) (values []string) {
 	for _, s := range in.saves {
 		if value, _ := s.from.Find(a); !value.IsEmpty() && !status.Failed() {
-			values = append(values, value.Text)
+			values = append(values, strings.Clone(value.Text))
 		}
 	}
 	for _, cookie := range a.Cookies() {

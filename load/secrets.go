@@ -13,6 +13,25 @@ import (
 type secrets struct {
 	fixed map[string]bool
 	data  *Data
+	// seen gets every saved value and cookie as it comes.
+	seen *check.Seen
+}
+
+// addColumns takes every user's password, for an answer that shows another user's.
+func (s *secrets) addColumns() {
+	if s.data == nil {
+		return
+	}
+	for i, name := range s.data.Columns {
+		if !check.SecretName.MatchString(name) {
+			continue
+		}
+		for _, row := range s.data.Rows {
+			if i < len(row.Values) {
+				s.seen.Add(row.Values[i])
+			}
+		}
+	}
 }
 
 func (s *secrets) add(values ...string) {
@@ -61,7 +80,7 @@ func (s *secrets) of(j *job, more ...string) check.Secrets {
 			}
 		}
 	}
-	return all
+	return check.Secrets{Own: all, Seen: s.seen}
 }
 
 // memory is what a flow or a login has taken from its answers.

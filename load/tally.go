@@ -27,7 +27,8 @@ type Tally struct {
 // FailedCheck counts the answers that failed one check.
 type FailedCheck struct {
 	Count int64 `json:"count"`
-	// Example quotes one of them, without its secrets.
+	// Example quotes one of them, without its secrets. It comes in a later
+	// interval than its count, unless the run ends first.
 	Example string `json:"example"`
 }
 
@@ -49,7 +50,7 @@ func (t *Tally) countOutcome(o *outcome) {
 	case o.Status != 0:
 		addTo(&t.Status, o.Status, 1)
 		if o.failed != nil {
-			t.addFailedCheck(o.failed.name, FailedCheck{1, o.failed.example})
+			t.addFailedCheck(o.failed.name, FailedCheck{Count: 1})
 		}
 		if o.Status.Failed() && (o.expected || o.failed != nil) {
 			t.Overruled++

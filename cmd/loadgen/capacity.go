@@ -77,7 +77,7 @@ func (f *capacityFlags) run(cmd *cobra.Command, args []string) error {
 	f.search.Progress(show.Text(fmt.Sprintf("Each step lasts %s and must meet %s, and errors<1%% unless those say otherwise", f.search.Step+think, options.Thresholds)))
 
 	plan := s.Plan
-	plan.ClosedLoop = false
+	plan.ClosedLoop, plan.History = false, &load.History{}
 	f.search.Try = func(ctx context.Context, rate float64, d time.Duration) (*report.Summary, error) {
 		d += think
 		plan.Stages = []load.Stage{load.Hold(rate, d)}

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 )
 
 func TestSetupRunsOnceAndIsNotPartOfTheLoad(t *testing.T) {
@@ -166,5 +167,44 @@ requests:
 		if strings.Contains(all, secret) {
 			t.Errorf("%s got out", secret)
 		}
+	}
+}
+
+func TestOneUsersValuesStayOutOfAnAnswerToAnother(t *testing.T) {
+	t.Parallel()
+	const shown = "plum fig pear quince"
+	var carts atomic.Int64
+	echoed := make(chan struct{})
+	server := startCounter(t, func(w http.ResponseWriter, r *http.Request) {
+		switch r.URL.Path {
+		case "/cart":
+			// The first flow gets its values only after another request has been shown them.
+			if carts.Add(1) == 1 {
+				<-echoed
+				time.Sleep(1200 * time.Millisecond)
+				http.SetCookie(w, &http.Cookie{Name: "a", Value: "fig"})
+				fmt.Fprint(w, "plum")
+			} else {
+				fmt.Fprint(w, "other")
+			}
+		case "/recent":
+			fmt.Fprint(w, "recent: ", shown)
+		}
+	})
+	go func() {
+		defer close(echoed)
+		for server.count("/recent") == 0 && t.Context().Err() == nil {
+			time.Sleep(time.Millisecond)
+		}
+	}()
+	path := scenarioFor(t, server, `
+data: u.csv
+requests:
+  - {url: /recent, expect: {status: 201}}
+  - steps: [{url: /cart, save: {v: body}}, {url: "/pay?{{saved.v}}"}]`, "u.csv", "password\npear\nquince\n")
+	file := filepath.Join(t.TempDir(), "run")
+	invoke(t, "run", "-n", "30", "--seed", "1", "--timeout", "1m", "--out", file, path).expect(t, 1, "got 200: recent: *** *** *** ***")
+	if stored, _ := os.ReadFile(file); strings.Count(string(stored), "recent: ") != strings.Count(string(stored), "recent: *** *** *** ***") {
+		t.Errorf("the file has:\n%s", stored)
 	}
 }

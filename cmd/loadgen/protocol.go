@@ -40,7 +40,6 @@ func (f *protocolFlags) apply(cmd *cobra.Command, plan *load.Plan) error {
 			return fmt.Errorf("--streams is %d; use 1 or more", f.streams)
 		}
 	}
-	plan.Reflected = &load.Reflected{}
 	if f.protoset == "" {
 		return nil
 	}

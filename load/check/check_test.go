@@ -76,7 +76,7 @@ func TestOnlyWholeJSONPasses(t *testing.T) {
 	}
 	cut := answer(`{"state":"paid"}`)
 	cut.Unread = errors.New("too large")
-	if got := c.Describe(cut, secrets()); c.Holds(cut, c.Want) || got != "too large" {
+	if got := secrets().Show(c.Describe(cut)); c.Holds(cut, c.Want) || got != "too large" {
 		t.Errorf("a body that was not read whole passed, or gave %q", got)
 	}
 }
@@ -110,7 +110,7 @@ func TestSourcesFindValues(t *testing.T) {
 	}
 }
 
-func secrets(values ...string) Secrets { return values }
+func secrets(values ...string) Secrets { return Secrets{Own: values} }
 
 func TestQuotesHideSecrets(t *testing.T) {
 	const token = "secret-token-value"
@@ -129,7 +129,7 @@ func TestQuotesHideSecrets(t *testing.T) {
 		{"a\r\n\t b\xff", "", "a b\ufffd"},
 		{strings.Repeat("é", 5000), "", strings.Repeat("é", maxQuote) + "…"},
 	} {
-		if got := secrets(c.secret).Quote(c.text); got != c.want {
+		if got := secrets(c.secret).Show(NewQuote("", c.text, "")); got != c.want {
 			t.Errorf("%.60q:\ngot  %s\nwant %s", c.text, got, c.want)
 		}
 	}
@@ -196,7 +196,7 @@ func TestNotEmptyFailsOnEveryKindOfNothing(t *testing.T) {
 func TestACheckOnASecretShowsNeitherValue(t *testing.T) {
 	a := answer(`{"access_token": "real"}`, "X-Auth", "real")
 	for _, c := range []Check{text("access_token", "wanted"), must(Header("X-Auth", "wanted"))} {
-		if got := c.String() + c.Describe(a, nil); strings.Contains(got, "real") || strings.Contains(got, "wanted") {
+		if got := c.String() + secrets().Show(c.Describe(a)); strings.Contains(got, "real") || strings.Contains(got, "wanted") {
 			t.Error(got)
 		}
 	}

@@ -24,11 +24,18 @@ const (
 	// A secret shorter than wordSize is hidden only as a whole word, or a saved
 	// "1" would take a digit out of every number.
 	wordSize = 4
-	mask     = "***"
+	// tokenSize is the least length of a word that is hidden for looking random.
+	tokenSize = 20
+	mask      = "***"
 )
 
 // Secrets are the values that no quote may show.
-type Secrets []string
+type Secrets struct {
+	// Own are those of the request at hand. Any 12 characters of one are hidden.
+	Own []string
+	// Seen has those of the whole run. It may be nil.
+	Seen *Seen
+}
 
 const secretNames = `(?i)auth(?:oriz|ent|\b|_)|pass(?:w|phrase|code|\b|_)|keys?(?:\b|_)|secret|token|cookie|session|credential|signature`
 
@@ -52,7 +59,7 @@ func secretSpans(text string) iter.Seq2[int, int] {
 }
 
 // SecretsIn returns the values that a request's body or query gives under a [SecretName].
-func SecretsIn(text string) (found Secrets) {
+func SecretsIn(text string) (found []string) {
 	text = text[:min(len(text), maxSearched)]
 	for begin, end := range secretSpans(text) {
 		decoded, _ := url.QueryUnescape(text[begin:end])
@@ -61,35 +68,44 @@ func SecretsIn(text string) (found Secrets) {
 	return found
 }
 
-// Body quotes the start of an answer's body.
-func (s Secrets) Body(a *Answer) string {
-	if quoted := s.Quote(view(a.Body)); quoted != "" {
-		return quoted
-	}
-	return "an empty body"
+// Quote is a server's text between words of ours. Only [Secrets.Show] gives it out.
+type Quote struct {
+	Before, After string
+	text          string
+	cut           bool
 }
 
-// Quote returns the start of a server's text on one line. It hides the secrets,
-// in the spellings that servers echo, and whatever else looks like a token.
-func (s Secrets) Quote(text string) string {
-	cut := len(text) > maxSearched
-	text = strings.ToValidUTF8(s.Hide(text[:min(len(text), maxSearched)]), "\ufffd")
-	quote := []rune(strings.Join(strings.Fields(text), " "))
-	if len(quote) > maxQuote {
-		quote, cut = quote[:maxQuote], true
+// NewQuote copies the start of the text.
+func NewQuote(before, text, after string) Quote {
+	return Quote{before, after, strings.Clone(text[:min(len(text), maxSearched)]), len(text) > maxSearched}
+}
+
+func quoteBody(before string, a *Answer) Quote {
+	if strings.TrimSpace(view(a.Body)) == "" {
+		return Quote{Before: before + "an empty body"}
 	}
-	if cut {
-		quote = append(quote, '…')
+	return NewQuote(before, view(a.Body), "")
+}
+
+// Show puts a quote on one line. It hides the secrets, in the spellings that
+// servers echo, and whatever else looks like a token.
+func (s Secrets) Show(q Quote) string {
+	text := []rune(strings.Join(strings.Fields(strings.ToValidUTF8(s.Hide(q.text), "\ufffd")), " "))
+	if len(text) > maxQuote || q.cut {
+		text = append(text[:min(len(text), maxQuote)], '…')
 	}
-	return string(quote)
+	return q.Before + string(text) + q.After
 }
 
 // Hide puts *** in place of the secrets.
 func (s Secrets) Hide(text string) string {
 	h := newHider(text)
-	for _, secret := range s {
-		h.hideSpellings(secret)
+	for _, secret := range s.Own {
+		for spelling := range spellings(secret) {
+			h.hideSecret(spelling)
+		}
 	}
+	h.hideSeen(s.Seen)
 	for begin, end := range secretSpans(text) {
 		h.hide(begin, end)
 	}
@@ -101,7 +117,7 @@ func (s Secrets) Hide(text string) string {
 	return h.String()
 }
 
-var longWord = regexp.MustCompile(`[\w+-]{20,}=*`)
+var longWord = regexp.MustCompile(`[\w+-]{` + strconv.Itoa(tokenSize) + `,}=*`)
 
 // looksRandom tells a token from a long name, by how often it goes from
 // letters to digits and back.
@@ -130,18 +146,22 @@ func newHider(text string) *hider {
 	return h
 }
 
-func (h *hider) hideSpellings(secret string) {
-	h.hideSecret(secret)
-	if len(secret) >= wordSize {
-		h.hideSecret(base64.RawStdEncoding.EncodeToString([]byte(secret)))
-	}
-	if !strings.ContainsFunc(secret, needsEscape) {
-		return
-	}
-	quoted, _ := json.Marshal(secret) // cannot fail on a string
-	inJSON := string(quoted[1 : len(quoted)-1])
-	for _, spelling := range []string{inJSON, asciiJSON(inJSON), url.QueryEscape(secret), url.PathEscape(secret), html.EscapeString(secret)} {
-		h.hideSecret(spelling)
+// spellings yields a secret as it is, and as a server may have encoded it.
+func spellings(secret string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		if !yield(secret) || len(secret) >= wordSize && !yield(base64.RawStdEncoding.EncodeToString([]byte(secret))) {
+			return
+		}
+		if !strings.ContainsFunc(secret, needsEscape) {
+			return
+		}
+		quoted, _ := json.Marshal(secret) // cannot fail on a string
+		inJSON := string(quoted[1 : len(quoted)-1])
+		for _, spelling := range []string{inJSON, asciiJSON(inJSON), url.QueryEscape(secret), url.PathEscape(secret), html.EscapeString(secret)} {
+			if spelling != secret && !yield(spelling) {
+				return
+			}
+		}
 	}
 }
 
@@ -152,8 +172,10 @@ func needsEscape(r rune) bool {
 // asciiJSON escapes as PHP does, and but for the slash as Python does.
 func asciiJSON(inJSON string) string {
 	ascii := strconv.QuoteToASCII(inJSON)
-	return strings.NewReplacer(`\\`, `\`, `\"`, `"`, "/", `\/`).Replace(ascii[1 : len(ascii)-1])
+	return phpEscapes.Replace(ascii[1 : len(ascii)-1])
 }
+
+var phpEscapes = strings.NewReplacer(`\\`, `\`, `\"`, `"`, "/", `\/`)
 
 func (h *hider) hideSecret(secret string) {
 	for i := 0; i+piece <= len(secret); i++ {
@@ -169,11 +191,27 @@ func (h *hider) hideSecret(secret string) {
 		if i < 0 {
 			return
 		}
-		begin, end := from+i, from+i+len(secret)
-		if len(secret) >= wordSize || !h.inWord(begin-1) && !h.inWord(end) {
-			h.hide(begin, end)
+		h.hideMatch(from+i, from+i+len(secret))
+		from += i + 1
+	}
+}
+
+func (h *hider) hideSeen(seen *Seen) {
+	if seen.isEmpty() {
+		return
+	}
+	for begin := range len(h.text) {
+		for end := begin + 1; end <= min(begin+piece, len(h.text)); end++ {
+			if seen.has(h.text[begin:end]) {
+				h.hideMatch(begin, end)
+			}
 		}
-		from = begin + 1
+	}
+}
+
+func (h *hider) hideMatch(begin, end int) {
+	if end-begin >= wordSize || !h.inWord(begin-1) && !h.inWord(end) {
+		h.hide(begin, end)
 	}
 }
 

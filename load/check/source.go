@@ -129,23 +129,23 @@ func (s *Source) isSecret() bool {
 }
 
 // Describe says what an answer has at this source, or else why it has nothing there.
-func (s *Source) Describe(a *Answer, secrets Secrets) string {
+func (s *Source) Describe(a *Answer) Quote {
 	whole, found := s.whole(a)
 	switch {
 	case s.NeedsBody() && a.Unread != nil:
-		return a.Unread.Error()
+		return Quote{Before: a.Unread.Error()}
 	case s.part == bodyPart:
-		return secrets.Body(a)
+		return quoteBody("", a)
 	case s.part == jsonPart && !a.isJSON:
-		return "not JSON: " + secrets.Body(a)
+		return quoteBody("not JSON: ", a)
 	case s.part == jsonPart && !found:
-		return "missing from " + secrets.Body(a)
+		return quoteBody("missing from ", a)
 	case !found:
-		return "missing"
+		return Quote{Before: "missing"}
 	case s.isSecret() && !whole.IsEmpty() && (whole.JSON == "" || whole.isString()):
-		return `got "` + mask + `"`
+		return Quote{Before: `got "` + mask + `"`}
 	case s.part == jsonPart:
-		return "got " + secrets.Quote(whole.JSON)
+		return NewQuote("got ", whole.JSON, "")
 	}
-	return `got "` + secrets.Quote(whole.Text) + `"`
+	return NewQuote(`got "`, whole.Text, `"`)
 }

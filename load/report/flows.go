@@ -94,7 +94,10 @@ func (s *Summary) checkGroupLines() (lines []string) {
 		if i == textEvents {
 			return append(lines, fmt.Sprintf("  and %d more, which --json lists", len(s.CheckGroups)-i))
 		}
-		lines = append(lines, fmt.Sprintf("  %*s  %s: %s", width, count(g.Count), g.Request, g.Check), fmt.Sprintf("  %*s    %s", width, "", g.Example))
+		lines = append(lines, fmt.Sprintf("  %*s  %s: %s", width, count(g.Count), g.Request, g.Check))
+		if g.Example != "" { // a killed run may lack it
+			lines = append(lines, fmt.Sprintf("  %*s    %s", width, "", g.Example))
+		}
 	}
 	return lines
 }
