@@ -301,7 +301,7 @@ func TestDocumentedPoliciesGiveNoFindingAndEveryRuleIsDocumented(t *testing.T) {
 		}
 		return string(text)
 	}
-	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(read("policies.md")+read("tuning.md"), -1)
+	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(read("policies.md")+read("spring.md")+read("tuning.md"), -1)
 	if len(examples) < 3 {
 		t.Fatalf("found only %d examples", len(examples))
 	}
