@@ -38,6 +38,8 @@ func (p *prometheusReader) load(ctx context.Context, to time.Time) (err error) {
 	if err := p.scrapes.update(ctx, p.querier, from, to); err != nil {
 		return err
 	}
+	// Series that were stored before their first up were taken for pushed ones, and would now count twice.
+	maps.DeleteFunc(p.targets, func(_ targetKey, t *target) bool { return t.pushedAs != "" && p.scrapes.of(t.pushedAs) != nil })
 	if !to.Before(p.survey.due) {
 		taken, err := takeSurvey(ctx, p.querier, from, to)
 		if err != nil {

@@ -32,6 +32,7 @@ type target struct {
 	labels        text.Labels // that name it
 	job, instance string      // as Prometheus has them
 	scrape        *scraped    // nil for what is pushed
+	pushedAs      text.Labels // of one of its series, if it is pushed
 	process       string
 	pages         dialect.Source
 	series        int // in the newest page
@@ -54,7 +55,7 @@ func newTarget(key targetKey, series text.Labels, all scrapes) *target {
 	t := &target{labels: key.place, job: series.Get("job"), instance: series.Get("instance"), scrape: key.scrape}
 	t.pages.Relayed = key.scrape == nil || series.Get("exported_job") != ""
 	if key.scrape == nil {
-		t.pages.Name = dialect.ServiceOf(series)
+		t.pages.Name, t.pushedAs = dialect.ServiceOf(series), series
 		return t
 	}
 	t.labels, t.pages.Target, t.pages.Name = cmp.Or(key.place, key.scrape.labels), key.scrape.labels, dialect.ServiceOf(key.scrape.labels)

@@ -161,6 +161,23 @@ func TestPushedSeriesAreFollowedWithoutAnUp(t *testing.T) {
 	})
 }
 
+// A new target's first scrape can be stored between our query for up and that for its series.
+func TestATargetWhoseSeriesComeBeforeItsUpCountsOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		began, s := time.Now(), hikariStore()
+		s.pushed = true
+		feed := open(t, Config{Prometheus: "prom:1", Transport: network{"prom": s.serve}})
+		until(t, feed, func(s *Snapshot) bool { return s.At.Equal(began) })
+		s.pushed = false
+		for range 12 {
+			snap := advance(t, feed, 1)
+			if valuetest.Equal(t, "the rate", rate(only(t, snap)), 52); names(snap) != "shop/shop:1" {
+				t.Fatalf("the sources are %s", names(snap))
+			}
+		}
+	})
+}
+
 func TestATargetsLabelDoesNotReplaceThePagesOwn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := store{scrape: func(time.Time) map[string]string {
