@@ -46,12 +46,14 @@ const (
 // column has either a cell, and is as wide as its widest one, or a graphic,
 // which grows from least to most cells. One with nothing in it is left out.
 type column struct {
-	title       string
-	need        need
-	left        bool
-	least, most int
-	cell        func(r *row) line
-	graphic     func(r *row, width int) line
+	title string
+	need  need
+	// needOnWarning replaces need while a cell of the column is a warning.
+	needOnWarning need
+	left          bool
+	least, most   int
+	cell          func(r *row) line
+	graphic       func(r *row, width int) line
 }
 
 var (
@@ -78,7 +80,7 @@ var (
 
 	errorsColumn = column{title: "ERR", need: important, least: 4, cell: func(r *row) line { return figure(r.ErrorShare, shortPercent, errorTone) }}
 
-	fallbackColumn = column{title: "FALLBACK", need: extra, cell: func(r *row) line { return figure(r.FallbackRate, show.Rate, warnIfAny) }}
+	fallbackColumn = column{title: "FALLBACK", need: extra, needOnWarning: useful, cell: func(r *row) line { return figure(r.FallbackRate, show.Rate, warnIfAny) }}
 
 	meanColumn = column{title: "MEAN", need: extra, least: 5, cell: func(r *row) line { return latency(r.MeanSeconds) }}
 
@@ -94,7 +96,7 @@ var (
 
 	slotsColumn = column{title: "SLOTS", need: wanted, least: 6, cell: func(r *row) line { return slotsCell(r.Figures) }}
 
-	rejectedColumn = column{title: "REJECTED", need: extra, cell: func(r *row) line {
+	rejectedColumn = column{title: "REJECTED", need: optional, needOnWarning: important, cell: func(r *row) line {
 		if r.Bulkhead == nil {
 			return dash
 		}

@@ -20,9 +20,9 @@ func TestEverythingAboutARowFitsAt80By24(t *testing.T) {
 	s := newScreen(t, 80, 24, incident())
 	s.shows("1 breaker open", "3 alerts", "4/5 sources up", "read-only",
 		"credit is slow (P99 50 ms -> 30 s, 42 s ago); 3 callers upstream are saturated because of it",
-		"BREAKER RATE ERR P99 POOL SLOTS SUGG AMP",
+		"BREAKER RATE ERR P99 SLOTS REJECTED SUGG AMP",
 		"✗ risk → credit open 42s 500 100% ≥30s",
-		"▲ orders → risk closed 5m 500 0% 141ms ▃ ■■■■■ 40/40+9 106 2.9×",
+		"▲ orders → risk closed 5m 500 0% 141ms 40/40+9 80/s 106 2.9×",
 		"? help q quit")
 	s.keys("enter").shows("now 60 suggested 106 minimum 41 little_p99 71", "ceil(500/s x 141 ms) = 71")
 	s.keys("end").shows("Settings in force", "timeout=1.5s", "Instances", "risk:9100")
@@ -68,6 +68,21 @@ func TestTheSparklineGivesWayBeforeANameIsCut(t *testing.T) {
 	d := healthy("gateway", "recommendations")
 	d.Bulkhead.InUse, d.Bulkhead.Size = known(100), known(100)
 	newScreen(t, 80, 24, reportOf(d)).shows("gateway → recommendations closed", "141ms ■■", "100/100 106")
+}
+
+func TestRejectionsShowAtAnyOrdinaryWidthAndFallbacksWhereThereIsRoom(t *testing.T) {
+	calm, full := healthy("gateway", "orders"), healthy("gateway", "recommendations")
+	calm.Instances, calm.FallbackRate = 3, known(0)
+	full.Bulkhead.RejectRate, full.FallbackRate = known(80), known(79)
+	for width := 80; width <= 160; width++ {
+		s := newScreen(t, width, 36, reportOf(calm, full)).shows("REJECTED", "recommendations closed", "80/s")
+		if width >= 90 {
+			s.shows("FALLBACK", "79/s")
+		}
+		if width >= 100 {
+			newScreen(t, width, 36, reportOf(calm)).shows("REJECTED")
+		}
+	}
 }
 
 func TestASizeFromBeforeTheTroubleSaysSo(t *testing.T) {
@@ -133,7 +148,7 @@ func TestWhatIsNotKnownIsNotShownAsANumber(t *testing.T) {
 	unlimited.Bulkhead = &diagnose.Bulkhead{Unlimited: true, InUse: known(7)}
 	bound.AmplificationAtLeast, bound.P99AtLeast, bound.P99Seconds = true, true, known(10.9)
 	s := newScreen(t, 90, 24, reportOf(blank, unlimited, bound))
-	s.shows("a → blank - - - - - - - a → free", "141ms ▃ 7/unlimited", "a → bound", "≥10s", "≥1.0×")
+	s.shows("a → blank - - - - - - - - a → free", "141ms ▃ 7/unlimited", "a → bound", "≥10s", "≥1.0×")
 	s.keys("end").shows("P99 ≥10 s")
 }
 

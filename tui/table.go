@@ -81,6 +81,9 @@ func measureColumns(columns []column, rows []row) []sizedColumn {
 			}
 			s.width = max(s.width, s.cells[i].width())
 			known = known || !slices.Equal(s.cells[i], dash)
+			if len(s.cells[i]) > 0 && s.cells[i][0].tone == warning {
+				s.need = max(c.need, c.needOnWarning)
+			}
 		}
 		if !known {
 			s.need = min(s.need, optional)
@@ -95,12 +98,11 @@ func measureColumns(columns []column, rows []row) []sizedColumn {
 
 // dropColumns takes out the least needed columns, last first, until the names have room.
 func dropColumns(sized []sizedColumn, gap, nameWidth, width int) []sizedColumn {
-	// The room that names claim from each level of need. They can lose two spaces unharmed.
-	rooms := [essential]int{extra: nameWidth + graphicsRoom, optional: nameWidth - 2, useful: 18, wanted: 14, important: 14}
+	// A column gives way when names would get less than the room for its level.
+	// A name loses nothing by giving up the two spaces around its arrow.
+	whole := nameWidth - 2
+	rooms := [essential]int{extra: nameWidth + graphicsRoom, optional: whole, useful: min(whole, 24), wanted: min(nameWidth, 14), important: min(nameWidth, 14)}
 	for level, room := range rooms {
-		if need(level) != extra {
-			room = min(room, nameWidth)
-		}
 		for i := len(sized) - 1; i >= 0 && widthOf(sized, gap)+room > width; i-- {
 			if sized[i].need == need(level) {
 				sized = slices.Delete(sized, i, i+1)

@@ -82,7 +82,7 @@ func adviceToAdapt(d *diagnose.Dependency) *sizing.Advice {
 
 func (t *tuner) offerSize(r *diagnose.Report, d *diagnose.Dependency) {
 	s := sizingOf(d)
-	size := int(s.Suggested.Or(s.Minimum.Or(0)))
+	size := int(s.ToSet())
 	if size == 0 || s.Baseline {
 		t.dialog = &message{title: "No size to suggest for " + d.String(), paragraphs: s.Notes}
 		return
@@ -164,8 +164,7 @@ func (t *tuner) apply(p proposal) {
 		sent := askAll(answered(p.targets), func(to *target) error {
 			request := request
 			request.Caller, request.Version = to.state.Caller, to.state.Version
-			_, err := t.client.Apply(ctx, to.url, request)
-			return err
+			return t.send(ctx, to, request)
 		})
 		// An instance that gave no answer may have taken the change, so undo asks it too.
 		c.targets = retryable(sent, func(to target) bool { return !refused(to.err) })
@@ -185,8 +184,7 @@ func (t *tuner) undo(c change) {
 	t.notify(muted, "Undoing…")
 	t.background(func(ctx context.Context) func() {
 		sent := askAll(c.targets, func(to *target) error {
-			_, err := t.client.Apply(ctx, to.url, resiladmin.Change{Caller: to.state.Caller, Dependency: c.edge.Dependency, Undo: c.id})
-			return err
+			return t.send(ctx, to, resiladmin.Change{Caller: to.state.Caller, Dependency: c.edge.Dependency, Undo: c.id})
 		})
 		return func() {
 			// Those that did not answer can be asked again.
@@ -196,6 +194,12 @@ func (t *tuner) undo(c change) {
 			t.conclude("Restored", c, sent, "")
 		}
 	})
+}
+
+// send goes on when the user quits, so that a change does not reach only some instances.
+func (t *tuner) send(ctx context.Context, to *target, request resiladmin.Change) error {
+	_, err := t.client.Apply(context.WithoutCancel(ctx), to.url, request)
+	return err
 }
 
 // conclude reports success in the footer. Anything less must be dismissed.

@@ -97,6 +97,24 @@ func TestOneKeyOffersTheSuggestedSizeAndAsks(t *testing.T) {
 	s.keys("u").shows("Nothing to undo")
 }
 
+func TestWithoutASuggestedSizeTheKeyOffersTheOneWithRoom(t *testing.T) {
+	r := reportOn(newService(t, testToken))
+	r.Dependencies[0].Sizing = &sizing.Sizes{Minimum: known(41), WithRoom: known(75)}
+	tuningScreen(t, r).keys("a").shows("bulkhead.size from 60 to 75")
+}
+
+func TestQuittingDoesNotCutAChangeOrItsUndoingShort(t *testing.T) {
+	one := newService(t, testToken)
+	s := tuningScreen(t, reportOn(one)).keys("a")
+	ended, quit := context.WithCancel(t.Context())
+	quit()
+	s.tuner.background = func(work func(context.Context) func()) { work(ended)() }
+	s.keys("y")
+	one.hasSize(t, 106)
+	s.keys("u", "y")
+	one.hasSize(t, 60)
+}
+
 func TestTheSameKeyTurnsOnAnAdaptiveLimitWhereThatIsAdvised(t *testing.T) {
 	for _, hasPool := range []bool{true, false} {
 		one, want := newService(t, testToken), resil.Bulkhead{Size: 60, Adaptive: true}
