@@ -77,12 +77,9 @@ func (f *doctorFlags) run(cmd *cobra.Command, args []string) error {
 		return fmt.Errorf("--max-connections: %w", err)
 	}
 	diagnosis.Findings = slices.DeleteFunc(diagnosis.Findings, func(found doctor.Finding) bool { return slices.Contains(f.skip, found.Rule) })
-	unread := 0
-	for _, source := range last.Sources {
-		if source.LastRead.IsZero() {
-			unread++
-			diagnosis.Notes = append(diagnosis.Notes, "not examined: "+source.Problem)
-		}
+	unread := unreadIn(last)
+	for _, problem := range unread {
+		diagnosis.Notes = append(diagnosis.Notes, "not examined: "+problem)
 	}
 	if !f.json {
 		printDiagnosis(cmd.OutOrStdout(), diagnosis)
@@ -92,10 +89,21 @@ func (f *doctorFlags) run(cmd *cobra.Command, args []string) error {
 	switch {
 	case len(diagnosis.Findings) > 0:
 		return cli.ErrFinding
-	case unread > 0:
-		return fmt.Errorf("%s could not be read, so this is no clean result", show.Count(unread, "source"))
+	case len(unread) > 0:
+		return errors.New("not everything was read, so this is no clean result")
 	}
 	return nil
+}
+
+// unreadIn says what a snapshot lacks: parts of a fleet, and sources that never answered.
+func unreadIn(snapshot *scrape.Snapshot) []string {
+	unread := slices.Clone(snapshot.Unread)
+	for _, source := range snapshot.Sources {
+		if source.LastRead.IsZero() && !slices.Contains(snapshot.Unread, source.Problem) {
+			unread = append(unread, source.Problem)
+		}
+	}
+	return unread
 }
 
 // loadFiles reads the arguments that are policy files, and returns the others.
@@ -131,15 +139,11 @@ func isPolicyFile(arg string) bool {
 
 func printDiagnosis(w io.Writer, d doctor.Diagnosis) {
 	for _, found := range d.Findings {
-		subject := found.String()
-		if found.Caller == "" || found.Dependency == "" {
-			subject = found.Caller + found.Dependency
-		}
 		where := found.Where[0]
 		if more := len(found.Where) - 1; more > 0 {
 			where += fmt.Sprintf(" and %d more", more)
 		}
-		printLine(w, "%s  %s  (%s)", found.Rule, subject, where)
+		printLine(w, "%s  %s  (%s)", found.Rule, found.Guard, where)
 		printLine(w, "  %s", found.Message)
 		printLine(w, "  Fix: %s", found.Fix)
 		fmt.Fprintln(w)

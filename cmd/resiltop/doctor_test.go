@@ -1,8 +1,12 @@
 package main
 
 import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/resiltop/resiltop/fixtures"
 	"github.com/resiltop/resiltop/resil/resilyaml"
@@ -58,4 +62,20 @@ func TestDoctorCommand(t *testing.T) {
 	expectCommand(t, "doctor --window 100ms "+address, 0, "0 findings in 1 guard")
 	expectCommand(t, "doctor --window 100ms "+address+" "+gateway, 1, "timeout_exceeds_caller  orders -> risk")
 	expectCommand(t, "doctor --window 100ms "+address+"/missing "+gateway, 2, "404")
+}
+
+func TestDoctorGivesNoCleanResultOnAPartialAnswer(t *testing.T) {
+	t.Parallel()
+	prometheus := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		data := fmt.Sprintf(`{"result": [{"metric": {"__name__": "go_sql_in_use_connections", "job": "shop", "instance": "a:1", "db_name": "db"}, "values": [[%d, "1"]]}]}`,
+			time.Now().Unix()-10)
+		if strings.HasSuffix(r.URL.Path, "/values") {
+			data = `["go_sql_in_use_connections"]`
+		} else if strings.HasPrefix(r.FormValue("query"), "up") {
+			data = `{"result": []}`
+		}
+		fmt.Fprintf(w, `{"status": "success", "warnings": ["store eu-1 did not answer"], "data": %s}`, data)
+	}))
+	defer prometheus.Close()
+	expectCommand(t, "doctor --prometheus "+prometheus.URL, 2, "store eu-1 did not answer", "0 findings in 1 guard", "no clean result")
 }

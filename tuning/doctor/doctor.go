@@ -17,8 +17,8 @@ import (
 type Guard struct{ Caller, Dependency string }
 
 func (g Guard) String() string {
-	if g.Dependency == "" {
-		return g.Caller
+	if g.Caller == "" || g.Dependency == "" {
+		return g.Caller + g.Dependency
 	}
 	return g.Caller + " -> " + g.Dependency
 }

@@ -116,6 +116,11 @@ func TestDoctorEndsOnACycle(t *testing.T) {
 	wantFinding(t, d, "timeout_exceeds_caller", "of b -> a")
 }
 
+func TestAFileThatNamesNoCallerIsQuotedByItsGuard(t *testing.T) {
+	d := diagnoseFiles(t, "guards: {b: {timeout: 1s, bulkhead.size: 10}}", guardFile("b", "c", "timeout: 2s"))
+	wantFinding(t, d, "timeout_exceeds_caller", "the 1s of b,")
+}
+
 // clinic runs real registries in process, for the doctor to read.
 type clinic struct {
 	*testing.T
