@@ -6,6 +6,7 @@ import (
 	"flag"
 	"io"
 	"os"
+	"os/exec"
 	"strings"
 	"syscall"
 	"testing"
@@ -55,6 +56,23 @@ func TestEveryCommandReportsAFailedWrite(t *testing.T) {
 		if status, stderr := runInto(t.Context(), fullDisk{}, line); status != 2 || !strings.Contains(stderr, "writing the output: no space left") {
 			t.Errorf("%s: status %d, and %q", line, status, stderr)
 		}
+	}
+}
+
+func TestAClosedPipeIsReportedInWords(t *testing.T) {
+	t.Parallel()
+	reader, writer, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer writer.Close()
+	_ = reader.Close()
+	var stderr strings.Builder
+	// Its output is more than a pipe holds, in case another test's child has a copy of the reader for a moment.
+	cmd := exec.Command(os.Args[0], "rules", "--kubernetes", "--label", "long="+strings.Repeat("x", 100_000))
+	cmd.Env, cmd.Stdout, cmd.Stderr = []string{asProgram + "=1", "GORACE=atexit_sleep_ms=0"}, writer, &stderr
+	if err := cmd.Run(); cmd.ProcessState.ExitCode() != 2 || !strings.Contains(stderr.String(), "writing the output") {
+		t.Errorf("%v, and %q", err, &stderr)
 	}
 }
 

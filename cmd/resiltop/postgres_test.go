@@ -120,6 +120,7 @@ func TestSizeFromNumbersKeepsToALimit(t *testing.T) {
 	const size = "size --rate 1000 --p99 141ms --mean 50ms --instances 2 --max-connections "
 	expectCommand(t, size+"200", 0, "Warning: with this size, the pools may open 212 connections")
 	expectCommand(t, size+"212 --dependency orders/store", 0, "In all: with this size, the pools may open 212 connections to store")
+	expectCommand(t, size+"212 --dependency orders\x1b[2J/store\x1b[2J", 0, "In all")
 	expectCommand(t, size+"lots", 2, "want a number of connections")
 }
 

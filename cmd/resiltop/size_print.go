@@ -5,15 +5,16 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"text/tabwriter"
-	"time"
 
 	"github.com/charmbracelet/x/ansi"
 	"github.com/goccy/go-yaml"
 
 	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/internal/show"
+	"github.com/resiltop/resiltop/internal/timecalc"
 	"github.com/resiltop/resiltop/littlelaw"
 	"github.com/resiltop/resiltop/tuning/connections"
 	"github.com/resiltop/resiltop/tuning/sizing"
@@ -65,7 +66,7 @@ func (p sizePlan) writeFigures(out *bytes.Buffer) {
 	}
 	if calls, ok := p.Calls.Get(); ok {
 		fmt.Fprintf(out, "Measured %s on %s, from %s in %s on the one that needs most.\n", show.Rate(p.todayRate),
-			show.Count(p.todayInstances, "instance"), show.Count(int(calls), "call"), show.Age(time.Duration(p.Seconds.Or(0))*time.Second))
+			show.Count(p.todayInstances, "instance"), show.Count(int(calls), "call"), show.Lasted(timecalc.FromSeconds(p.Seconds.Or(0))))
 	}
 	if p.Instances > 1 && p.size() > 0 {
 		fmt.Fprintf(out, "Sizes are for each of %s: %s in all.\n", show.Count(p.Instances, "instance"), show.Number(float64(p.size())*float64(p.Instances))+" slots")
@@ -73,7 +74,7 @@ func (p sizePlan) writeFigures(out *bytes.Buffer) {
 	for _, line := range p.Arithmetic {
 		fmt.Fprintln(out, "  "+line)
 	}
-	remarks := p.Notes[:len(p.Notes):len(p.Notes)]
+	remarks := slices.Clone(p.Notes)
 	for _, advice := range p.Advice {
 		remarks = append(remarks, advice.Message)
 	}
@@ -82,7 +83,7 @@ func (p sizePlan) writeFigures(out *bytes.Buffer) {
 		out.WriteString("\n")
 	}
 	for _, remark := range remarks {
-		fmt.Fprintln(out, ansi.Wordwrap(remark, 78, ""))
+		fmt.Fprintln(out, ansi.Wordwrap(show.Text(remark), 78, ""))
 	}
 }
 

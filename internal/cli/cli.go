@@ -31,6 +31,9 @@ var ErrFinding = errors.New("there is a finding")
 func Main(root *cobra.Command) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	context.AfterFunc(ctx, stop)
+	// Left alone, a write to a closed pipe ends the process without a word, and without its clean-up.
+	// Ignoring the signal would do too, but child processes would inherit that.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	if err := checkDashes(root, os.Args[1:]); err != nil {
 		os.Exit(exitStatus(root, err))
 	}
