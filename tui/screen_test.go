@@ -148,7 +148,7 @@ func TestWhatIsNotKnownIsNotShownAsANumber(t *testing.T) {
 	unlimited.Bulkhead = &diagnose.Bulkhead{Unlimited: true, InUse: known(7)}
 	bound.AmplificationAtLeast, bound.P99AtLeast, bound.P99Seconds = true, true, known(10.9)
 	s := newScreen(t, 90, 24, reportOf(blank, unlimited, bound))
-	s.shows("a → blank - - - - - - - - a → free", "141ms ▃ 7/unlimited", "a → bound", "≥10s", "≥1.0×")
+	s.shows("a → blank - - - - - - - a → free", "141ms ▃ 7/unlimited", "a → bound", "≥10s", "≥1.0×")
 	s.keys("end").shows("P99 ≥10 s")
 }
 

@@ -18,7 +18,7 @@ func drawTable(title string, columns []column, rows []row, width int) []line {
 	if width >= 110 {
 		gap = 2
 	}
-	sized := dropColumns(measureColumns(columns, rows), gap, nameWidth, width)
+	sized := dropColumns(measureColumns(columns, rows), gap, nameWidth, uncutWidth(title, nameWidth, rows), width)
 	nameWidth = min(nameWidth, width-widthOf(sized, gap))
 	growGraphics(sized, width-nameWidth-widthOf(sized, gap))
 	// What is left spreads the columns out, but not so far that a row is hard to follow.
@@ -32,6 +32,14 @@ func widestName(title string, rows []row, most int) int {
 		width = max(width, rows[i].name(most).width())
 	}
 	return width
+}
+
+// uncutWidth is the least in which no name is cut: an edge's can give up the spaces around its arrow.
+func uncutWidth(title string, nameWidth int, rows []row) int {
+	if len(rows) > 0 && rows[0].edge.Dependency != "" {
+		return max(nameWidth-2, muted.text(title).width())
+	}
+	return nameWidth
 }
 
 func placeColumns(title string, nameWidth int, sized []sizedColumn, rows []row, gap int) []line {
@@ -97,11 +105,9 @@ func measureColumns(columns []column, rows []row) []sizedColumn {
 }
 
 // dropColumns takes out the least needed columns, last first, until the names have room.
-func dropColumns(sized []sizedColumn, gap, nameWidth, width int) []sizedColumn {
+func dropColumns(sized []sizedColumn, gap, nameWidth, uncut, width int) []sizedColumn {
 	// A column gives way when names would get less than the room for its level.
-	// A name loses nothing by giving up the two spaces around its arrow.
-	whole := nameWidth - 2
-	rooms := [essential]int{extra: nameWidth + graphicsRoom, optional: whole, useful: min(whole, 24), wanted: min(nameWidth, 14), important: min(nameWidth, 14)}
+	rooms := [essential]int{extra: nameWidth + graphicsRoom, optional: uncut, useful: min(uncut, 24), wanted: min(uncut, 14), important: min(uncut, 14)}
 	for level, room := range rooms {
 		for i := len(sized) - 1; i >= 0 && widthOf(sized, gap)+room > width; i-- {
 			if sized[i].need == need(level) {
