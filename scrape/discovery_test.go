@@ -53,6 +53,8 @@ func TestABadListIsRefusedWithItsLine(t *testing.T) {
 		"a:1\n\norders\n":                     `line 3: "orders" is not a source`,
 		"- targets: [a:9,101]":                "a comma in a port",
 		"a:91010":                             "1 to 65535",
+		"// fleet\n[]":                        "a comment starts with #",
+		"- targets:\n\t- a:1":                 "line 2: found character that cannot start any token, such as a tab",
 		"a:1 b:2":                             "line 1: want one source a line",
 		"- targets: [a:1]\n- target: [b:2]\n": "line 2: field target not found; want",
 		"- targets: " + strings.Repeat("[", 200_000): "max depth",

@@ -61,7 +61,7 @@ func parseLines(content string) ([]source, error) {
 			continue
 		}
 		if len(words) > 1 {
-			return nil, fmt.Errorf("line %d: want one source a line", i+1)
+			return nil, fmt.Errorf("line %d: want one source a line; a comment starts with #", i+1)
 		}
 		s, err := parseAddress(words[0])
 		if err != nil {

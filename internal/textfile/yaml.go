@@ -14,5 +14,6 @@ var parserDetail = regexp.MustCompile(" (`|into |in type ).*")
 func YAMLError(err error) error {
 	text := strings.Join(strings.Fields(err.Error()), " ")
 	text = strings.TrimPrefix(strings.TrimPrefix(text, "yaml: "), "unmarshal errors: ")
+	text = strings.Replace(text, "cannot start any token", "cannot start any token, such as a tab in an indent, or a backtick", 1)
 	return errors.New(parserDetail.ReplaceAllString(text, ""))
 }
