@@ -84,19 +84,25 @@ func guardedPool(t *testing.T, name string, size int, before, after queries) (re
 				})
 			}
 		})
-		feed, err := scrape.Open(scrape.Config{Sources: []string{"http://web.test/metrics"}, Transport: handlerTransport{promhttp.HandlerFor(page, promhttp.HandlerOpts{})}})
+		reports = watchPage(t, page, 60)
+	})
+	return reports
+}
+
+// watchPage gives a report for each second.
+func watchPage(t *testing.T, page *prometheus.Registry, seconds int) (reports []*diagnose.Report) {
+	feed, err := scrape.Open(scrape.Config{Sources: []string{"http://web.test/metrics"}, Transport: handlerTransport{promhttp.HandlerFor(page, promhttp.HandlerOpts{})}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer feed.Close()
+	for analyzer := diagnose.NewAnalyzer(); len(reports) < seconds; {
+		snapshot, err := feed.Next(t.Context())
 		if err != nil {
 			t.Fatal(err)
 		}
-		defer feed.Close()
-		for analyzer := diagnose.NewAnalyzer(); len(reports) < 60; {
-			snapshot, err := feed.Next(t.Context())
-			if err != nil {
-				t.Fatal(err)
-			}
-			reports = append(reports, analyzer.Observe(snapshot))
-		}
-	})
+		reports = append(reports, analyzer.Observe(snapshot))
+	}
 	return reports
 }
 

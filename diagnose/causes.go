@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -88,8 +89,8 @@ func evidenceOf(s *cause.Service, g *alert.Group) *Evidence {
 	if g.OwnSettings() || s.Server != nil && s.Server.Window.Overloaded.Or(0) > 0 {
 		ev.OwnErrorShare = scrape.Value{} // They are the doing of a guard, or of its own limit.
 	}
-	if g.Injected {
-		ev = &Evidence{Service: s.Name} // None of it is the service's doing.
+	if g.Injected || g.Unseen {
+		ev = &Evidence{Service: s.Name} // None of it is the doing of the instances that were measured.
 	}
 	view := func(name string, v *health.Verdict) View {
 		c, a := v.After(g.From), usualAnswers(v)
@@ -101,7 +102,9 @@ func evidenceOf(s *cause.Service, g *alert.Group) *Evidence {
 	}
 	instances := s.Own.Parts
 	for _, e := range s.In {
-		ev.ByCaller = append(ev.ByCaller, view(e.Caller, &e.Health))
+		if caller := view(e.Caller, &e.Health); caller.Rate.IsKnown() || e.Figures.Rate.IsKnown() {
+			ev.ByCaller = append(ev.ByCaller, caller)
+		}
 		switch {
 		case e.Edge == g.Edge && g.Kind == cause.Link && len(g.Instances) > 0, len(instances) == 0 && e.CalleeOnly:
 			instances = e.Health.Parts
@@ -110,7 +113,14 @@ func evidenceOf(s *cause.Service, g *alert.Group) *Evidence {
 		}
 	}
 	for _, e := range s.Out {
-		ev.ByDependency = append(ev.ByDependency, view(e.Dependency, &e.Health))
+		below := view(e.Target, &e.Health)
+		if c := e.Health.After(g.From); g.CutsShort && !e.Health.Slow && c.TimedOut > 0 {
+			below.ErrorShare, below.Failing = scrape.Known(max(0, c.Failed-c.TimedOut)/c.Tried), false
+		}
+		if slices.ContainsFunc(s.Out, func(other *cause.Edge) bool { return other != e && other.To == e.To }) {
+			below.Name = e.Dependency
+		}
+		ev.ByDependency = append(ev.ByDependency, below)
 		if len(instances) == 0 && e.Edge == g.Edge {
 			instances = e.Health.Parts
 		}

@@ -139,3 +139,33 @@ func TestAPoolOfTheMinimumOrTheSuggestedSizeRaisesNoAlert(t *testing.T) {
 		}
 	})
 }
+
+func TestTimeoutsFromTooShortADeadlineAboveAreNoErrorsOfAHealthyDatabase(t *testing.T) {
+	t.Parallel()
+	simulate(t, 47, func(f *simFleet) {
+		f.addTickets(resil.Policy{Timeout: time.Second}, resil.Policy{})
+		f.drive("web", 50)
+		f.watch(6)
+		f.tune("web", "seats", func(p *resil.Policy) { p.Timeout = 15 * millisecond })
+		r := f.after(7)
+		wantCause(f.t, r, "web -> seats has too short a timeout")
+		if row := sizedRow(f.t, r, "seats/db"); row.ErrorShare.Or(1) > 0.01 || row.CutShortShare.Or(0) < 0.8 {
+			f.t.Errorf("%v of the calls to db are errors, and %v are cut short", row.ErrorShare, row.CutShortShare)
+		}
+		if row := sizedRow(f.t, r, "web/seats"); row.ErrorShare.Or(0) < 0.8 {
+			f.t.Errorf("%v of the calls to seats are errors", row.ErrorShare)
+		}
+	})
+}
+
+func TestFiguresOfAFaultLeaveOutTheStepInWhichItBegan(t *testing.T) {
+	t.Parallel()
+	simulate(t, 48, func(f *simFleet) {
+		f.addPair(1, simLink{})
+		f.drive("shop", 200)
+		f.watch(6)
+		time.Sleep(700 * millisecond)
+		f.change("stock", failing(1))
+		wantCause(f.t, f.after(3), "stock is failing (100% of attempts fail")
+	})
+}

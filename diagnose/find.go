@@ -17,7 +17,7 @@ func (r *Report) Find(name string) ([]Dependency, error) {
 	}
 	all := slices.SortedFunc(slices.Values(r.Dependencies), func(a, b Dependency) int { return a.Compare(b.Edge) })
 	found := slices.DeleteFunc(slices.Clone(all), func(d Dependency) bool {
-		return name != "" && name != d.Dependency && name != path(d.Edge)
+		return name != "" && name != d.Dependency && name != d.Path()
 	})
 	if len(found) == 0 {
 		return nil, fmt.Errorf("found no dependency %q; the sources have: %s", name, NameAll(all))
@@ -30,15 +30,13 @@ func NameAll(dependencies []Dependency) string {
 	const shown = 20
 	var names []string
 	for _, d := range dependencies[:min(len(dependencies), shown)] {
-		names = append(names, path(d.Edge))
+		names = append(names, d.Path())
 	}
 	if more := len(dependencies) - shown; more > 0 {
 		names = append(names, fmt.Sprintf("and %d more", more))
 	}
 	return strings.Join(names, ", ")
 }
-
-func path(e Edge) string { return e.Caller + "/" + e.Dependency }
 
 // Plan sizes the pool of the instance that needs most, for other traffic than today's.
 func (d *Dependency) Plan(goal sizing.Goal) *sizing.Sizes {

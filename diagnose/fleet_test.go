@@ -80,7 +80,8 @@ type simInstance struct {
 	metrics, admin http.Handler
 	server         *resil.Server
 	guards         map[string]*resil.Guard
-	down           bool
+	// An instance that is down refuses connections, and one that is frozen never answers.
+	down, frozen bool
 	// lag is added to each call that it makes, as by a bad network.
 	lag time.Duration
 }
@@ -226,7 +227,12 @@ func (f *simFleet) serve(ctx context.Context, name string, depth int) error {
 	}
 	in := s.instances[f.random.IntN(len(s.instances))]
 	job.fails, job.lag, job.guards = job.fails || in.down, in.lag, in.guards
+	frozen := in.frozen
 	f.mu.Unlock()
+	if frozen {
+		<-ctx.Done()
+		return ctx.Err()
+	}
 
 	answer := httptest.NewRecorder()
 	resilhttp.Handler(in.server, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -329,8 +335,12 @@ func (t simTransport) RoundTrip(r *http.Request) (*http.Response, error) { retur
 func (f *simFleet) RoundTrip(r *http.Request) (*http.Response, error) {
 	f.mu.Lock()
 	in := f.hosts[r.URL.Host]
-	down := in.down
+	down, frozen := in.down, in.frozen
 	f.mu.Unlock()
+	if frozen {
+		<-r.Context().Done()
+		return nil, r.Context().Err()
+	}
 	if down {
 		return nil, syscall.ECONNREFUSED
 	}

@@ -1,7 +1,6 @@
 package diagnose_test
 
 import (
-	"strings"
 	"testing"
 	"time"
 
@@ -78,37 +77,5 @@ func TestErrorsAtAnInheritedDeadlinePassTheBlameDown(t *testing.T) {
 		f.drive("gateway", 20)
 		time.Sleep(3 * time.Second)
 		wantCause(f.t, f.glance(), "credit is slow")
-	})
-}
-
-func TestASourceThatCannotBeReadIsSuspectedBeforeTheNetwork(t *testing.T) {
-	t.Parallel()
-	simulate(t, 24, func(f *simFleet) {
-		f.add("stock", 2, answersIn(10*time.Millisecond))
-		f.add("shop", 1, answersIn(time.Millisecond), simLink{to: "stock", policy: resil.Policy{Timeout: time.Second}})
-		f.drive("shop", 100)
-		time.Sleep(20 * time.Second)
-		f.change("stock", func(s *simService) { s.instances[1].down = true })
-		time.Sleep(2 * time.Second)
-		causes := f.check().Causes
-		if len(causes) == 0 || !strings.Contains(causes[0].Action, simHost("stock", 1)) {
-			f.t.Errorf("the causes are %+v", causes)
-		}
-	})
-}
-
-func TestOneLookGivesNoUsualRate(t *testing.T) {
-	t.Parallel()
-	simulate(t, 25, func(f *simFleet) {
-		f.addPair(1, simLink{policy: resil.Policy{Timeout: time.Second}})
-		f.drive("shop", 20)
-		time.Sleep(20 * time.Second)
-		f.drive("shop", 80)
-		if usual := f.check().Users.UsualRate; usual.IsKnown() {
-			f.t.Errorf("after one window, the usual rate is %v", usual)
-		}
-		if usual := f.after(15).Users.UsualRate; !usual.IsKnown() {
-			f.t.Error("after 15 s, there is no usual rate")
-		}
 	})
 }

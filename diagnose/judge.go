@@ -22,7 +22,9 @@ type judge struct {
 	disturbed map[string]bool
 	// thinned holds those whose traffic is thinned by trouble above them.
 	thinned map[string]bool
-	scratch []health.Source
+	// lastDown is when each source that has lately been down last was.
+	lastDown map[string]time.Time
+	scratch  []health.Source
 }
 
 type edgeDetectors struct {
@@ -35,19 +37,19 @@ type edgeDetectors struct {
 type serviceDetectors struct {
 	own, callers health.Group
 	routes       cause.RouteMix
-	lastDown     map[string]time.Time
 	seen         time.Time
 }
 
 // observe gives the fleet its verdicts.
 func (j *judge) observe(f *measure.Fleet, window time.Duration) *cause.Graph {
 	if j.edges == nil {
-		j.edges, j.services = map[Edge]*edgeDetectors{}, map[string]*serviceDetectors{}
+		j.edges, j.services, j.lastDown = map[Edge]*edgeDetectors{}, map[string]*serviceDetectors{}, map[string]time.Time{}
 	}
 	cutOff := f.ServicesBelow(func(e *measure.Calls) bool { return e.Breaker.Open > 0 })
 	shortcuts := f.ServicesAbove((*measure.Calls).TookShortcuts)
 	injectedBefore := f.ServicesAbove((*measure.Calls).InjectedBefore)
 	g := cause.NewGraph(f)
+	j.noteDown(g)
 	lookAt := func(service string) health.Look {
 		look := health.Look{
 			At: f.Now, Window: window, Disturbed: j.disturbed[service] || j.thinned[service], Shortcuts: shortcuts[service], CutOff: cutOff[service],
@@ -65,6 +67,8 @@ func (j *judge) observe(f *measure.Fleet, window time.Duration) *cause.Graph {
 		look := lookAt(e.Target)
 		look.Tolerated, look.Crowded, look.CutOff = toleratedOnEdges, e.Pool.Full > 0, cutOff[e.Caller] || e.Breaker.Open > 0
 		look.Injected, look.InjectedBefore = look.Injected || e.Injection.Affects(f.Now), look.InjectedBefore || e.InjectedBefore()
+		// To resil, a cache miss and a query that finds no row are declined calls too.
+		look.DeclinesMatter = !e.Outside && !e.UsesResil()
 		if f.Now.Sub(e.First) < health.LongestStart*time.Second {
 			look.Ceiling = ceiling(e)
 		}
@@ -98,6 +102,24 @@ func (j *judge) observe(f *measure.Fleet, window time.Duration) *cause.Graph {
 	return g
 }
 
+// noteDown tells each service which of its instances have lately been down. One
+// that had never been read is known to be its instance only once it is back.
+func (j *judge) noteDown(g *cause.Graph) {
+	const lately = 30 * time.Second
+	maps.DeleteFunc(j.lastDown, func(_ string, at time.Time) bool { return g.Now.Sub(at) > lately })
+	for _, source := range g.NeverRead {
+		j.lastDown[source] = g.Now
+	}
+	for _, s := range g.Services {
+		for _, source := range s.Down {
+			j.lastDown[source] = g.Now
+		}
+		if len(j.lastDown) > 0 {
+			s.WasDown = slices.DeleteFunc(slices.Concat(s.Down, s.Live), func(source string) bool { return j.lastDown[source].IsZero() })
+		}
+	}
+}
+
 func (j *judge) judgeEdge(e *cause.Edge, look health.Look) {
 	d := j.edges[e.Edge]
 	if d == nil {
@@ -126,17 +148,10 @@ func (j *judge) judgeEdge(e *cause.Edge, look health.Look) {
 func (j *judge) judgeService(s *cause.Service, in []*measure.Calls, look health.Look) {
 	d := j.services[s.Name]
 	if d == nil {
-		d = &serviceDetectors{lastDown: map[string]time.Time{}}
+		d = &serviceDetectors{}
 		j.services[s.Name] = d
 	}
 	d.seen = look.At
-	for _, name := range s.Down {
-		d.lastDown[name] = look.At
-	}
-	maps.DeleteFunc(d.lastDown, func(_ string, at time.Time) bool { return look.At.Sub(at) > 30*time.Second })
-	if len(d.lastDown) > 0 {
-		s.WasDown = slices.Sorted(maps.Keys(d.lastDown))
-	}
 	// Calls that are too few on any one edge may be enough together.
 	if look.Tolerated = toleratedOnEdges; len(in) > 1 {
 		s.Seen = d.callers.Observe(measure.SourceOf(in...), nil, look)

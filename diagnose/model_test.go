@@ -1,7 +1,6 @@
 package diagnose_test
 
 import (
-	"container/heap"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -28,25 +27,38 @@ type modelEvent struct {
 	do func()
 }
 
+// eventQueue is a binary heap, earliest first. container/heap would allocate for every event.
 type eventQueue []modelEvent
 
-func (q eventQueue) Len() int           { return len(q) }
-func (q eventQueue) Less(i, j int) bool { return q[i].at < q[j].at }
-func (q eventQueue) Swap(i, j int)      { q[i], q[j] = q[j], q[i] }
-func (q *eventQueue) Push(e any)        { *q = append(*q, e.(modelEvent)) }
-func (q *eventQueue) Pop() any {
-	last := (*q)[len(*q)-1]
-	*q = (*q)[:len(*q)-1]
-	return last
+func (m *model) after(seconds float64, do func()) {
+	e := modelEvent{m.now + seconds, do}
+	q := append(m.events, e)
+	i := len(q) - 1
+	for ; i > 0 && e.at < q[(i-1)/2].at; i = (i - 1) / 2 {
+		q[i] = q[(i-1)/2]
+	}
+	q[i], m.events = e, q
 }
 
-func (m *model) after(seconds float64, do func()) {
-	heap.Push(&m.events, modelEvent{m.now + seconds, do})
+func (q *eventQueue) pop() modelEvent {
+	rest := (*q)[:len(*q)-1]
+	first, last, i := (*q)[0], (*q)[len(rest)], 0
+	for child := 1; child < len(rest); child = 2*i + 1 {
+		if child+1 < len(rest) && rest[child+1].at < rest[child].at {
+			child++
+		}
+		if rest[child].at >= last.at {
+			break
+		}
+		rest[i], i = rest[child], child
+	}
+	(*q)[i], *q = last, rest
+	return first
 }
 
 func (m *model) runUntil(end float64) {
 	for len(m.events) > 0 && m.events[0].at < end {
-		e := heap.Pop(&m.events).(modelEvent)
+		e := m.events.pop()
 		m.now = e.at
 		e.do()
 	}
@@ -120,6 +132,14 @@ var modelBounds = func() (bounds []float64) {
 }()
 
 func count(v *scrape.Value, n float64) { *v = scrape.Known(v.Or(0) + n) }
+
+// keepLast appends in place, and keeps the last n.
+func keepLast[T any](list []T, next T, n int) []T {
+	if len(list) == n {
+		list = list[:copy(list, list[1:])]
+	}
+	return append(list, next)
+}
 
 func emptyTimes() scrape.Histogram {
 	return scrape.Histogram{Count: scrape.Known(0), Sum: scrape.Known(0), Bounds: modelBounds, Buckets: make([]float64, len(modelBounds))}
@@ -260,7 +280,7 @@ func (m *model) call(in *modelInstance, link *modelLink, g *modelGuard, done fun
 	end := func(o scrape.Outcome) {
 		count(&g.counts.Calls[o], 1)
 		if o != scrape.RejectedOpen {
-			g.last = append(g.last[max(0, len(g.last)-31):], o)
+			g.last = keepLast(g.last, o, 32)
 		}
 		if o != scrape.Success && link.fallback {
 			count(&g.counts.FallbackSuccesses, 1)
@@ -343,8 +363,8 @@ func (g *modelGuard) judge(b resil.Breaker, failed bool, now float64) {
 			count(&g.counts.Closes, 1)
 		}
 	default:
-		g.recent = append(g.recent[max(0, len(g.recent)-19):], failed)
-		if len(g.recent) == 20 && len(slices.DeleteFunc(slices.Clone(g.recent), func(f bool) bool { return !f })) >= 10 {
+		g.recent = keepLast(g.recent, failed, 20)
+		if slices.Contains(g.recent, true) && len(g.recent) == 20 && len(slices.DeleteFunc(slices.Clone(g.recent), func(f bool) bool { return !f })) >= 10 {
 			g.opened = now
 			open()
 		}

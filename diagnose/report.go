@@ -92,6 +92,10 @@ type Answers struct {
 	UsualMeanSeconds scrape.Value `json:"usual_mean_seconds"`
 	UsualP99Seconds  scrape.Value `json:"usual_p99_seconds"`
 
+	// These mark a P99 that was read from a wide bucket, and may be off by a quarter or more.
+	P99Rough      bool `json:"p99_rough,omitempty"`
+	UsualP99Rough bool `json:"usual_p99_rough,omitempty"`
+
 	// Slow and Failing are the verdict. Slow counts requests that have not ended, which the times cannot.
 	Slow    bool `json:"slow,omitempty"`
 	Failing bool `json:"failing,omitempty"`

@@ -39,9 +39,9 @@ func dependencyRows(g *cause.Graph, standing alert.Standing, sizers *sizers) []D
 			cmp.Compare(min(len(a.Live), 1), min(len(b.Live), 1)), // stale rows first
 			a.Compare(b.Edge))
 	})
-	rows := make([]Dependency, len(edges))
+	rows, cutShort := make([]Dependency, len(edges)), cutShortEdges(g, standing.Groups)
 	for i, e := range edges {
-		rows[i] = dependencyRow(e, sizers)
+		rows[i] = dependencyRow(e, sizers, cutShort[e] != nil)
 		rows[i].Severity, rows[i].Cause = marks[e.Edge].Severity, marks[e.Edge].Cause
 		if adapt[e.Edge] && e.CanAdapt() {
 			rows[i].Advice = append(rows[i].Advice, adaptAdvice(e))
@@ -58,23 +58,25 @@ func adaptAdvice(e *cause.Edge) sizing.Advice {
 	return sizing.Advice{Setting: AdaptiveSetting, Message: message}
 }
 
-func dependencyRow(e *cause.Edge, sizers *sizers) Dependency {
+func dependencyRow(e *cause.Edge, sizers *sizers, cutShort bool) Dependency {
+	shown := func(f Figures) Figures {
+		if e.Health.Worst().Stalled {
+			f = f.InStall()
+		}
+		if cutShort {
+			f = withoutTimeouts(f)
+		}
+		return f
+	}
 	row := Dependency{
-		Edge: e.Edge, Target: e.Target, Outside: e.Outside, Figures: e.Figures, AmplificationAtMost: e.AmplificationAtMost(),
+		Edge: e.Edge, Target: e.Target, Outside: e.Outside, Figures: shown(e.Figures), AmplificationAtMost: e.AmplificationAtMost(),
 		Instances: measure.Count(e.Shown()), StaleInstances: len(e.All) - len(e.Live),
 		PerInstance: make([]Instance, len(e.All)),
-	}
-	stalled := e.Health.Worst().Stalled
-	if stalled {
-		row.Figures = row.InStall()
 	}
 	var neediest *seenSizer
 	for i, in := range e.All {
 		sizer := sizers.all[in]
-		one := Instance{Source: in.Source, Figures: e.FiguresOf(i), Sizing: sizer.Sizes(), Settings: in.Settings}
-		if stalled {
-			one.Figures = one.InStall()
-		}
+		one := Instance{Source: in.Source, Figures: shown(e.FiguresOf(i)), Sizing: sizer.Sizes(), Settings: in.Settings}
 		row.PerInstance[i] = one
 		if (!in.Stale || len(e.Live) == 0) && (neediest == nil || one.Sizing.NeedsMoreThan(row.Sizing)) {
 			neediest, row.Sizing = sizer, one.Sizing

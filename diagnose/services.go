@@ -9,7 +9,6 @@ import (
 	"github.com/resiltop/resiltop/diagnose/health"
 	"github.com/resiltop/resiltop/diagnose/measure"
 	"github.com/resiltop/resiltop/scrape"
-	"github.com/resiltop/resiltop/tuning/sizing"
 )
 
 func serviceRows(f *measure.Fleet, g *cause.Graph, marks map[Edge]alert.Mark) []Service {
@@ -46,38 +45,21 @@ func answersOf(s *cause.Service) Answers {
 func servedAnswers(w *scrape.Served, inFlight scrape.Value, v *health.Verdict) Answers {
 	a := usualAnswers(v)
 	a.Rate, a.ErrorShare, a.InFlight = w.Rate(w.Requests), measure.ShareOfRequests(w, w.Errors), inFlight
-	a.MeanSeconds, a.P99Seconds = w.Duration.Mean(), w.Duration.Quantile(0.99)
+	a.MeanSeconds = w.Duration.Mean()
+	a.P99Seconds, a.P99Rough = w.Duration.Estimate(0.99)
 	if !w.Errors.IsKnown() {
 		a.UsualErrorShare = scrape.Value{}
 	}
 	return a
 }
 
-// usualRateSeconds is how long a rate must have been watched to be shown as usual.
-const usualRateSeconds = 10
-
-// usualAnswers fills in the verdict and its baseline.
+// usualAnswers fills in the verdict and the usual figures.
 func usualAnswers(v *health.Verdict) Answers {
-	a := Answers{Slow: v.Slow && !v.Easing, Failing: v.Failing && !v.Easing}
-	// So many failures, where few fail now, are those of a past incident, and so are its times.
-	if v.Usual.Injected || v.Usual.Failed > toleratedOnEdges && !v.Failing {
-		return a
+	u := &v.Usual
+	return Answers{
+		Slow: v.Slow && !v.Easing, Failing: v.Failing && !v.Easing,
+		UsualRate: u.Rate, UsualErrorShare: u.FailedShare, UsualMeanSeconds: u.Mean, UsualP99Seconds: u.P99, UsualP99Rough: u.P99Rough,
 	}
-	// The mean since the process started may be mostly idle time, and a short look sees only the present rate.
-	if v.Usual.Rate > 0 && v.Usual.RateSeconds >= usualRateSeconds {
-		a.UsualRate = scrape.Known(v.Usual.Rate)
-	}
-	// A share that is itself a verdict is from an incident that began before we looked.
-	if v.Usual.Tried > 0 && v.Usual.Failed < sizing.FailingShare && (!v.Failing || !v.FromStart) {
-		a.UsualErrorShare = scrape.Known(v.Usual.Failed)
-	}
-	if v.Usual.Known {
-		a.UsualMeanSeconds = scrape.Known(v.Usual.Mean)
-	}
-	if v.Usual.Known && !v.Usual.OfMeans {
-		a.UsualP99Seconds = scrape.Known(v.Usual.P99)
-	}
-	return a
 }
 
 // usersOf adds up the entry services: by their own count, or else by that of whoever calls from outside.
@@ -91,6 +73,7 @@ func usersOf(g *cause.Graph, marks map[Edge]alert.Mark) *Users {
 		case i >= 0:
 			a, figures := usualAnswers(&s.In[i].Health), s.In[i].Figures
 			a.Rate, a.ErrorShare, a.MeanSeconds, a.P99Seconds, a.InFlight = figures.Rate, figures.ErrorShare, figures.MeanSeconds, figures.P99Seconds, figures.InFlight
+			a.P99Rough = figures.P99Rough
 			entries = append(entries, a)
 		default:
 			continue
@@ -119,6 +102,7 @@ func usersOf(g *cause.Graph, marks map[Edge]alert.Mark) *Users {
 	for _, a := range entries {
 		u.Rate, u.UsualRate, u.InFlight = u.Rate.Plus(a.Rate), u.UsualRate.Plus(a.UsualRate), u.InFlight.Plus(a.InFlight)
 		u.P99Seconds, u.UsualP99Seconds = u.P99Seconds.Max(a.P99Seconds), u.UsualP99Seconds.Max(a.UsualP99Seconds)
+		u.P99Rough, u.UsualP99Rough = u.P99Rough || a.P99Rough, u.UsualP99Rough || a.UsualP99Rough
 		u.Slow, u.Failing = u.Slow || a.Slow, u.Failing || a.Failing
 	}
 	for _, e := range g.Edges {

@@ -32,23 +32,27 @@ func (s *sizers) observe(f *measure.Fleet, g *cause.Graph, standing alert.Standi
 	for i := range standing.Groups {
 		faults[standing.Groups[i].Subject] = &standing.Groups[i]
 	}
-	heldBack := f.HeldBack()
+	heldBack, cutShort := f.HeldBack(), cutShortEdges(g, standing.Groups)
 	for _, e := range g.Edges {
 		state := sizing.State{HeldBack: heldBack[e.Edge], Doubtful: e.Health.Lateness > 0.02, Settled: e.Health.Settled}
 		own, target := faults[e.String()], faults[e.Target]
-		state.Deeper = disturbed[e.Target] && own == nil && target == nil
+		state.TimeoutsExplained = own == nil && (e.Health.Slow || disturbed[e.Target] && target == nil)
 		switch pool, injected := e.StarvedBy(), injectedInto(g, e); {
 		case injected != nil:
-			state.Trouble, state.Since, state.Injected = "A fault is injected into "+injected.String(), injected.Injection.Since, true
+			state.Trouble, state.Since, state.FailuresExplained = "A fault is injected into "+injected.String(), injected.Injection.Since, true
 			if !injected.Waits(e) {
 				state.Trouble += ", and changes how many of these calls are made"
 			}
+		case cutShort[e] != nil:
+			state.Trouble, state.Since, state.FailuresExplained = "The time limit of "+cutShort[e].Subject+" cuts these calls short", cutShort[e].Since, true
 		case pool != nil:
 			state.Trouble, state.Since = "Its calls wait for the pool of "+pool.String(), e.Health.Since
 		case target != nil && target.Kind == cause.Overloaded:
 			state.Trouble, state.Since = e.Target+" is overloaded", target.Since
 		case e.Health.Slow:
 			state.Trouble, state.Since, state.FromStart = slowCalls(e), e.Health.Since, e.Health.FromStart
+		case e.Declining():
+			state.Trouble, state.Since = "Nearly all calls are refused", e.Health.Since
 		case !e.OnFallback.IsZero() && e.Pool.Full == 0:
 			state.Trouble, state.Since = "Most calls get their fallback", e.OnFallback
 		case disturbed[e.Target] && (own == nil || own.Kind != cause.Undersized):
@@ -78,7 +82,7 @@ func injectedInto(g *cause.Graph, e *cause.Edge) *cause.Injected {
 			continue
 		}
 		c := e.Health.After(cmp.Or(j.Injection.Since, e.First))
-		usual := e.Health.Usual.Rate * c.Seconds
+		usual := e.Health.Baseline.Rate * c.Seconds
 		// The calls that a fault has held are all sent as it ends.
 		if j.Waits(e) || j.Injection.On == 0 || c.Offered < 0.9*usual-2*math.Sqrt(usual) || c.TimedOut > 0.01*c.Tried+1 {
 			return j

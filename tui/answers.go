@@ -32,8 +32,12 @@ var (
 		return limitCell(r.Bulkhead.Limit, r.Bulkhead.Size)
 	}}
 
-	tailColumn      = column{title: "P99", need: optional, least: 5, cell: func(r *row) line { return latency(r.answers.P99Seconds) }}
-	usualTailColumn = usualColumn(extra, func(a *diagnose.Answers) line { return latency(a.UsualP99Seconds) })
+	tailColumn = column{title: "P99", need: optional, least: 5, cell: func(r *row) line {
+		return figure(r.answers.P99Seconds, markRough(shortSeconds, r.answers.P99Rough), always(plain))
+	}}
+	usualTailColumn = usualColumn(extra, func(a *diagnose.Answers) line {
+		return figure(a.UsualP99Seconds, markRough(shortSeconds, a.UsualP99Rough), always(plain))
+	})
 )
 
 var (
@@ -51,7 +55,12 @@ func withTitle(c column, title string) column {
 }
 
 func usualColumn(n need, cell func(*diagnose.Answers) line) column {
-	return column{title: "usual", need: n, cell: func(r *row) line { return cell(&r.answers.Answers).in(muted) }}
+	return column{title: "usual", need: n, cell: func(r *row) line {
+		if !r.answers.UsualRate.IsKnown() && !r.answers.UsualMeanSeconds.IsKnown() {
+			return nil // A short look has no usual figures, and needs no columns for them.
+		}
+		return cell(&r.answers.Answers).in(muted)
+	}}
 }
 
 func stateCell(r *row) line {

@@ -35,6 +35,14 @@ func bounded(v scrape.Value, atLeast bool, format func(float64) string, ink func
 	return figure(v, func(n float64) string { return "≥" + format(show.RoundDown(n, 2)) }, ink)
 }
 
+// markRough puts a "~" before a figure that was read from a wide bucket.
+func markRough(format func(float64) string, rough bool) func(float64) string {
+	if !rough {
+		return format
+	}
+	return func(n float64) string { return "~" + format(n) }
+}
+
 func errorTone(share float64) tone {
 	switch {
 	case share >= 0.2:

@@ -116,7 +116,7 @@ func (m moment) drawChart(d *diagnose.Dependency, which measure, a area) []line 
 	c, values := charts[which], m.history.series(d.Edge, which, width)
 	top := roundUp(max(highest(values), c.leastTop))
 	atLeast := which == p99Seconds && d.P99AtLeast || which == amplification && d.AmplificationAtLeast
-	now := bounded(liveMeasuresOf(&d.Figures)[which], atLeast, c.format, always(strong))
+	now := bounded(liveMeasuresOf(&d.Figures)[which], atLeast, markRough(c.format, which == p99Seconds && d.P99Rough), always(strong))
 	if which == limit {
 		// Its scale is its ceiling, so a full chart is a healthy one.
 		ceiling := d.Bulkhead.Size.Or(0)

@@ -26,7 +26,12 @@ type row struct {
 func edgeRow(d *diagnose.Dependency, h history) row {
 	return row{
 		Figures: &d.Figures, edge: d.Edge, instances: d.Instances, down: d.StaleInstances, history: h,
-		name:   func(width int) line { return edgeNameIn(d.Edge, width) },
+		name: func(width int) line {
+			if whole := join(edgeName(d.Edge), muted.text(targetNote(d))); whole.width() <= width {
+				return whole
+			}
+			return edgeNameIn(d.Edge, width)
+		},
 		sizing: d.Sizing, undersized: undersized(d.PerInstance...), overrides: overridesOf(d), lostOverrides: len(d.LostOverrides),
 	}
 }
@@ -85,7 +90,7 @@ var (
 	meanColumn = column{title: "MEAN", need: extra, least: 5, cell: func(r *row) line { return latency(r.MeanSeconds) }}
 
 	p99Column = column{title: "P99", need: important, least: 5, cell: func(r *row) line {
-		return bounded(r.P99Seconds, r.P99AtLeast, shortSeconds, always(plain))
+		return bounded(r.P99Seconds, r.P99AtLeast, markRough(shortSeconds, r.P99Rough), always(plain))
 	}}
 
 	sparkColumn = column{need: optional, left: true, least: 4, most: 24, graphic: func(r *row, width int) line {

@@ -74,7 +74,7 @@ func chartedRows(r *diagnose.Report) []*diagnose.Dependency {
 // incomingRow gives a service's requests the shape that charts take.
 func incomingRow(s *diagnose.Service) *diagnose.Dependency {
 	return &diagnose.Dependency{Edge: diagnose.Edge{Caller: s.Name}, Figures: diagnose.Figures{
-		Rate: s.Rate, ErrorShare: s.ErrorShare, P99Seconds: s.P99Seconds, InFlight: s.InFlight,
+		Rate: s.Rate, ErrorShare: s.ErrorShare, P99Seconds: s.P99Seconds, P99Rough: s.P99Rough, InFlight: s.InFlight,
 		Bulkhead: &diagnose.Bulkhead{Size: s.Ceiling, Limit: s.Limit},
 	}}
 }

@@ -115,10 +115,18 @@ func tableLines(r *diagnose.Report) []string {
 	for i := range rows {
 		d := &r.Dependencies[i]
 		rows[i] = edgeRow(d, nil)
-		rows[i].name = func(int) line { return plain.text(d.String()) }
+		rows[i].name = func(int) line { return plain.text(d.String() + targetNote(d)) }
 		rows[i].undersized = false
 	}
 	return plainTable("CALLER -> DEPENDENCY", reportColumns, rows)
+}
+
+// targetNote names the service that a row leads to, as causes do, where the row has another name.
+func targetNote(d *diagnose.Dependency) string {
+	if d.Target == "" || d.Target == d.Dependency {
+		return ""
+	}
+	return " (" + d.Target + ")"
 }
 
 func plainTable(title string, columns []column, rows []row) []string {

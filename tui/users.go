@@ -50,7 +50,7 @@ func (f usersForm) comparisons(a *diagnose.Answers) []comparison {
 		all = append(all, comparison{"mean", a.MeanSeconds, a.UsualMeanSeconds, shortSeconds, answersTimeTone(a)})
 	}
 	if f.p99 && a.P99Seconds.IsKnown() {
-		all = append(all, comparison{"P99", a.P99Seconds, a.UsualP99Seconds, shortSeconds, answersTimeTone(a)})
+		all = append(all, comparison{"P99", a.P99Seconds, a.UsualP99Seconds, markRough(shortSeconds, a.P99Rough || a.UsualP99Rough), answersTimeTone(a)})
 	}
 	if f.rate {
 		all = append(all, rate)
@@ -68,7 +68,7 @@ func (f usersForm) draw(u *diagnose.Users) line {
 		}
 		parts = append(parts, part)
 	}
-	if last := len(parts) - 1; f.terse {
+	if last := len(parts) - 1; f.terse && (u.UsualRate.IsKnown() || u.UsualMeanSeconds.IsKnown()) {
 		parts[last] = join(parts[last], muted.text(" (usually "+strings.Join(usuals, ", ")+")"))
 	}
 	if stalled(&u.Answers) {

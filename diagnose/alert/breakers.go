@@ -63,8 +63,12 @@ func checkFlapping(e *cause.Edge) *sign {
 	if n == 0 {
 		return nil
 	}
+	wellThroughout := func(c *scrape.Counts) bool {
+		return e.Breaker.Open == 0 && c.Opens.Plus(c.Closes).Plus(c.Ended(scrape.Failure, scrape.Timeout)).Or(0) == 0
+	}
 	return &sign{
-		severity: Warning, proven: true, since: first,
+		severity: Warning, proven: !wellThroughout(&e.Latest), since: first,
+		unconfirmed: wellThroughout(&e.Latest), past: wellThroughout(&e.Window) && e.Window.Ended().Or(0) >= measure.EnoughCalls,
 		covers:  []string{BreakerOpen, BreakerTripped, RetryAmplification, DependencySlow, DependencyFailing, OnFallback},
 		message: fmt.Sprintf("the breaker keeps closing and opening again%s: %d trips in %s", measure.OnSome(n, max(n, len(e.Live))), measure.FlapTrips, show.Age(e.Now.Sub(first))),
 		action:  fmt.Sprintf("%s passes the probes but fails under full load. Look at its capacity, or raise breaker.probes or breaker.open_for.", e.Target),

@@ -136,11 +136,14 @@ func (g *Group) add(h *held, subject string) {
 // attachRest shows the alerts that are traced to no fault, such as those about
 // a source, under one that the same service suffers from.
 func attachRest(all []*held, bySubject map[string]*Group) {
-	byService := map[string]*Group{}
+	byService, byInstance := map[string]*Group{}, map[string]*Group{}
 	for _, h := range all {
 		if group := bySubject[h.Cause]; group != nil {
 			byService[h.Caller] = cmp.Or(byService[h.Caller], group)
 			byService[h.target] = group
+			for _, source := range group.Instances {
+				byInstance[source] = group
+			}
 		}
 	}
 	for _, h := range all {
@@ -152,7 +155,7 @@ func attachRest(all []*held, bySubject map[string]*Group) {
 				group = g
 			}
 		case h.Kind == SourceDown:
-			group = bySubject[h.target]
+			group = cmp.Or(bySubject[h.target], byInstance[h.Source])
 		case h.Dependency == "" || h.Kind == LoadShed:
 			group = byService[h.Caller]
 		}

@@ -12,7 +12,7 @@ func checkSaturated(e *cause.Edge) *sign {
 		return nil
 	}
 	return &sign{
-		severity: criticalIf(e.RejectedShare() >= 0.05), proven: e.Pool.Ongoing,
+		severity: criticalIf(e.RejectedShare() >= 0.05 || e.HeldUpByDatabase() && e.From.Trouble().Severe), proven: e.Pool.Ongoing,
 		past:    e.Pool.Full > 0 && e.Now.Sub(e.Pool.LastOngoing) > shortHold,
 		covers:  []string{LoadShed, DependencySlow, OnFallback},
 		message: fmt.Sprintf("the pool is short of slots%s: %s", measure.OnSome(e.Pool.Nearly, len(e.Live)), e.PoolEvidence()),

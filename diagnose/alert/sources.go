@@ -56,7 +56,7 @@ func drained(s *cause.Service, since time.Time) bool {
 		sent += e.Health.After(since).Tried
 	}
 	c := s.Own.After(since)
-	expected := s.Own.Usual.Rate * c.Seconds
+	expected := s.Own.Baseline.Rate * c.Seconds
 	theirs := expected * float64(len(s.Down)) / float64(len(s.Down)+len(s.Live))
 	return sent > 0 || c.Offered > 0 && expected-c.Offered < max(theirs/2, 3*math.Sqrt(expected))
 }

@@ -29,6 +29,8 @@ type account struct {
 	requests, usual float64
 	seconds         float64
 	inexact         bool
+	// spentBelow means that the service itself takes too little time to be at fault.
+	spentBelow bool
 }
 
 func (a account) own() float64 { return max(0, a.given-a.got) }
@@ -48,7 +50,7 @@ func (s *Service) accountFor(through *Edge, from time.Time, delays bool) account
 	var sent, usual float64
 	for _, e := range s.In {
 		c := e.Health.After(from)
-		sent, usual = sent+max(c.Tried, c.Offered-c.Refused), usual+c.Ended*e.Health.Usual.Mean
+		sent, usual = sent+max(c.Tried, c.Offered-c.Refused), usual+c.Ended*e.Health.Baseline.Mean
 		switch {
 		case !delays && (e == through || e.Health.Worst().Failing):
 			a.given += max(0, c.Failed-c.TimedOut)
@@ -67,7 +69,7 @@ func (s *Service) accountFor(through *Edge, from time.Time, delays bool) account
 		covered = own.Offered / sent
 	}
 	if through == nil || own.Offered > 1.2*sent {
-		a.requests, a.usual, a.inexact = max(own.Offered, 1), s.Own.Usual.Mean, a.inexact || unfinished(&s.Own, own)
+		a.requests, a.usual, a.inexact = max(own.Offered, 1), s.Own.Baseline.Mean, a.inexact || unfinished(&s.Own, own)
 		switch {
 		case !delays && (through == nil || s.Own.Failing):
 			a.given = own.Failed
@@ -76,6 +78,8 @@ func (s *Service) accountFor(through *Edge, from time.Time, delays bool) account
 		}
 		covered = 1
 	}
+
+	a.spentBelow = delays && s.spendsItBelow(through, from)
 
 	var most float64
 	for _, e := range s.Out {
@@ -102,6 +106,27 @@ func (s *Service) accountFor(through *Edge, from time.Time, delays bool) account
 	return a
 }
 
+// spendsItBelow is for a delay that began before the first look, so that its size is
+// only an estimate. It reports that the service's own time, which is measured, is too
+// short to hold that delay. The edge is nil for the service's own view.
+func (s *Service) spendsItBelow(through *Edge, from time.Time) bool {
+	v := &s.Own
+	if through != nil {
+		v = &through.Health
+	}
+	requests, served := v.After(from), s.Own.After(from).Ended
+	if !v.Slow || !v.FromStart || v.Stalled || min(requests.Ended, served) < measure.EnoughCalls {
+		return false
+	}
+	// Calls may be made in parallel, so only the longest is sure to be part of a request.
+	var below float64
+	for _, e := range s.Out {
+		c := e.Health.After(from)
+		below = max(below, c.Mean()*min(1, c.Ended/served))
+	}
+	return below <= requests.Mean() && requests.Mean()-below < explainedShare*(requests.Mean()-v.Baseline.Mean)
+}
+
 // backsUp reports requests that pile up or are turned away, here or above: then some queue is full.
 func (s *Service) backsUp(from time.Time, seen map[*Service]bool) bool {
 	if seen[s] {
@@ -120,7 +145,7 @@ func (e *Edge) delayPassedUp(c health.Counts, given float64) (seconds float64) {
 	}
 	queued := e.Pool.Full > 0 && (e.Window.Waits.Or(0) > 0 || e.Figures.Bulkhead != nil && e.Figures.Bulkhead.Queued.Or(0) > 0)
 	getsNoCalls := c.Ended < 3 && (e.Health.Slow || e.RecentShare(scrape.Timeout) >= 0.25)
-	if queued || getsNoCalls {
+	if queued || getsNoCalls || e.heldLong() != "" {
 		return max(seconds, explainedShare*given, 1e-6)
 	}
 	return seconds
@@ -138,7 +163,7 @@ func (e *Edge) errorsPassedUp(c health.Counts, given float64) float64 {
 
 // unusualRefusals counts answers such as a 401 beyond their usual share. Only those are errors.
 func (e *Edge) unusualRefusals(c health.Counts) float64 {
-	usual := min(e.Health.Usual.Declined, 1)
+	usual := min(e.Health.Baseline.Declined, 1)
 	if extra := c.Declined - usual*c.Offered; extra > 2*math.Sqrt(c.Offered*usual*(1-usual)) {
 		return extra
 	}
@@ -155,6 +180,8 @@ func (a account) passesOn(delays bool) bool {
 	switch {
 	case a.worst == nil:
 		return false
+	case a.spentBelow && a.worst.troubled():
+		return true
 	case delays && a.worst.Health.Slow && a.worst.Health.FromStart && a.own() < 1.5*a.usual*a.requests:
 		return a.share() >= ownShare // Baselines from the counters are too rough to show a modest second fault.
 	case !a.inexact:
@@ -199,22 +226,12 @@ type Split struct {
 func (s *Service) Split(from time.Time) Split {
 	in, usual := s.Own.After(from), s.Own.Usual.Mean
 	if in.Spent == 0 {
-		var callers health.Counts
-		var expected float64
-		for _, e := range s.In {
-			c := e.Health.After(from)
-			callers, expected = callers.Plus(c), expected+c.Ended*e.Health.Usual.Mean
-		}
-		if callers.Tried > 0 || callers.Spent > 0 {
-			in, usual = callers, expected/max(callers.Ended, 1)
+		if callers, expected := sumCalls(s.In, from); callers.Tried > 0 || callers.Spent > 0 {
+			in, usual = callers, expected.Over(scrape.Known(callers.Ended))
 		}
 	}
-	var below, usualBelow, lost float64
-	for _, e := range s.Out {
-		c := e.Health.After(from)
-		below, usualBelow, lost = below+c.Spent, usualBelow+c.Ended*e.Health.Usual.Mean, lost+c.Lost
-	}
-	split := Split{OwnErrors: scrape.Known(max(0, in.Failed-lost) / in.Tried)}
+	out, usualBelow := sumCalls(s.Out, from)
+	split := Split{OwnErrors: scrape.Known(max(0, in.Failed-in.TimedOut-out.Lost) / in.Tried)}
 	if in.Spent == 0 || in.Ended == 0 {
 		return split
 	}
@@ -224,8 +241,21 @@ func (s *Service) Split(from time.Time) Split {
 		}
 		return scrape.Known(whole - below), scrape.Known(below)
 	}
-	if split.Own, split.Below = part(in.Mean(), below/in.Ended); usual > 0 {
-		split.UsualOwn, split.UsualBelow = part(usual, usualBelow/in.Ended)
+	split.Own, split.Below = part(in.Mean(), out.Spent/in.Ended)
+	if usual.IsKnown() && usualBelow.IsKnown() {
+		split.UsualOwn, split.UsualBelow = part(usual.Float(), usualBelow.Float()/in.Ended)
 	}
 	return split
+}
+
+// sumCalls adds up the calls on some edges, and the seconds that so many usually take.
+func sumCalls(edges []*Edge, from time.Time) (sum health.Counts, usual scrape.Value) {
+	var seconds float64
+	for _, e := range edges {
+		if c := e.Health.After(from); !c.Idle() || c.Lost > 0 {
+			// Seconds that are not known make the sum NaN, and so unknown too.
+			sum, seconds = sum.Plus(c), seconds+c.Ended*e.Health.Usual.Mean.Or(math.NaN())
+		}
+	}
+	return sum, scrape.Known(seconds)
 }

@@ -73,7 +73,7 @@ func (l layers) measured(latest bool) layers {
 			continue
 		}
 		g, p, holding := &guard.Window, &pool.Window, pool.MeanInUse()
-		expected := scrape.Known(pool.Bulkhead.Size.Or(0) * guard.Step.Seconds / l.guard.Health.Usual.Mean)
+		expected := scrape.Known(pool.Bulkhead.Size.Or(0) * guard.Step.Seconds / l.guard.Health.Baseline.Mean)
 		if latest && isFullNow(pool) && guard.Step.Ended().Max(expected).Or(0) >= measure.EnoughCalls {
 			g, p, holding = &guard.Step, &pool.Step, pool.Bulkhead.InUse.Or(0)
 		}
@@ -109,7 +109,7 @@ func (l layers) held() scrape.Value { return scrape.Known(l.holding / l.answers)
 // databaseIsIll reports a pool that is full because each call holds its connection longer.
 func (l layers) databaseIsIll() bool {
 	held, answering := l.held().Get()
-	usual := l.guard.Health.Usual
+	usual := l.guard.Health.Baseline
 	return !answering || usual.Known && held >= 2*usual.Mean || !usual.Known && held > health.Patience
 }
 
@@ -119,6 +119,9 @@ func (b *Blame) beneath(e *Edge) (f *Fault, decided bool) {
 	l, found := layersOf(e)
 	switch {
 	case !found:
+		if evidence := e.heldLong(); evidence != "" {
+			return b.keep(slowDatabase(e, evidence)), true
+		}
 		return nil, false
 	case !l.databaseIsIll():
 		return b.keep(l.starvedPool()), true
@@ -150,7 +153,7 @@ func (e *Edge) StarvedBy() *Edge {
 // HeldUpByDatabase reports a connection pool that is full because its database is slow.
 func (e *Edge) HeldUpByDatabase() bool {
 	l, found := layersOf(e)
-	return found && l.pool == e && l.databaseIsIll()
+	return found && l.pool == e && l.databaseIsIll() || !found && e.heldLong() != ""
 }
 
 func (e *Edge) sizeSetting() string {

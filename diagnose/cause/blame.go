@@ -160,7 +160,7 @@ func holdsSlotsLonger(e *Edge) bool {
 	if v.Failing && (timingOut(c) || e.Amplifies() || c.FailedShare() >= sizing.FailingShare) {
 		return true
 	}
-	return v.Usual.Known && c.Ended >= 50 && c.Mean() >= 2*v.Usual.Mean
+	return v.Baseline.Known && c.Ended >= 50 && c.Mean() >= 2*v.Baseline.Mean
 }
 
 // undecided reports an edge on which a fault may be found at the next read.
@@ -168,7 +168,7 @@ func (e *Edge) undecided() bool { return e.Young() || e.Pool.Full > 0 }
 
 func turningSlow(e *Edge) bool {
 	v := &e.Health
-	return v.Lateness > 0.1 && v.After(v.Since).Mean() >= 1.5*v.Usual.Mean
+	return v.Lateness > 0.1 && v.After(v.Since).Mean() >= 1.5*v.Baseline.Mean
 }
 
 // OfService is for a service whose answers are slow or fail.

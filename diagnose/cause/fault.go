@@ -52,6 +52,10 @@ type Fault struct {
 
 	// Injected means that an operator has put it there, as in a drill.
 	Injected bool
+	// Unseen means that it lies in instances that cannot be read.
+	Unseen bool
+	// CutsShort means that it is a time limit that is too short.
+	CutsShort bool
 	// Adapt lists the guards in which an adaptive limit would help.
 	Adapt []measure.Edge
 	// Behind is the subject of a fault further down, of which this one may be only an effect.
@@ -84,7 +88,7 @@ func (f *Fault) behind(subject string) *Fault {
 
 // shownBy begins a fault with what its symptom says. The edge may be nil.
 func shownBy(subject string, service *Service, e *Edge, s symptom) *Fault {
-	f := &Fault{Subject: subject, Kind: Failing, Edge: measure.Edge{Caller: service.Name}, Service: service.Name, From: s.from, specificity: 1}
+	f := &Fault{Subject: subject, Kind: Failing, Edge: measure.Edge{Caller: service.Name}, Service: service.Name, From: s.pastOnset().from, specificity: 1}
 	f.Evidence, f.Since, f.FromStart = describe(e, s), s.from, s.verdict.FromStart && s.verdict.Ill()
 	f.Harm = s.Failed / max(s.Seconds, 1)
 	if s.delayed {
@@ -209,7 +213,7 @@ func (f *Fault) onInstances(names []string, of int, service *Service) {
 	f.Instances, f.specificity = names, f.specificity+2
 	state := f.Kind
 	if slices.Equal(names, service.Down) {
-		state = "down"
+		state, f.Unseen = "down", true
 	}
 	f.is(fmt.Sprintf("%s on %d of %d instances: %s", state, len(names), of, list(names)))
 }
@@ -217,13 +221,8 @@ func (f *Fault) onInstances(names []string, of int, service *Service) {
 // breakerEffect points out a breaker that cuts off the good instances with the bad.
 func breakerEffect(service *Service) string {
 	for _, e := range service.In {
-		c := e.Health.After(measure.SecondsBefore(e.Now, 30))
-		if e.Health.Ill() {
-			c = e.Health.After(e.Health.Since)
-		}
-		tripped := e.Breaker.Open > 0 || e.Breaker.TrippedLately()
-		if seen := (c.Failed + c.Refused) / max(c.Tried+c.Refused, 1); tripped && len(e.Members) == 0 && c.Failed > 0 && c.Refused > 0 && seen >= 1.2*c.FailedShare() {
-			return fmt.Sprintf("the breaker of %s opens for all of them, which turns %s of errors into %s", e.Edge, roughly(c.FailedShare()), roughly(seen))
+		if refuses := e.Breaker.Open > 0 || e.Window.Calls[scrape.RejectedOpen].Or(0) > 0; refuses && len(e.Members) == 0 {
+			return fmt.Sprintf("the breaker of %s opens for all of them, so that %s of its calls fail", e.Edge, roughly(e.Figures.ErrorShare.Or(1)))
 		}
 	}
 	return ""

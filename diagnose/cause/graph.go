@@ -78,7 +78,7 @@ func somewhatSlow(v *health.Verdict, c health.Counts) bool {
 		return true
 	}
 	delay := v.Delay(c)
-	return delay > 0 && delay >= 0.3*c.Ended*v.Usual.Mean
+	return delay > 0 && delay >= 0.3*c.Ended*v.Baseline.Mean
 }
 
 // delayEach is the seconds that a call took beyond its usual.
@@ -129,7 +129,7 @@ func (e *Edge) symptom(onset time.Time) symptom {
 	if !s.from.Before(e.Now) {
 		s.from = measure.SecondsBefore(e.Now, e.Window.Seconds) // It has had no calls, and others may have.
 	}
-	if !s.verdict.Ill() && e.unusualRefusals(s.Counts) > max(s.Failed, 0.05*s.Offered) {
+	if !s.verdict.Slow && e.unusualRefusals(s.Counts) > max(s.Failed, 0.05*s.Offered) {
 		s.delayed, s.erring, s.refusals = false, true, true
 	}
 	if !s.erring && e.Pool.Lowered > 0 {
@@ -138,6 +138,14 @@ func (e *Edge) symptom(onset time.Time) symptom {
 	if !s.delayed && !s.erring && e.cutOff(s.Counts) {
 		s.delayed = e.RecentShare(scrape.Timeout) > e.RecentShare(scrape.Failure)
 		s.erring = !s.delayed
+	}
+	return s
+}
+
+// pastOnset leaves out the step in which the trouble began, for figures that are shown.
+func (s symptom) pastOnset() symptom {
+	if from := s.verdict.PastOnset(s.from); from.After(s.from) {
+		s.from, s.Counts = from, s.verdict.After(from)
 	}
 	return s
 }

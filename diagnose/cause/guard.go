@@ -52,15 +52,14 @@ func overLimit(e *Edge) *Fault {
 
 func smallPool(e *Edge, byLastCalls bool) *Fault {
 	f := inGuard(e, Undersized, e.PoolEvidence()+lateChange(e, "bulkhead."))
-	if r, rose := riseOf(&e.Health, e.Health.Lately(e.Pool.Since)); rose && r.watched {
-		r.caller = e.Caller
-		f.Evidence += "; " + r.String()
+	if surge := describeSurge(e); surge != "" {
+		f.Evidence += "; " + surge
 	}
 	if byLastCalls {
 		f.Evidence = "rejected " + show.Percent(e.RecentShare(scrape.RejectedFull)) + " of its last calls"
 	}
 	f.has("too small a pool")
-	switch usual := e.Health.Usual; {
+	switch usual := e.Health.Baseline; {
 	case !usual.Known || usual.Mean > health.Patience:
 		f.has("too small a pool, or " + e.Target + " is slow")
 		f.Candidates = []string{e.Target}
@@ -71,6 +70,21 @@ func smallPool(e *Edge, byLastCalls bool) *Fault {
 		f.Action = fmt.Sprintf("Raise %s, if %s can take the load: it answers as fast as ever.", e.sizeSetting(), e.Target)
 	}
 	return f
+}
+
+// describeSurge is "" where an edge's traffic is not known to have risen.
+func describeSurge(e *Edge) string {
+	if was, is, found := e.Health.Surge(); found {
+		return rise{caller: e.Caller, was: was, is: is, watched: true}.String()
+	}
+	r, rose := riseOf(&e.Health, e.Health.Lately(e.Pool.Since))
+	if r.caller = e.Caller; rose && r.watched {
+		return r.String()
+	}
+	if life := measure.SourceOf(e.Calls).Total().Rate(); !e.Health.Usual.Rate.IsKnown() && life > 0 && r.is >= 2*life {
+		return fmt.Sprintf("%s calls a second, against an average of %s since %s started", show.Number(show.RoundDown(r.is, 2)), show.Number(show.RoundDown(life, 2)), e.Caller)
+	}
+	return ""
 }
 
 // lateChange mentions a setting of that group which changed in the last minutes.
@@ -123,7 +137,7 @@ func badSetting(e *Edge, s symptom) *Fault {
 	switch from, to := f.Since.Add(-settingLead), f.Since.Add(settingLead); {
 	case cutShort:
 		// The calls that it cuts off must have taken that long before.
-		if limit == 0 || e.Health.UsualQuantile(1-s.badShare()/3) < 0.85*limit {
+		if limit == 0 || e.Health.BaselineQuantile(1-s.badShare()/3) < 0.85*limit {
 			return nil
 		}
 		change, found = findChange(e, from, to, func(name string) bool { return name == setting })
@@ -134,8 +148,8 @@ func badSetting(e *Edge, s symptom) *Fault {
 			change, found = measure.Change{Setting: setting, Is: time.Duration(limit * 1e9).String()}, true
 		}
 		f.has("too short a " + setting)
-		if p50 := e.Health.Usual.P50; p50 > 0 {
-			f.Evidence = fmt.Sprintf("%s; calls usually take %s, and up to %s", cmp.Or(describeErrors(e, s), "calls time out"), show.Seconds(p50), show.Seconds(e.Health.Usual.P99))
+		if e.Health.Baseline.Known {
+			f.Evidence = cmp.Or(describeErrors(e, s.pastOnset()), "calls time out") + "; calls " + describeUsual(&e.Health)
 		}
 	case e.Breaker.Open > 0 && !s.verdict.Ill() && s.FailedShare() < 0.5:
 		change, found = findChange(e, from, to, func(name string) bool { return strings.HasPrefix(name, "breaker.") })
@@ -202,10 +216,10 @@ func cutShortAbove(e *Edge, s symptom) *Fault {
 		}
 		limit, setting := above.timeLimit()
 		change, found := findChange(above, f.Since.Add(-settingLead), f.Since.Add(settingLead), func(name string) bool { return name == setting })
-		if found && lowered(change, limit) && limit < 2*max(above.Health.Usual.P99, s.verdict.Usual.P99) {
+		if found && lowered(change, limit) && limit < 2*max(above.Health.Baseline.P99, s.verdict.Baseline.P99) {
 			f.Subject, f.Edge, f.Service = above.String(), above.Edge, above.Target
 			f.has("too short a " + setting)
-			f.Evidence = fmt.Sprintf("it is passed on, and ends the calls of %s, which usually take %s", e.Edge, show.Seconds(s.verdict.Usual.P50))
+			f.Evidence = fmt.Sprintf("it is passed on, and ends the calls of %s, which %s", e.Edge, describeUsual(s.verdict))
 			return f.bySetting(change, change.Was+" -> "+change.Is, e.Target)
 		}
 	}
@@ -214,7 +228,7 @@ func cutShortAbove(e *Edge, s symptom) *Fault {
 
 // cutShort reports calls that run out of time although they are no slower than usual.
 func (e *Edge) cutShort(s symptom) bool {
-	return s.delayed && !s.verdict.Slow && (timingOut(s.Counts) || e.cutOff(s.Counts)) && s.Mean() <= 1.2*s.verdict.Usual.Mean
+	return s.delayed && !s.verdict.Slow && (timingOut(s.Counts) || e.cutOff(s.Counts)) && s.Mean() <= 1.2*s.verdict.Baseline.Mean
 }
 
 func lowered(change measure.Change, limit float64) bool {
@@ -225,6 +239,7 @@ func lowered(change measure.Change, limit float64) bool {
 // bySetting completes a fault whose cause is a change.
 func (f *Fault) bySetting(change measure.Change, text, dependency string) *Fault {
 	f.Kind, f.specificity, f.Change = Setting, 6, false
+	f.CutsShort = change.Setting == "timeout" || change.Setting == "deadline"
 	f.Action = fmt.Sprintf("Put %s back to %s. %s is as well as it was.", change.Setting, change.Was, dependency)
 	if change.Was == "" {
 		f.Action = fmt.Sprintf("Raise %s over what the calls to %s usually take.", change.Setting, dependency)

@@ -82,7 +82,7 @@ func (e *Edge) beyond(c health.Counts, f resil.Fault) RealTrouble {
 	allowed := f.Delay.Seconds() * max(1, c.Tried/max(c.Ended, 1))
 	r := unusual(&e.Health, c, f.Errors, allowed)
 	if e.Health.Stalled && c.Overdue > c.Spent {
-		r.delays = e.Figures.OldestCallSeconds.Or(0) > 2*allowed*e.Figures.Amplification.Or(1)+3*e.Health.Usual.P99
+		r.delays = e.Figures.OldestCallSeconds.Or(0) > 2*allowed*e.Figures.Amplification.Or(1)+3*e.Health.Baseline.P99
 	}
 	// A server that is left no time answers with an error, and failed attempts wait for their retries.
 	r.errors = r.errors && !e.leavesNoTime(f)
@@ -93,7 +93,7 @@ func (e *Edge) beyond(c health.Counts, f resil.Fault) RealTrouble {
 // leavesNoTime reports a delay that uses up most of the time that an attempt has.
 func (e *Edge) leavesNoTime(f resil.Fault) bool {
 	limit, _ := e.timeLimit()
-	return f.Delay > 0 && limit > 0 && f.Delay.Seconds()+e.Health.Usual.P99 >= 0.9*limit
+	return f.Delay > 0 && limit > 0 && f.Delay.Seconds()+e.Health.Baseline.P99 >= 0.9*limit
 }
 
 // gaveUp counts the calls that had run out of time when their dependency ended them.
@@ -107,13 +107,13 @@ func (e *Edge) gaveUp(c health.Counts) float64 {
 // unusual finds errors and delays clearly past the usual ones, plus a share of errors and some seconds a call.
 func unusual(v *health.Verdict, c health.Counts, errorShare, seconds float64) (r RealTrouble) {
 	const leastShare, leastSeconds = 0.03, 0.008
-	expected := c.Tried * min(1, errorShare+min(v.Usual.Failed, leastShare))
+	expected := c.Tried * min(1, errorShare+min(v.Baseline.Failed, leastShare))
 	extra := c.Failed - min(c.TimedOut, c.Failed) - expected
 	r.errors = extra > 3*math.Sqrt(expected)+leastShare*c.Tried && (extra >= 2.5 || extra >= 0.9*c.Tried)
 
-	usual := v.Usual.Mean
-	chance := max(usual/2, leastSeconds) + 2*max(usual, v.Usual.P99)/math.Sqrt(max(c.Ended, 1))
-	r.delays = (v.Usual.Known || c.TimedOut > 0) && c.Mean()-usual > 2*seconds+chance || seconds == 0 && c.TimedOut > max(leastShare*c.Tried, 0.5) && c.Mean() > usual
+	usual := v.Baseline.Mean
+	chance := max(usual/2, leastSeconds) + 2*max(usual, v.Baseline.P99)/math.Sqrt(max(c.Ended, 1))
+	r.delays = (v.Baseline.Known || c.TimedOut > 0) && c.Mean()-usual > 2*seconds+chance || seconds == 0 && c.TimedOut > max(leastShare*c.Tried, 0.5) && c.Mean() > usual
 	return r
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/resiltop/resiltop/diagnose/health"
 	"github.com/resiltop/resiltop/diagnose/measure"
+	"github.com/resiltop/resiltop/internal/timecalc"
 )
 
 // locate places trouble that the dependencies of an edge's target do not
@@ -26,15 +27,43 @@ func (b *Blame) locate(e *Edge, s symptom, a account) *Fault {
 		}
 	}
 	f := inService(e.To, e, s, a)
+	if len(b.neverRead) == 1 && f.Kind != Overloaded && len(f.Instances) == 0 && e.To.missesCalls(s) {
+		return b.keep(f.onUnreadInstance(b.neverRead[0], e))
+	}
 	if w.servesWell && !w.suffer && f.Kind != Overloaded {
 		f.Candidates, f.Doubt = []string{e.String()}, "its own handlers see none of it, so it may be the way there"
 		f.Action = fmt.Sprintf("%s's own handlers see none of this. Look at the network between it and %s, at any proxy, and at requests that wait to be accepted.", e.To.Name, e.Caller)
 		if unread := b.neverRead; len(unread) > 0 {
 			f.Doubt = "the instances that can be read see none of it, so it may be one that cannot"
-			f.Action = fmt.Sprintf("Look first at %s, which cannot be read and may be an instance of %s. Then look at the network between %[2]s and %s.", unread[0], e.To.Name, e.Caller)
+			f.Action = fmt.Sprintf("Look first at %s, which cannot be read and may be an instance of %s. Then look at the network between %[2]s and %s.", list(unread), e.To.Name, e.Caller)
 		}
 	}
 	return b.keep(b.doubt(f, e.To, e, s))
+}
+
+// missesCalls reports a service whose readable instances answer well, and never get the calls that fail.
+func (s *Service) missesCalls(sy symptom) bool {
+	from := sy.from
+	var sent, failed float64
+	for _, e := range s.In {
+		from = timecalc.Earlier(from, measure.SecondsBefore(e.Now, e.Window.Seconds))
+	}
+	for _, e := range s.In {
+		c := e.Health.After(from)
+		sent, failed = sent+c.Tried, failed+c.Failed
+	}
+	own := s.Own.After(from)
+	return failed >= 3 && own.Ended >= 3 && !s.Own.Worst().Ill() && own.Failed <= failed/4 && sent-own.Ended >= failed/2
+}
+
+// onUnreadInstance takes the one source that has never been read for the instance that gets the missing calls.
+func (f *Fault) onUnreadInstance(source string, e *Edge) *Fault {
+	f.Instances, f.Unseen, f.specificity, f.Adapt = []string{source}, true, f.specificity+2, nil
+	f.is(fmt.Sprintf("probably down on 1 of %d instances: %s", len(e.To.Live)+1, source))
+	f.Candidates, f.Doubt = []string{e.String()}, "that source cannot be read, and the calls that fail never reach the instances that can"
+	f.Effect = breakerEffect(e.To)
+	f.Action = fmt.Sprintf("If %s is an instance of %s, take it out of the load balancer, or restart it. If not, look at the network between %s and %[2]s.", source, e.To.Name, e.Caller)
+	return f
 }
 
 // witnesses is what others see of the service that an edge has trouble with.
@@ -68,14 +97,14 @@ func witnessesOf(e *Edge, s symptom) (w witnesses) {
 	}
 	own, v := e.To.Own.After(s.from), &e.To.Own
 	if s.erring {
-		shows := own.Failed > 0 && own.Failed >= 0.4*s.Failed && (v.Failing || own.FailedShare() > 2*v.Usual.Failed || v.Usual.Failed > 0.02)
+		shows := own.Failed > 0 && own.Failed >= 0.4*s.Failed && (v.Failing || own.FailedShare() > 2*v.Baseline.Failed || v.Baseline.Failed > 0.02)
 		w.suffer, w.servesWell = w.suffer || shows || own.Refused > 0.4*s.Declined && own.Refused > 0, own.Tried > 0 && s.Failed > 0
 		return w
 	}
 	// The delay must stand out from the chance of the service's other requests.
-	noise := v.Usual.Mean * (0.1*own.Ended + 2*math.Sqrt(own.Ended))
+	noise := v.Baseline.Mean * (0.1*own.Ended + 2*math.Sqrt(own.Ended))
 	w.suffer = w.suffer || v.Delay(own) >= 0.4*s.verdict.Delay(s.Counts) && v.Delay(own) > noise || v.Slow && delayEach(v, own) >= 0.1*delayEach(s.verdict, s.Counts)
-	w.servesWell = own.Ended > 0 && v.Usual.Known
+	w.servesWell = own.Ended > 0 && v.Baseline.Known
 	return w
 }
 
@@ -110,7 +139,7 @@ func callerAtFault(e *Edge, s symptom, w witnesses) *Fault {
 		}
 		if !s.sharedBy(other, c) && !oddTogether(e, other) {
 			// A delay may be lost among calls that are usually longer.
-			if s.erring || other.Health.Usual.Mean < each {
+			if s.erring || other.Health.Baseline.Mean < each {
 				well++
 			}
 			continue
@@ -171,7 +200,7 @@ func (s *Service) oddInstances(through *Edge, sy symptom) (names []string, of in
 	}
 	// The instances that can still be read must be well.
 	gone, all := s.Down, len(s.Live)+len(s.Down)
-	if len(gone) == 0 && sy.erring && through != nil {
+	if len(gone) == 0 && (sy.erring || timingOut(sy.Counts)) && through != nil {
 		gone = s.WasDown
 	}
 	if own := s.Own.After(sy.from); len(gone) > 0 && len(gone) < all && !s.Own.Slow && own.FailedShare() <= sy.badShare()/2 {

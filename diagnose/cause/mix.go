@@ -22,6 +22,9 @@ func (s *Service) OnlyMix(through *Edge) bool {
 		return true
 	}
 	from := v.Lately(v.Since)
+	if s.spendsItBelow(through, from) && !slices.ContainsFunc(s.Out, (*Edge).maySlow) {
+		return true
+	}
 	for seen := map[*Service]bool{}; !seen[s]; through, s = s.below(through, from, v.FromStart) {
 		if seen[s] = true; s == nil {
 			return false
@@ -32,6 +35,8 @@ func (s *Service) OnlyMix(through *Edge) bool {
 	}
 	return false
 }
+
+func (e *Edge) maySlow() bool { return e.troubled() || e.Health.Doubtful() || e.To.Verdict().Ill() }
 
 // takesTheTime is false where much of an edge's delay lies on the way to the service.
 func (s *Service) takesTheTime(through *Edge, from time.Time) bool {
@@ -54,8 +59,8 @@ func (s *Service) below(through *Edge, from time.Time, fromStart bool) (*Edge, *
 // mixed reports an edge with quick and slow kinds of call, where plenty of calls show neither to be slower.
 func (e *Edge) mixed(from time.Time) bool {
 	v := &e.Health
-	c, slowKind := v.After(from), v.UsualQuantile(0.96)
-	return !v.Worst().Ill() && !v.Doubtful() && c.Ended >= 50 && slowKind >= 4*v.UsualQuantile(0.25) && c.Mean() <= slowKind
+	c, slowKind := v.After(from), v.BaselineQuantile(0.96)
+	return !v.Worst().Ill() && !v.Doubtful() && c.Ended >= 50 && slowKind >= 4*v.BaselineQuantile(0.25) && c.Mean() <= slowKind
 }
 
 // callsMore reports a service whose requests take longer than over its life
@@ -71,7 +76,7 @@ func (s *Service) callsMore(from time.Time) bool {
 	// The counters soon hold the slowdown itself, so a baseline from before it is the better witness.
 	slowKind := life.Duration.Quantile(0.96).Or(0)
 	if watched := !s.Own.FromStart && s.Own.Slow; watched {
-		slowKind = min(slowKind, s.Own.UsualQuantile(0.99))
+		slowKind = min(slowKind, s.Own.BaselineQuantile(0.99))
 	} else if e, _, _ := s.repeatsCalls(from); e != nil {
 		return false
 	}
@@ -93,11 +98,16 @@ func (s *Service) repeatsCalls(from time.Time) (e *Edge, was, is float64) {
 	if s.Server == nil || in.Ended < measure.EnoughCalls {
 		return nil, 0, 0
 	}
-	requests := s.Server.Total().Duration.Count.Or(0)
+	// The calls since the onset, where that was seen, are no part of the average before it.
+	onset := s.Own.Since
+	if !s.Own.Slow || s.Own.FromStart {
+		onset = from
+	}
+	requests := s.Server.Total().Duration.Count.Or(0) - s.Own.After(onset).Ended
 	for _, e := range s.Out {
 		c := e.Health.After(from)
-		was, is = measure.SourceOf(e.Calls).Total().Ended/requests, c.Ended/in.Ended
-		if is >= 2 && is >= 1.2*was && c.Spent >= in.Spent/2 {
+		was, is = (measure.SourceOf(e.Calls).Total().Ended-e.Health.After(onset).Ended)/requests, c.Ended/in.Ended
+		if was > 0 && is >= 2 && is >= 1.2*was && c.Spent >= in.Spent/2 {
 			return e, was, is
 		}
 	}

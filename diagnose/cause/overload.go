@@ -133,13 +133,13 @@ type rise struct {
 
 func riseOf(v *health.Verdict, from time.Time) (r rise, clear bool) {
 	c := v.After(from)
-	r = rise{was: v.Usual.Rate, is: c.Rate(), watched: v.Usual.RateWatched}
+	r = rise{was: v.Baseline.Rate, is: c.Rate(), watched: v.Baseline.RateWatched}
 	factor := 1.5
-	if v.Usual.RateRough {
+	if v.Baseline.RateRough {
 		factor = 2.5
 	}
 	expected := r.was * c.Seconds
-	return r, r.was > 0 && v.Usual.Tried >= 50 && c.Seconds >= health.Patience && r.is >= max(factor*r.was, 1.25*v.Usual.LatestRate) && c.Offered-expected >= 4*math.Sqrt(expected)+5
+	return r, r.was > 0 && v.Baseline.Tried >= 50 && c.Seconds >= health.Patience && r.is >= max(factor*r.was, 1.25*v.Baseline.LatestRate) && c.Offered-expected >= 4*math.Sqrt(expected)+5
 }
 
 // trafficRise finds whether a service gets far more requests than when it was

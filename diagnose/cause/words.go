@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/resiltop/resiltop/diagnose/health"
 	"github.com/resiltop/resiltop/diagnose/measure"
 	"github.com/resiltop/resiltop/internal/show"
 	"github.com/resiltop/resiltop/scrape"
@@ -30,6 +31,9 @@ func (e *Edge) Trouble() Trouble {
 	return t
 }
 
+// Declining reports calls that are failing because they get a 4xx or the like.
+func (e *Edge) Declining() bool { return e.Health.Failing && e.symptom(time.Time{}).refusals }
+
 // Trouble describes what the service answers.
 func (s *Service) Trouble() Trouble {
 	t := troubleOf(nil, symptomOf(s.Verdict(), time.Time{}, false))
@@ -49,11 +53,12 @@ func troubleOf(e *Edge, s symptom) Trouble {
 		return Trouble{Failing, describe(e, s), s.Lost-s.Refused >= s.Offered/2 || s.FailedShare() >= 0.9}
 	}
 	s.delayed = true
-	return Trouble{Slow, describe(e, s), s.FailedShare() >= 0.5 || delayEach(s.verdict, s.Counts) >= max(3*s.verdict.Usual.Mean, 0.05)}
+	return Trouble{Slow, describe(e, s), s.FailedShare() >= 0.5 || delayEach(s.verdict, s.Counts) >= max(3*s.verdict.Baseline.Mean, 0.05)}
 }
 
 // describe takes a nil edge for the requests of a service.
 func describe(e *Edge, s symptom) string {
+	s = s.pastOnset()
 	var parts []string
 	if s.delayed || s.verdict.Slow && (e == nil || e.Window.Retries.Or(0) == 0) {
 		parts = append(parts, describeDelay(e, s))
@@ -68,7 +73,7 @@ func describe(e *Edge, s symptom) string {
 }
 
 func describeDelay(e *Edge, s symptom) string {
-	usual := s.verdict.Usual
+	baseline := s.verdict.Baseline
 	var oldest float64
 	if e != nil {
 		oldest = e.Figures.OldestCallSeconds.Or(0)
@@ -77,11 +82,11 @@ func describeDelay(e *Edge, s symptom) string {
 	switch {
 	case stalled && e == nil:
 		return "requests pile up unanswered"
-	case stalled && (!usual.Known || oldest < 2*usual.P99):
+	case stalled && (!baseline.Known || oldest < 2*baseline.P99):
 		return fmt.Sprintf("%s in flight, the oldest for %s", show.Count(int(e.Figures.InFlight.Or(0)), "call"), show.Seconds(oldest))
 	case stalled:
-		return fmt.Sprintf("P99 %s -> %s", show.Seconds(usual.P99), show.AtLeast(oldest))
-	case !usual.Known || s.Ended == 0:
+		return describeTail(s.verdict.Usual, oldest)
+	case !baseline.Known || s.Ended == 0:
 		return ""
 	case e != nil && s.TimedOut > 0.01*s.Ended:
 		// A call that is cut short shows how long we waited, not how long it would have taken.
@@ -89,14 +94,39 @@ func describeDelay(e *Edge, s symptom) string {
 		if limit, _ := e.timeLimit(); s.Failed >= 0.9*s.TimedOut && e.Window.SlotTime.Quantile(0.999).Or(limit) >= 0.85*limit {
 			waited = cmp.Or(limit, waited)
 		}
-		if waited >= 1.5*usual.P99 {
-			return fmt.Sprintf("P99 %s -> %s", show.Seconds(usual.P99), show.AtLeast(waited))
+		if waited >= 1.5*baseline.P99 {
+			return describeTail(s.verdict.Usual, waited)
 		}
 	}
-	if s.Mean() < 1.2*usual.Mean {
+	switch usual, watched := s.verdict.Usual.Mean.Get(); {
+	case s.Mean() < 1.2*cmp.Or(usual, baseline.Mean):
 		return ""
+	case watched:
+		return fmt.Sprintf("mean %s -> %s", show.Seconds(usual), show.Seconds(s.Mean()))
 	}
-	return fmt.Sprintf("mean %s -> %s", show.Seconds(usual.Mean), show.Seconds(s.Mean()))
+	return "mean " + show.Seconds(s.Mean()) + ", longer than before"
+}
+
+func describeTail(usual health.Usual, atLeast float64) string {
+	if p99, watched := usual.P99.Get(); watched && p99 < atLeast {
+		return fmt.Sprintf("P99 %s -> %s", roughSeconds(p99, usual.P99Rough), show.AtLeast(atLeast))
+	}
+	return "P99 " + show.AtLeast(atLeast)
+}
+
+func roughSeconds(seconds float64, rough bool) string {
+	if rough {
+		return "about " + show.Seconds(show.RoundDown(seconds, 2))
+	}
+	return show.Seconds(seconds)
+}
+
+// describeUsual says how long calls take when they are well.
+func describeUsual(v *health.Verdict) string {
+	if p99, watched := v.Usual.P99.Get(); watched {
+		return fmt.Sprintf("usually take %s, and up to %s", roughSeconds(v.Usual.P50.Or(0), v.Usual.P99Rough), roughSeconds(p99, v.Usual.P99Rough))
+	}
+	return "have had a median of " + show.Seconds(show.RoundDown(v.Baseline.P50, 2)) + " since the start"
 }
 
 func describeErrors(e *Edge, s symptom) string {

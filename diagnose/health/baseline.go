@@ -45,18 +45,29 @@ func (s *stretch) empty() {
 	clear(s.times.counts)
 }
 
-// baseline is how calls usually go, and the yardsticks that follow from it.
+func (s *stretch) halve() {
+	s.Counts = s.scaled(0.5)
+	s.times.scale(0.5)
+}
+
+// typicalTime is the mean, unless a few long calls have made that.
+func (s *stretch) typicalTime() float64 {
+	if s.Spent == 0 {
+		return s.times.quantile(0.5)
+	}
+	return min(s.Mean(), s.times.quantile(0.96))
+}
+
+// baseline is the calls that new ones are compared with, and the thresholds that follow from them.
 type baseline struct {
 	stretch
-	// watched is the seconds with calls that were seen as they happened, and lately and last the latest of those.
-	watched      float64
+	watched watchedCalls
+	// lately and last are the latest half minute, and the latest few seconds, of the watched calls.
 	lately, last Counts
-	// fitted is the number of calls that the yardsticks were made from.
-	fitted   float64
-	p50, p99 float64
-	// typical is the mean, unless a few long calls have made that.
-	typical float64
-	limits  [len(lines)]limit
+	// fitted is the number of calls that the thresholds were made from.
+	fitted            float64
+	p50, p99, typical float64
+	limits            [len(lines)]limit
 	// weights are worked out when they are first needed.
 	weights []float64
 }
@@ -73,15 +84,15 @@ func (b *baseline) known() bool { return b.Ended >= fewCalls && b.p50 > 0 }
 
 func (b *baseline) learn(s *stretch) {
 	b.add(s.Counts, s.times)
-	if s.Offered > 0 {
-		b.watched += s.Seconds
+	if s.Offered > 0 || !s.Idle() {
+		b.watched.learn(s)
 	}
-	if b.watched > 0 {
+	if b.watched.Offered > 0 {
 		b.lately, b.last = slide(b.lately, s.Counts, rateSeconds), slide(b.last, s.Counts, rateSeconds/6)
 	}
-	if b.Ended > max(memoryCalls, memorySeconds*b.lately.Rate()) && b.watched > rateSeconds {
-		b.Counts, b.fitted = b.scaled(0.5), 0
-		b.times.scale(0.5)
+	if b.Ended > max(memoryCalls, memorySeconds*b.lately.Rate()) && b.watched.Seconds > rateSeconds {
+		b.halve()
+		b.fitted = 0
 	}
 	if b.Ended > 1.25*b.fitted {
 		b.fit()
@@ -95,11 +106,7 @@ func slide(sum, next Counts, seconds float64) Counts {
 
 func (b *baseline) fit() {
 	b.fitted = b.Ended
-	b.p50, b.p99 = b.times.quantile(0.5), b.times.quantile(0.99)
-	b.typical = min(b.Mean(), b.times.quantile(0.96))
-	if b.Spent == 0 {
-		b.typical = b.p50
-	}
+	b.p50, b.p99, b.typical = b.times.quantile(0.5), b.times.quantile(0.99), b.typicalTime()
 	if !b.known() {
 		return
 	}
@@ -174,7 +181,7 @@ func (b *baseline) rate() (rate float64, watched bool) {
 // unrepresentative reports a baseline that may be only a few calls of one quick kind,
 // such as the logins before a load test, beside that many calls since.
 func (b *baseline) unrepresentative(since float64) bool {
-	return b.Ended < 500 && b.watched < 10 && since > max(1000, 5*b.Ended)
+	return b.Ended < 500 && b.watched.Seconds < 10 && since > max(1000, 5*b.Ended)
 }
 
 // incomplete reports a baseline of so few calls that it may lack a slow kind,

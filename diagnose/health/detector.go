@@ -38,6 +38,8 @@ type Look struct {
 	CutOff bool
 	// Crowded means that a pool is full, so that a slowdown does harm.
 	Crowded bool
+	// DeclinesMatter means that it is a failure when nearly all calls come to be declined.
+	DeclinesMatter bool
 	// Ceiling is the seconds within which others see the same service answer, or 0.
 	Ceiling float64
 }
@@ -56,7 +58,7 @@ func (l Look) pace(seconds, rate float64) pace {
 
 // Detector follows one stream of calls. The zero value has seen none.
 type Detector struct {
-	usual baseline
+	baseline baseline
 	// held is the latest calls, kept out of the baseline while there is evidence against them.
 	held stretch
 	// start is nil once the baseline can be trusted. fromPast is kept while the
@@ -69,9 +71,9 @@ type Detector struct {
 	// missed counts the slow calls from before the first step.
 	missed float64
 
-	failing shareTest
-	late    [len(lines)]shareTest
-	slower  cusum
+	failing, declining shareTest
+	late               [len(lines)]shareTest
+	slower             cusum
 
 	first, since time.Time
 	idle         float64 // seconds without a call
@@ -102,9 +104,9 @@ func (d *Detector) Start(total Sample, look Look) {
 }
 
 func (d *Detector) restart(from *stretch) {
-	d.usual = baseline{}
-	d.usual.add(from.Counts, from.times)
-	d.usual.fit()
+	d.baseline = baseline{}
+	d.baseline.add(from.Counts, from.times)
+	d.baseline.fit()
 	d.held, d.missed, d.injectedBaseline = stretch{}, 0, false
 }
 
@@ -123,16 +125,17 @@ func (d *Detector) Observe(s Sample, look Look) {
 		d.restart(&stretch{})
 		d.forgetSlowness()
 	}
-	t := timesOf(s.Times).in(d.usual.times.bounds)
-	rate, _ := d.usual.rate()
+	t := timesOf(s.Times).in(d.baseline.times.bounds)
+	rate, _ := d.baseline.rate()
 	p := look.pace(s.Seconds, max(rate, s.Rate()/2))
 	if d.start != nil {
 		d.lookBack(&s, t, look)
 	}
-	if !d.usual.known() && s.Ended > 0 && !look.Injected {
+	d.testDeclines(&s, look, p)
+	if !d.baseline.known() && s.Ended > 0 && !look.Injected {
 		// The first calls can only be taken as usual.
-		d.usual.add(Counts{Ended: s.Ended, Spent: s.Spent}, t)
-		d.usual.fit()
+		d.baseline.add(Counts{Ended: s.Ended, Spent: s.Spent}, t)
+		d.baseline.fit()
 		d.testErrors(&s, look, p)
 		d.late = [len(lines)]shareTest{}
 		d.keep(s.Counts, look.At)
@@ -171,7 +174,7 @@ func (d *Detector) lookBack(s *Sample, t times, look Look) {
 		}
 	}
 	if seen := d.start.seen; !d.failing.raised && seen.Seconds >= look.Patience() && d.start.errorsRose() {
-		d.usual.Failed = 0
+		d.baseline.Failed = 0
 		d.failing = shareTest{cusum{level: 1, raised: true, since: d.first, lasted: seen.Seconds}, seen.Failed, seen.Tried}
 		found = true
 	}
@@ -181,7 +184,7 @@ func (d *Detector) lookBack(s *Sample, t times, look Look) {
 }
 
 func (d *Detector) testErrors(s *Sample, look Look, p pace) {
-	usual := min(max(d.usual.Failed/(d.usual.Tried+20), leastErrors), max(look.Tolerated, leastErrors))
+	usual := min(max(d.baseline.Failed/(d.baseline.Tried+20), leastErrors), max(look.Tolerated, leastErrors))
 	if s.TimedOut > 0 && s.TimedOut >= s.Failed/2 {
 		// Calls that time out have been in trouble since they began.
 		p.patience = max(min(1, p.patience), p.patience-s.Mean())
@@ -189,14 +192,24 @@ func (d *Detector) testErrors(s *Sample, look Look, p pace) {
 	d.failing.add(s.Failed, s.Tried, odds{usual: usual, alarming: max(alarmingErrors, errorFactor*usual)}, p, p.patience)
 }
 
+// testDeclines asks whether nearly every call gets a 4xx or the like, where many used not to.
+func (d *Detector) testDeclines(s *Sample, look Look, p pace) {
+	usual := ratio(d.baseline.Declined, d.baseline.Offered)
+	if !look.DeclinesMatter || usual > 0.8 || d.baseline.Offered < usualCalls {
+		d.declining = shareTest{}
+		return
+	}
+	d.declining.add(s.Declined, s.Offered, odds{usual: max(0.7, usual+0.1), alarming: 0.98}, p, p.patience)
+}
+
 // testLateness counts the calls past each line. It returns those still in flight past the first.
 func (d *Detector) testLateness(s *Sample, t times, p pace) (overdue float64) {
 	d.piling += s.Seconds
 	ended := t.total()
 	for i, line := range lines {
-		limit := d.usual.limits[i]
-		if !d.usual.known() {
-			limit.seconds, limit.bucket, limit.usual = max(1, 3*d.usual.p99), len(t.counts), 0.05
+		limit := d.baseline.limits[i]
+		if !d.baseline.known() {
+			limit.seconds, limit.bucket, limit.usual = max(1, 3*d.baseline.p99), len(t.counts), 0.05
 		}
 		stuck, news := d.overdue(s, limit.seconds)
 		late, all := t.from(limit.bucket)+stuck*news, ended+stuck*news
@@ -231,16 +244,16 @@ func (d *Detector) overdue(s *Sample, limit float64) (calls, news float64) {
 		return 0, 0
 	}
 	// This many may be in flight because they are young, or usually long.
-	young := limit + d.usual.Mean()
-	if aged && oldest > max(1, 5*limit) && d.usual.known() {
-		young = min(young, 2*d.usual.Mean())
+	young := limit + d.baseline.Mean()
+	if aged && oldest > max(1, 5*limit) && d.baseline.known() {
+		young = min(young, 2*d.baseline.Mean())
 	}
 	explained := max(0, s.Offered-s.Refused) / s.Seconds * min(young, oldest)
 	calls = max(0, waiting-explained-2*math.Sqrt(explained))
 	if s.Ended == 0 && aged {
 		calls = max(calls, waiting*(1-limit/oldest))
 	}
-	if calls < 1.5 || d.usual.oftenHolds(waiting, oldest) {
+	if calls < 1.5 || d.baseline.oftenHolds(waiting, oldest) {
 		return 0, 0
 	}
 	// Calls that keep piling up are new ones.
@@ -250,18 +263,18 @@ func (d *Detector) overdue(s *Sample, limit float64) (calls, news float64) {
 
 // testShift asks whether all calls are slower.
 func (d *Detector) testShift(s *Sample, t times, look Look, p pace) {
-	if !d.usual.known() || s.Ended == 0 || len(t.counts) != len(d.usual.times.counts) {
+	if !d.baseline.known() || s.Ended == 0 || len(t.counts) != len(d.baseline.times.counts) {
 		return
 	}
 	// Wide buckets can make much of a small change, and the mean cannot.
-	enough, bonus := max(0.5*d.usual.typical, noticeSeconds), 0.0
+	enough, bonus := max(0.5*d.baseline.typical, noticeSeconds), 0.0
 	if d.slower.raised {
 		enough, bonus = 0.7*enough, 0.1 // A lower bar keeps a modest fault from flickering.
 	}
 	nats := -0.2 * t.total()
-	if s.Spent == 0 || s.Mean() >= d.usual.typical+enough {
+	if s.Spent == 0 || s.Mean() >= d.baseline.typical+enough {
 		nats = 0
-		for i, weight := range d.usual.shiftWeights() {
+		for i, weight := range d.baseline.shiftWeights() {
 			nats += t.counts[i] * (weight + bonus)
 		}
 	}
@@ -287,17 +300,19 @@ func (d *Detector) expire(s *Sample, look Look) {
 	if d.idle += s.Seconds; s.Ended+s.Tried > 0 || d.stalled {
 		d.idle = 0
 	}
-	if rate, _ := d.usual.rate(); !look.CutOff && d.idle > holdSeconds+min(ratio(10, rate), 10*holdSeconds) {
-		d.failing = shareTest{}
+	if rate, _ := d.baseline.rate(); !look.CutOff && d.idle > holdSeconds+min(ratio(10, rate), 10*holdSeconds) {
+		d.failing, d.declining = shareTest{}, shareTest{}
 		d.forgetSlowness()
 	}
 }
 
 func (d *Detector) forgetSlowness() { d.late, d.slower = [len(lines)]shareTest{}, cusum{} }
 
-func (d *Detector) tests() [len(lines) + 2]*cusum {
-	return [...]*cusum{&d.failing.cusum, &d.late[0].cusum, &d.late[1].cusum, &d.late[2].cusum, &d.slower}
+func (d *Detector) tests() [len(lines) + 3]*cusum {
+	return [...]*cusum{&d.failing.cusum, &d.declining.cusum, &d.late[0].cusum, &d.late[1].cusum, &d.late[2].cusum, &d.slower}
 }
+
+func (d *Detector) isFailing() bool { return d.failing.raised || d.declining.raised }
 
 // followOnset keeps the first onset for as long as any verdict stands.
 func (d *Detector) followOnset() {
@@ -330,18 +345,18 @@ func (d *Detector) learn(c Counts, t times, look Look) {
 		d.held.empty()
 	case slow:
 		harmless := d.held.FailedShare() < alarmingErrors && !d.failing.raised && !d.stalled && !look.Crowded && !look.CutOff
-		if harmless && firm && (look.At.Sub(d.since) >= settledAfter || d.usual.unrepresentative(d.missed+d.held.Ended) || d.usual.incomplete(&d.held)) {
+		if harmless && firm && (look.At.Sub(d.since) >= settledAfter || d.baseline.unrepresentative(d.missed+d.held.Ended) || d.baseline.incomplete(&d.held)) {
 			d.settle()
 			d.settledAt = look.At
 		}
-	case d.failing.raised || look.Disturbed || d.wasSlow || look.Crowded && d.usual.known() && d.held.times.quantile(0.25) > 2*d.usual.times.quantile(0.25):
+	case d.isFailing() || look.Disturbed || d.wasSlow || look.Crowded && d.baseline.known() && d.held.times.quantile(0.25) > 2*d.baseline.times.quantile(0.25):
 		d.held.empty()
-	case doubt && !rising && d.held.Seconds >= 2*Patience && d.held.Ended > max(20, 3*d.usual.Ended):
+	case doubt && !rising && d.held.Seconds >= 2*Patience && d.held.Ended > max(20, 3*d.baseline.Ended):
 		// The baseline is too small ever to decide.
 		d.forgetSlowness()
 		fallthrough
 	case !doubt:
-		d.usual.learn(&d.held)
+		d.baseline.learn(&d.held)
 		d.held.empty()
 	}
 	d.wasSlow = slow
@@ -351,7 +366,7 @@ func (d *Detector) learn(c Counts, t times, look Look) {
 func (d *Detector) settle() {
 	if held := d.held; held.Ended > 0 {
 		d.restart(&held)
-		d.usual.watched = held.Seconds
+		d.baseline.watched.learn(&held)
 	}
 	d.forgetSlowness()
 	d.fromPast = nil

@@ -155,8 +155,8 @@ func TestASlowdownThatIsInTheCountersIsFoundWithItsUsual(t *testing.T) {
 			slow := calls{100, 0.02 * times, 0, 0}
 			s := newStream(seed).open(calls{100, 0.02, 0, 0}, slow)
 			s.run(slow, 5)
-			if v := s.Verdict(s.now); !v.Slow || !v.FromStart || math.Abs(v.Usual.P50/0.02-1) > 0.25 {
-				t.Errorf("%v times, seed %d: slow is %v, with a usual median of %v", times, seed, v.Slow, v.Usual.P50)
+			if v := s.Verdict(s.now); !v.Slow || !v.FromStart || math.Abs(v.Baseline.P50/0.02-1) > 0.25 {
+				t.Errorf("%v times, seed %d: slow is %v, with a usual median of %v", times, seed, v.Slow, v.Baseline.P50)
 			}
 		}
 	}

@@ -78,8 +78,8 @@ func (g *Group) Observe(whole Source, instances []Source, look Look) Verdict {
 func (g *Group) lendBaseline(instances []Source) {
 	var known []*baseline
 	for i := range instances {
-		if m := g.members[instances[i].Name]; m.usual.known() {
-			known = append(known, &m.usual)
+		if m := g.members[instances[i].Name]; m.baseline.known() {
+			known = append(known, &m.baseline)
 		}
 	}
 	if len(known) <= len(instances)/2 {
@@ -90,12 +90,13 @@ func (g *Group) lendBaseline(instances []Source) {
 	far := max(4*typical.p50, typical.p50+0.05, typical.p99)
 	for i := range instances {
 		m, step := g.members[instances[i].Name], &instances[i].Step
-		if m.start != nil && (m.usual.p50 > far || !m.usual.known() && step.Waiting > 1 && step.Oldest.Or(0) > far) {
+		if m.start != nil && (m.baseline.p50 > far || !m.baseline.known() && step.Waiting > 1 && step.Oldest.Or(0) > far) {
 			// It stands for all the instances that are like it.
 			lent := stretch{typical.scaled(float64(len(known))), times{typical.times.bounds, slices.Clone(typical.times.counts)}}
 			lent.times.scale(float64(len(known)))
 			lent.Seconds, lent.Offered = typical.Seconds, typical.Offered
 			m.restart(&lent)
+			m.baseline.watched.learn(&typical.watched.stretch)
 			m.start = nil
 		}
 	}
@@ -133,9 +134,9 @@ func (v *Verdict) Odd() (names []string) {
 // OddBefore names the instances whose baselines hold far more failures than those of the rest.
 func (v *Verdict) OddBefore() (names []string) {
 	for i := range v.Parts {
-		own := v.Parts[i].Usual
+		own := v.Parts[i].Baseline
 		failed := own.Failed * own.Tried
-		others := (v.Usual.Failed*v.Usual.Tried - failed + 1) / (v.Usual.Tried - own.Tried + 2)
+		others := (v.Baseline.Failed*v.Baseline.Tried - failed + 1) / (v.Baseline.Tried - own.Tried + 2)
 		if others > 0 && own.Failed >= 3*others && surprise(failed, own.Tried, others) >= 7 {
 			names = append(names, v.Parts[i].Name)
 		}

@@ -41,6 +41,9 @@ func timesOf(h scrape.Histogram) times {
 	return t
 }
 
+// ofMeans reports a histogram of the steps' means, from a source without buckets.
+func (t times) ofMeans() bool { return len(t.bounds) > 0 && &t.bounds[0] == &meanBounds[0] }
+
 func (t times) bucketOf(seconds float64) int {
 	i, _ := slices.BinarySearch(t.bounds, seconds)
 	return min(i, len(t.bounds)-1)

@@ -23,6 +23,7 @@ type Verdict struct {
 	Settled bool
 	// Injected means that the latest calls met an injected fault, here or further down.
 	Injected bool
+	Baseline Baseline
 	Usual    Usual
 	// Parts are the instances, where there are several.
 	Parts []Part
@@ -32,20 +33,16 @@ type Verdict struct {
 	times times
 }
 
-// Usual is a baseline in a few figures. Its times are 0 until Known.
-type Usual struct {
+// Baseline is what the calls are compared with. At first it is the counters since
+// the process started, so it does for finding trouble and not for showing: see
+// [Usual]. Its times are 0 until Known.
+type Baseline struct {
 	Known          bool
 	Mean, P50, P99 float64
-	// OfMeans marks quantiles of the steps' means, from a source without buckets.
-	OfMeans bool
-	// Injected marks figures from counters that hold injected faults. They do for finding trouble, and not for showing.
-	Injected bool
 	// Rate is that of the last healthy half minute if RateWatched, and otherwise
 	// the mean since the process started, or 0.
 	Rate        float64
 	RateWatched bool
-	// RateSeconds is how many seconds of watching Rate rests on. It is 0 for an estimate.
-	RateSeconds float64
 	// RateRough means that this mean is over long enough to have quiet hours in it.
 	RateRough bool
 	// LatestRate is the rate of the last healthy seconds.
@@ -58,14 +55,14 @@ type Usual struct {
 
 // Verdict is as of the step that ended at that time.
 func (d *Detector) Verdict(at time.Time) Verdict {
-	b := &d.usual
-	v := Verdict{Failing: d.failing.raised, Since: d.since, Settled: d.settledAt.Equal(at), at: at, steps: d.steps, times: b.times}
+	b := &d.baseline
+	v := Verdict{Failing: d.isFailing(), Since: d.since, Settled: d.settledAt.Equal(at), at: at, steps: d.steps, times: b.times}
 	var level float64
-	for i, t := range d.tests() {
+	for _, t := range d.tests() {
 		if t.raised {
 			level = max(level, t.level)
 		}
-		if i == 0 {
+		if t == &d.failing.cusum || t == &d.declining.cusum {
 			continue
 		}
 		if d.since.IsZero() && t.level > v.Lateness {
@@ -75,21 +72,19 @@ func (d *Detector) Verdict(at time.Time) Verdict {
 	}
 	v.Stalled, v.Firm, v.Easing = d.stalled, level == 1 && d.idle < Patience, level > 0 && level <= easingLevel
 	v.FromStart = v.Since.Sub(d.first) < time.Second/2 // A source's clock and ours differ a little.
-	v.Usual = Usual{Known: b.known(), Failed: b.FailedShare(), Declined: ratio(b.Declined, b.Offered), Tried: b.Tried, Injected: d.injectedBaseline}
-	v.Usual.Rate, v.Usual.RateWatched = b.rate()
+	v.Baseline = Baseline{Known: b.known(), Failed: b.FailedShare(), Declined: ratio(b.Declined, b.Offered), Tried: b.Tried}
+	v.Baseline.Rate, v.Baseline.RateWatched = b.rate()
 	if d.fromPast != nil && d.slower.raised && d.held.Offered > 0 {
-		v.Usual.Rate = rateBefore(d.fromPast.Counts, b.Ended, d.held.Counts)
-	} else if v.Usual.RateWatched {
-		v.Usual.RateSeconds = b.lately.Seconds
+		v.Baseline.Rate = rateBefore(d.fromPast.Counts, b.Ended, d.held.Counts)
 	}
-	if v.Usual.RateWatched {
-		v.Usual.LatestRate = b.last.Rate()
+	if v.Baseline.RateWatched {
+		v.Baseline.LatestRate = b.last.Rate()
 	}
-	v.Usual.RateRough = !v.Usual.RateWatched && b.Seconds > memorySeconds
+	v.Baseline.RateRough = !v.Baseline.RateWatched && b.Seconds > memorySeconds
 	if b.known() {
-		v.Usual.Mean, v.Usual.P50, v.Usual.P99 = b.typical, b.p50, b.p99
-		v.Usual.OfMeans = &b.times.bounds[0] == &meanBounds[0]
+		v.Baseline.Mean, v.Baseline.P50, v.Baseline.P99 = b.typical, b.p50, b.p99
 	}
+	v.Usual = d.usual(&v)
 	return v
 }
 
@@ -99,8 +94,8 @@ func (v *Verdict) Ill() bool { return v.Slow || v.Failing }
 // Doubtful means that there is evidence of slowness, though perhaps no verdict yet.
 func (v *Verdict) Doubtful() bool { return v.Lateness >= doubtLevel }
 
-// UsualQuantile is 0 without a baseline.
-func (v *Verdict) UsualQuantile(q float64) float64 { return v.times.quantile(q) }
+// BaselineQuantile is 0 without a baseline.
+func (v *Verdict) BaselineQuantile(q float64) float64 { return v.times.quantile(q) }
 
 // After adds up the steps that ended after a time, so that the calls into a
 // service and those out of it can be set side by side. Time in flight counts as
@@ -142,11 +137,44 @@ func (v *Verdict) Lately(onset time.Time) time.Time {
 	return from
 }
 
+// PastOnset moves the start of a stretch past the step in which the trouble began,
+// as that step has healthy calls too. It does not if too few calls would be left.
+func (v *Verdict) PastOnset(from time.Time) time.Time {
+	const enough = 10
+	i := slices.IndexFunc(v.steps, func(s step) bool { return s.to.Sub(v.Since).Seconds() > s.Seconds/2 })
+	if i < 0 || !v.Ill() || v.FromStart || !v.steps[i].to.After(from) {
+		return from
+	}
+	if rest := v.After(v.steps[i].to); max(rest.Tried, rest.Ended) < enough || v.Failing && rest.Failed+rest.Declined == 0 {
+		return from
+	}
+	return v.steps[i].to
+}
+
+// Surge finds that traffic has doubled or more in the latest steps, and stayed so.
+func (v *Verdict) Surge() (was, is float64, found bool) {
+	const stepsBefore, evidence = 8, 14
+	var before, after Counts
+	i := len(v.steps) - 1
+	for ; i >= 0 && (after.Seconds < Patience || v.steps[i].Rate() >= 0.6*after.Rate()); i-- {
+		after = after.Plus(v.steps[i].Counts)
+	}
+	// The step between the two sides has some of each.
+	for _, s := range v.steps[max(0, i-stepsBefore):max(0, i)] {
+		before = before.Plus(s.Counts)
+	}
+	if before.Seconds < Patience || after.Rate() < 2*before.Rate() {
+		return 0, 0, false
+	}
+	both := before.Plus(after)
+	return before.Rate(), after.Rate(), surprise(after.Offered, both.Offered, after.Seconds/both.Seconds) > evidence
+}
+
 // Delay is the seconds that some calls took beyond their usual.
 func (v *Verdict) Delay(c Counts) float64 {
 	var delay float64
-	if v.Usual.Known || v.Stalled {
-		delay = c.Spent + c.Overdue - c.Ended*v.Usual.Mean
+	if v.Baseline.Known || v.Stalled {
+		delay = c.Spent + c.Overdue - c.Ended*v.Baseline.Mean
 	}
 	// The baseline may hold trouble too, but timeouts are never usual.
 	delay = max(delay, min(c.TimedOut, c.Ended)*c.Mean())

@@ -24,6 +24,14 @@ func (e Edge) String() string {
 	return e.Caller + " -> " + e.Dependency
 }
 
+// Path is the edge as a user names it in a command: CALLER/NAME, or NAME alone if it has no caller.
+func (e Edge) Path() string {
+	if e.Caller == "" {
+		return e.Dependency
+	}
+	return e.Caller + "/" + e.Dependency
+}
+
 // Compare orders by caller, then dependency.
 func (e Edge) Compare(other Edge) int {
 	return cmp.Or(cmp.Compare(e.Caller, other.Caller), cmp.Compare(e.Dependency, other.Dependency))

@@ -13,11 +13,15 @@ type Figures struct {
 	StaleSeconds scrape.Value `json:"stale_seconds"`
 	Rate         scrape.Value `json:"rate"`
 	// ErrorShare is of the calls that ended, rejections included, before any fallback.
-	ErrorShare  scrape.Value `json:"error_share"`
-	MeanSeconds scrape.Value `json:"mean_seconds"`
-	P99Seconds  scrape.Value `json:"p99_seconds"`
+	ErrorShare scrape.Value `json:"error_share"`
+	// CutShortShare is the calls that ran out of too short a time limit further up. ErrorShare leaves them out.
+	CutShortShare scrape.Value `json:"cut_short_share,omitzero"`
+	MeanSeconds   scrape.Value `json:"mean_seconds"`
+	P99Seconds    scrape.Value `json:"p99_seconds"`
 	// P99AtLeast marks a lower bound, as in a stall whose calls have not ended.
-	P99AtLeast           bool         `json:"p99_at_least,omitempty"`
+	P99AtLeast bool `json:"p99_at_least,omitempty"`
+	// P99Rough marks one that was read from a wide bucket, and may be off by a quarter or more.
+	P99Rough             bool         `json:"p99_rough,omitempty"`
 	Amplification        scrape.Value `json:"amplification"`
 	AmplificationAtLeast bool         `json:"amplification_at_least,omitempty"`
 	InFlight             scrape.Value `json:"in_flight"`
@@ -87,7 +91,7 @@ func (e *Calls) FiguresOf(i int) Figures {
 // that are known to pile up: the slow ones have not ended.
 func (f Figures) InStall() Figures {
 	if f.OldestCallSeconds.Or(0) > f.P99Seconds.Or(0) {
-		f.P99Seconds, f.P99AtLeast = f.OldestCallSeconds, true
+		f.P99Seconds, f.P99AtLeast, f.P99Rough = f.OldestCallSeconds, true, false
 	}
 	return f
 }
@@ -125,7 +129,7 @@ func (e *Calls) figuresOf(instances []*Instance, c *scrape.Counts) Figures {
 		}
 	}
 
-	f.P99Seconds, f.P99AtLeast = e.p99(c, f.InFlight.Or(0), f.OldestCallSeconds.Or(0))
+	f.P99Seconds, f.P99AtLeast, f.P99Rough = e.p99(c, f.InFlight.Or(0), f.OldestCallSeconds.Or(0))
 	if !f.P99Seconds.IsKnown() && len(instances) == 1 {
 		f.P99Seconds = instances[0].QuotedP99
 	}
@@ -133,16 +137,17 @@ func (e *Calls) figuresOf(instances []*Instance, c *scrape.Counts) Figures {
 }
 
 // p99 allows for the calls that have not ended: in a stall they are the slow ones.
-func (e *Calls) p99(c *scrape.Counts, inFlight, oldest float64) (seconds scrape.Value, atLeast bool) {
-	seconds = c.SlotTime.Quantile(0.99)
+func (e *Calls) p99(c *scrape.Counts, inFlight, oldest float64) (seconds scrape.Value, atLeast, rough bool) {
+	seconds, rough = c.SlotTime.Estimate(0.99)
 	nothingEnds := c.SlotTime.Count == scrape.Known(0) && oldest >= 1
 	// A few quick refusals may be all that ends in a pool that is otherwise stuck.
 	stuck := e.Pool.Full > 0 && oldest >= c.Seconds && c.BusySeconds.Or(0) > 10*c.SlotTime.Sum.Or(0)
 	piledUp := stuck && inFlight > 0.01*c.SlotTime.Count.Or(0)
 	if (nothingEnds || piledUp) && oldest > seconds.Or(0) {
-		return scrape.Known(oldest), true
+		return scrape.Known(oldest), true, false
 	}
-	return seconds, seconds.IsKnown() && len(c.SlotTime.Bounds) > 1 && seconds.Or(0) >= c.SlotTime.Bounds[len(c.SlotTime.Bounds)-2]
+	pastLastBucket := seconds.IsKnown() && len(c.SlotTime.Bounds) > 1 && seconds.Or(0) >= c.SlotTime.Bounds[len(c.SlotTime.Bounds)-2]
+	return seconds, pastLastBucket, rough && !pastLastBucket
 }
 
 var statesWorstLast = []scrape.BreakerState{scrape.Closed, scrape.Disabled, scrape.HalfOpen, scrape.ForcedOpen, scrape.Opened}

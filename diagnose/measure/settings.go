@@ -164,9 +164,12 @@ func (e *Calls) LostOverrides() []Setting {
 	return all
 }
 
+// UsesResil reports an edge whose guard is resil's.
+func (e *Calls) UsesResil() bool { return e.Any(func(in *Instance) bool { return in.Policy != nil }) }
+
 // Named gives a setting by its name where the caller uses resil, and otherwise in words.
 func (e *Calls) Named(setting, words string) string {
-	if e.Any(func(in *Instance) bool { return in.Policy != nil }) {
+	if e.UsesResil() {
 		return setting
 	}
 	return words

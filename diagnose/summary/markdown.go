@@ -53,6 +53,8 @@ func (s *Summary) writeWorst(page *strings.Builder) {
 		p99, amplification := w.p99.Show(show.Seconds), w.amplification.Show(show.Number)
 		if w.p99AtLeast {
 			p99 = w.p99.Show(show.AtLeast)
+		} else if w.p99Rough {
+			p99 = "about " + p99
 		}
 		if w.amplificationAtLeast {
 			amplification = "at least " + amplification

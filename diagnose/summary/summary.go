@@ -38,8 +38,8 @@ type episodes struct {
 }
 
 type worstFigures struct {
-	errors, p99, amplification, saturation scrape.Value
-	p99AtLeast, amplificationAtLeast       bool
+	errors, p99, amplification, saturation     scrape.Value
+	p99AtLeast, p99Rough, amplificationAtLeast bool
 }
 
 // Add takes the next report.
@@ -116,7 +116,7 @@ func (s *Summary) noteWorst(row *diagnose.Dependency) {
 	}
 	w.errors = w.errors.Max(row.ErrorShare)
 	if row.P99Seconds.Or(0) > w.p99.Or(0) {
-		w.p99, w.p99AtLeast = row.P99Seconds, row.P99AtLeast
+		w.p99, w.p99AtLeast, w.p99Rough = row.P99Seconds, row.P99AtLeast, row.P99Rough
 	}
 	if row.Amplification.Or(0) > w.amplification.Or(0) {
 		w.amplification, w.amplificationAtLeast = row.Amplification, row.AmplificationAtLeast

@@ -60,7 +60,7 @@ func (c *counsel) set(g *guard, why string, settings ...string) {
 	for _, source := range g.sources {
 		words = append(words, quoted(shortSource.ReplaceAllString(source, "$1")))
 	}
-	a.Command = strings.Join(append(words, quoted(path(g.Edge)), lease.Settings(a.Set)), " ")
+	a.Command = strings.Join(append(words, quoted(g.Edge.Path()), lease.Settings(a.Set)), " ")
 }
 
 var (

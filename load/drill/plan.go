@@ -132,11 +132,7 @@ func (c *Command) edge() diagnose.Edge {
 
 // means reports whether a user's name stands for an edge. One without a caller is every caller's.
 func means(name string, edge diagnose.Edge) bool {
-	return name == edge.Dependency || name == path(edge) || edge.Caller == "" && strings.HasSuffix(name, "/"+edge.Dependency)
-}
-
-func path(edge diagnose.Edge) string {
-	return strings.TrimPrefix(edge.Caller+"/"+edge.Dependency, "/")
+	return name == edge.Dependency || name == edge.Path() || edge.Caller == "" && strings.HasSuffix(name, "/"+edge.Dependency)
 }
 
 func title(edge diagnose.Edge) string {

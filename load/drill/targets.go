@@ -136,7 +136,7 @@ func (p *Plan) checkNames(known []diagnose.Edge) error {
 	}
 	var paths []string
 	for _, edge := range known {
-		paths = append(paths, path(edge))
+		paths = append(paths, edge.Path())
 	}
 	for _, name := range names {
 		if name != "" && !slices.ContainsFunc(known, func(edge diagnose.Edge) bool { return means(name, edge) }) {
@@ -166,7 +166,7 @@ func checkNoFault(snapshot *scrape.Snapshot) error {
 	for _, e := range snapshot.Edges {
 		for _, in := range e.Instances {
 			if !in.Stale && in.Policy != nil && in.Policy.Fault.On() {
-				return fmt.Errorf("a fault is already on; wait for its TTL, or end it with: resiltop tune %s %s fault=off", quoted(in.Source), quoted(path(edgeOf(&e))))
+				return fmt.Errorf("a fault is already on; wait for its TTL, or end it with: resiltop tune %s %s fault=off", quoted(in.Source), quoted(edgeOf(&e).Path()))
 			}
 		}
 	}

@@ -20,6 +20,8 @@ const (
 	// for at most fullGrowth times what it holds, since calls that wait for
 	// seconds would otherwise ask for thousands of connections.
 	fullShare, fullGrowth = 0.9, 2
+	// A full pool whose calls each hold a connection for sickSeconds is not sized: a lock looks just like that.
+	sickSeconds = 0.25
 )
 
 // occupancy sizes a connection pool that does not time its calls. By Little's
@@ -36,6 +38,7 @@ type poolRead struct {
 	inUse                    float64
 	full                     bool
 	seconds, waited, refused float64
+	waits                    float64
 	offered                  scrape.Value
 }
 
@@ -67,7 +70,7 @@ func (o *occupancy) take(in *scrape.Instance) {
 	o.reads = slices.DeleteFunc(o.reads, func(r poolRead) bool { return in.At.Sub(r.at) > historySeconds*time.Second })
 	o.reads = append(o.reads, poolRead{
 		at: in.At, inUse: pool.InUse.Or(0), full: pool.InUse.Over(pool.Size).Or(0) >= 1,
-		seconds: c.Seconds, waited: c.WaitSeconds.Or(0), refused: c.Calls[scrape.RejectedFull].Or(0), offered: c.Arrivals,
+		seconds: c.Seconds, waited: c.WaitSeconds.Or(0), refused: c.Calls[scrape.RejectedFull].Or(0), offered: c.Arrivals, waits: c.Waits.Or(0),
 	})
 	// An average over a rise would be too small.
 	o.reads = slices.Delete(o.reads, 0, lastRise(o.reads))
@@ -92,8 +95,8 @@ func lastRise(reads []poolRead) (from int) {
 
 // poolUse holds the means over some reads.
 type poolUse struct {
-	inUse, waiting, fullShare, refusedShare, seconds float64
-	offered                                          scrape.Value
+	inUse, waiting, fullShare, refusedShare, seconds, waits float64
+	offered                                                 scrape.Value
 }
 
 func useOf(reads []poolRead) (u poolUse) {
@@ -103,6 +106,7 @@ func useOf(reads []poolRead) (u poolUse) {
 		if r.full {
 			u.fullShare += 1 / float64(len(reads))
 		}
+		u.waits += r.waits
 		u.waiting, u.seconds, u.offered, refused = u.waiting+r.waited, u.seconds+r.seconds, u.offered.Plus(r.offered), refused+r.refused
 	}
 	u.waiting /= u.seconds
@@ -141,6 +145,12 @@ func (o *occupancy) sizes(in *scrape.Instance) *Sizes {
 	u, reads := useOf(o.reads), float64(len(o.reads))
 	if u.inUse+u.waiting+u.offered.Or(0) == 0 {
 		none.note("No connection was in use at any of %s.", show.Count(len(o.reads), "read"))
+		return none
+	}
+	// In a pool that is always full every call waits, so the waits count the calls.
+	if held := u.inUse * u.seconds / u.offered.Or(u.waits); u.fullShare >= fullShare && u.waiting >= 1 && u.waits > 0 && held >= sickSeconds {
+		none.note("The pool is always full, and a call holds its connection for about %s. A lock or a slow query does that, and a bigger pool makes it worse. "+
+			"If this is the database's usual speed, give the rate and the mean to resiltop size.", show.Seconds(show.RoundDown(held, 2)))
 		return none
 	}
 	// With none seen in use, one read more might have shown one.

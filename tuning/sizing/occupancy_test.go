@@ -28,10 +28,13 @@ func newPlainPool(size int, seed uint64) *plainPool {
 
 func (p *plainPool) run(seconds int, rate, mean float64) *sizing.Sizes {
 	for range seconds {
-		var waited, inUse float64
+		var waits, waited, inUse float64
 		for p.now++; p.next < p.now; p.next += p.random.ExpFloat64() / rate {
 			first := slices.Index(p.freeAt, slices.Min(p.freeAt))
 			start := max(p.next, p.freeAt[first])
+			if start > p.next {
+				waits++
+			}
 			waited, p.freeAt[first] = waited+start-p.next, start+mean*p.random.ExpFloat64()
 		}
 		for _, at := range p.freeAt {
@@ -40,7 +43,7 @@ func (p *plainPool) run(seconds int, rate, mean float64) *sizing.Sizes {
 			}
 		}
 		in := scrape.Instance{
-			At: time.Unix(int64(p.now), 0), Step: scrape.Counts{Seconds: 1, WaitSeconds: scrape.Known(waited)},
+			At: time.Unix(int64(p.now), 0), Step: scrape.Counts{Seconds: 1, Waits: scrape.Known(waits), WaitSeconds: scrape.Known(waited)},
 			Bulkhead: &scrape.Bulkhead{Kind: scrape.DatabaseSQL, Size: scrape.Known(float64(len(p.freeAt))), InUse: scrape.Known(inUse)},
 		}
 		p.Observe(&in, p.state)
@@ -72,6 +75,15 @@ func TestAnUntimedPoolThatIsAlwaysFullGrowsByStages(t *testing.T) {
 	if advice := pool.Advice(); len(advice) != 1 || !strings.HasSuffix(advice[0].Message, "raise MaxOpenConns to 15.") {
 		t.Errorf("the advice is %+v", advice)
 	}
+}
+
+func TestAnUntimedPoolWhoseDatabaseIsLockedIsGivenNoSize(t *testing.T) {
+	pool := newPlainPool(10, 1)
+	s := pool.run(20, 24, 2)
+	if s.Minimum.IsKnown() || s.ToSet() != 0 || pool.Advice() != nil {
+		t.Errorf("the sizes are %+v, and the advice %v", s, pool.Advice())
+	}
+	wantNote(t, s, "A lock or a slow query")
 }
 
 func TestAnUntimedPoolFollowsARiseButNotTrouble(t *testing.T) {

@@ -257,7 +257,7 @@ func TestATimeoutIsNotCalledTightWhenAFaultFurtherDownExplainsIt(t *testing.T) {
 		in.Step.SlotTime.Count = scrape.Known(100)
 		for second := range int64(5) {
 			in.At = time.Unix(second, 0)
-			s.Observe(&in, sizing.State{Deeper: deeper})
+			s.Observe(&in, sizing.State{TimeoutsExplained: deeper})
 		}
 		if advised := len(s.Advice()) > 0; advised == deeper {
 			t.Errorf("with a fault further down %v, the advice is %v", deeper, s.Advice())

@@ -17,10 +17,10 @@ type State struct {
 	Trouble   string
 	Since     time.Time
 	FromStart bool
-	// Injected means that the trouble is an injected fault, which accounts for any failures too.
-	Injected bool
-	// Deeper means that a fault has been found behind the dependency, which accounts for any timeouts.
-	Deeper bool
+	// FailuresExplained means that Trouble accounts for any failures too, as an injected fault does.
+	FailuresExplained bool
+	// TimeoutsExplained means that the dependency, or one behind it, is known to have slowed. The timeout is then not at fault.
+	TimeoutsExplained bool
 	// Doubtful means that they may be turning slow.
 	Doubtful bool
 	// Settled means that their slower speed has just been taken as usual.
@@ -70,8 +70,8 @@ func (s *Sizer) findTrouble(state State) trouble {
 	}
 	found := findFailures(sum(s.recent[start:]))
 	switch {
-	case found.found() && !state.Injected:
-		if found.from = start; state.Deeper {
+	case found.found() && !state.FailuresExplained:
+		if found.from = start; state.TimeoutsExplained {
 			found.timeouts = 0
 		}
 	case state.Trouble != "":

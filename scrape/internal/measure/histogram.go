@@ -42,6 +42,32 @@ func (h Histogram) Quantile(q float64) Value {
 	return Value{}
 }
 
+// Estimate is [Histogram.Quantile] for showing. The sum limits how far into a
+// wide bucket its durations can reach, as when a deadline cuts them all off at its
+// lower edge. rough means that the result may still be off by a quarter or more.
+func (h Histogram) Estimate(q float64) (seconds Value, rough bool) {
+	var total, least, lower float64
+	for i, n := range h.Buckets {
+		total, least, lower = total+n, least+n*lower, h.Bounds[i]
+	}
+	// spare is what the durations hold beyond the lower edges of their buckets.
+	spare, rank, lower := h.Sum.Or(0)-least, q*total, 0.0
+	for i, n := range h.Buckets {
+		upper := h.Bounds[i]
+		if n > 0 && rank <= n {
+			if math.IsInf(upper, 1) {
+				return Known(lower), false
+			}
+			if spare > 0 && h.Count == Known(total) {
+				upper = min(upper, lower+2*spare/n)
+			}
+			return Known(lower + (upper-lower)*rank/n), upper > 1.3*lower
+		}
+		rank, lower = rank-n, upper
+	}
+	return Value{}, false
+}
+
 // Plus merges two histograms. Where their buckets differ, the result has the
 // bounds that they share.
 func (h Histogram) Plus(g Histogram) Histogram {

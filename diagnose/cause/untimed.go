@@ -1,0 +1,59 @@
+package cause
+
+import (
+	"fmt"
+
+	"github.com/resiltop/resiltop/diagnose/health"
+	"github.com/resiltop/resiltop/diagnose/measure"
+	"github.com/resiltop/resiltop/internal/show"
+)
+
+// heldLong is for a full connection pool that does not time its calls. By Little's
+// Law, the connections in use over the rate of good answers is how long each answer
+// holds one. A pool that is only too small cannot make that longer than whole
+// requests used to take, slow kinds included. The evidence is "" unless it is far longer.
+func (e *Edge) heldLong() (evidence string) {
+	own := e.From.Own.Worst()
+	if !e.poolKind().Untimed() || !own.Baseline.Known || e.Pool.Nearly == 0 && !e.isFullNow() || !e.From.suffers() {
+		return ""
+	}
+	from := measure.SecondsBefore(e.Now, max(health.Patience, e.Latest.Seconds))
+	requests := e.From.Own.After(from)
+	var inUse float64
+	for _, in := range e.Live {
+		if in.Bulkhead != nil {
+			inUse += max(in.MeanInUse(), in.Bulkhead.InUse.Or(0))
+		}
+	}
+	answers := requests.Ended - requests.Failed
+	held := inUse * requests.Seconds / max(answers, 1)
+	switch {
+	case requests.Offered < measure.EnoughCalls || held < max(3*own.Baseline.Mean, 1.5*own.BaselineQuantile(0.96)):
+		return ""
+	case answers < 1:
+		return fmt.Sprintf("the connections of %s are all in use, and no request succeeds", e.Caller)
+	}
+	return fmt.Sprintf("the connections of %s are all in use, for about %s a request", e.Caller, show.Seconds(show.RoundDown(held, 2)))
+}
+
+// suffers reports a service that is slow or failing, by its own count or by a caller's.
+func (s *Service) suffers() bool {
+	for _, e := range s.In {
+		if e.Health.Ill() {
+			return true
+		}
+	}
+	return s.Own.Worst().Ill()
+}
+
+// slowDatabase is the fault behind a pool whose connections are held long.
+func slowDatabase(e *Edge, evidence string) *Fault {
+	f := inGuard(e, Slow, evidence)
+	f.Subject, f.Since, f.specificity = e.Target, e.Pool.Since, 1
+	if own := e.From.Own.Worst(); own.Ill() {
+		f.Since, f.FromStart = own.Since, own.FromStart
+	}
+	f.is(Slow)
+	f.Action = fmt.Sprintf("Look for locks and slow queries in %s, and for connections that %s does not give back. A bigger pool makes it worse.", e.Target, e.Caller)
+	return f
+}
