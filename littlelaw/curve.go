@@ -42,7 +42,7 @@ func Fit(load, calls float64, trials []Trial) Curve {
 		if size < load*fullBelow {
 			continue
 		}
-		// Err upward: rise to whatever was seen, and fall only as far as is sure.
+		// To err on the safe side, burstiness rises to whatever a trial saw, and falls only as far as is sure.
 		run := min(runLength(size, load, burstiness), max(size/8, 2))
 		most := t.Rejected + math.Sqrt(t.Rejected*run) + run
 		expected := calls * math.Exp(logRejections(size, load, burstiness))
@@ -99,8 +99,8 @@ func (c Curve) Burstiness(size int) float64 {
 			if i == 0 {
 				return next.burstiness
 			}
-			// A fall can be a cliff, as with bursts of one size, so it counts
-			// only from where it was seen.
+			// Between two knots, a rise is interpolated and a fall is not: with bursts that are all of
+			// one size, rejections drop all at once.
 			rise := max(0, next.burstiness-before.burstiness)
 			return before.burstiness + rise*(x-before.size)/(next.size-before.size)
 		}

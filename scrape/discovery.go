@@ -27,15 +27,15 @@ type discovery struct {
 	named []source
 	// lists and addresses hold the last good answers: a list that is half
 	// written or a DNS server that is down must not empty the screen.
-	lists     map[string]answer[source]
-	addresses map[string]answer[netip.Addr]
+	lists     map[string]lastGood[source]
+	addresses map[string]lastGood[netip.Addr]
 
-	mu               sync.Mutex
-	sources          []listed
-	changed, settled bool
+	mu                sync.Mutex
+	sources           []listed
+	changed, resolved bool
 }
 
-type answer[T any] struct {
+type lastGood[T any] struct {
 	items []T
 	err   error // of the last try
 }
@@ -48,7 +48,7 @@ type listed struct {
 }
 
 func newDiscovery(cfg Config) (*discovery, error) {
-	d := &discovery{cfg: cfg, lists: map[string]answer[source]{}}
+	d := &discovery{cfg: cfg, lists: map[string]lastGood[source]{}}
 	for _, text := range cfg.Sources {
 		s, err := parseSource(text)
 		if err != nil {
@@ -63,7 +63,7 @@ func newDiscovery(cfg Config) (*discovery, error) {
 		if err != nil {
 			return nil, err
 		}
-		d.lists[path] = answer[source]{items: sources}
+		d.lists[path] = lastGood[source]{items: sources}
 	}
 	d.publish()
 	return d, nil
@@ -80,11 +80,11 @@ func (s source) sameFile(other source) bool {
 
 // current returns the sources, whether they may have changed since the last
 // call, and whether every name has been looked up.
-func (d *discovery) current() (sources []listed, changed, settled bool) {
+func (d *discovery) current() (sources []listed, changed, resolved bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	changed, d.changed = d.changed, false
-	return d.sources, changed, d.settled
+	return d.sources, changed, d.resolved
 }
 
 func (d *discovery) run(ctx context.Context, notify func()) {
@@ -103,12 +103,12 @@ func (d *discovery) run(ctx context.Context, notify func()) {
 			if err != nil {
 				sources = last.items
 			}
-			d.lists[path] = answer[source]{sources, err}
+			d.lists[path] = lastGood[source]{sources, err}
 		}
 	}
 }
 
-func (d *discovery) written() []source {
+func (d *discovery) configured() []source {
 	all := slices.Clone(d.named)
 	for _, path := range d.cfg.Lists {
 		all = append(all, d.lists[path].items...)
@@ -118,24 +118,24 @@ func (d *discovery) written() []source {
 
 func (d *discovery) resolve(ctx context.Context) {
 	var hosts []string
-	for _, s := range d.written() {
+	for _, s := range d.configured() {
 		if s.dns && !slices.Contains(hosts, s.url.Hostname()) {
 			hosts = append(hosts, s.url.Hostname())
 		}
 	}
-	answers := fanout.Map(hosts, func(host string) answer[netip.Addr] { return d.lookUp(ctx, host) })
-	d.addresses = map[string]answer[netip.Addr]{}
+	answers := fanout.Map(hosts, func(host string) lastGood[netip.Addr] { return d.lookUp(ctx, host) })
+	d.addresses = map[string]lastGood[netip.Addr]{}
 	for i, host := range hosts {
 		d.addresses[host] = answers[i]
 	}
 }
 
-func (d *discovery) lookUp(ctx context.Context, host string) answer[netip.Addr] {
+func (d *discovery) lookUp(ctx context.Context, host string) lastGood[netip.Addr] {
 	ctx, cancel := context.WithTimeout(ctx, d.cfg.Timeout)
 	defer cancel()
 	found, err := d.cfg.resolver.LookupNetIP(ctx, "ip", host)
 	if err != nil {
-		return answer[netip.Addr]{d.addresses[host].items, err}
+		return lastGood[netip.Addr]{d.addresses[host].items, err}
 	}
 	for i := range found {
 		found[i] = found[i].Unmap()
@@ -145,7 +145,7 @@ func (d *discovery) lookUp(ctx context.Context, host string) answer[netip.Addr] 
 		found = slices.DeleteFunc(found, netip.Addr.Is6)
 	}
 	slices.SortFunc(found, netip.Addr.Compare)
-	return answer[netip.Addr]{items: found}
+	return lastGood[netip.Addr]{items: found}
 }
 
 func (d *discovery) publish() {
@@ -157,7 +157,7 @@ func (d *discovery) publish() {
 			all = append(all, listed{source: source{name: path}, problem: path + " lists no source; add a URL or a HOST:PORT"})
 		}
 	}
-	for _, s := range d.written() {
+	for _, s := range d.configured() {
 		if s.dns {
 			all = append(all, d.expand(s)...)
 		} else {
@@ -168,7 +168,7 @@ func (d *discovery) publish() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.sources, d.changed = all, true
-	d.settled = !slices.ContainsFunc(all, func(s listed) bool { return s.pending })
+	d.resolved = !slices.ContainsFunc(all, func(s listed) bool { return s.pending })
 }
 
 // distinct drops repeats, and numbers the names that differ only in what is hidden.

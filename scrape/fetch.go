@@ -59,7 +59,7 @@ func (f *fetcher) result(r *measure.Reading, err error) *measure.Reading {
 
 func (f *fetcher) findPath(ctx context.Context) *measure.Reading {
 	var tried []string
-	var telling error // the first answer that says more than "not here"
+	var firstProblem error // that says more than "not here"
 	for _, path := range usualPaths {
 		r, err := f.get(ctx, path)
 		switch {
@@ -70,12 +70,12 @@ func (f *fetcher) findPath(ctx context.Context) *measure.Reading {
 			tried = append(tried, path+" "+err.Error())
 		case !is[statusError](err) && !errors.Is(err, text.ErrNoMetric):
 			return f.result(nil, err)
-		case telling == nil:
-			telling = fmt.Errorf("at %s %w", path, err)
+		case firstProblem == nil:
+			firstProblem = fmt.Errorf("at %s %w", path, err)
 		}
 	}
-	if telling != nil {
-		return f.result(nil, telling)
+	if firstProblem != nil {
+		return f.result(nil, firstProblem)
 	}
 	return failure(f.name + " has no metrics at the usual paths (" + strings.Join(tried, "; ") +
 		"); check the port, or give the page's full URL")

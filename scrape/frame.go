@@ -12,12 +12,12 @@ import (
 type frame struct {
 	At time.Time
 	// Sources lists every source, read or not. One that is left out has gone.
-	Sources []sourceNews
+	Sources []sourceReadings
 	Unread  []string `json:",omitzero"`
 	Notes   []string `json:",omitzero"`
 }
 
-type sourceNews struct {
+type sourceReadings struct {
 	Name     string
 	Readings []*measure.Reading `json:",omitzero"` // oldest first
 }

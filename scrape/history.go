@@ -38,7 +38,7 @@ func (h *history) add(r *measure.Reading, length time.Duration) {
 		case read.Unchanged && p == nil:
 			continue
 		case read.Unchanged:
-			p.silent = r.At.Sub(p.seen) > max(3*p.gap, longestSilence)
+			p.expired = r.At.Sub(p.seen) > max(3*p.gap, maxSampleAge)
 		case p == nil:
 			p = &process{source: h, seen: r.At}
 			fallthrough

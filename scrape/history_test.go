@@ -126,7 +126,7 @@ func TestSeveralProcessesBehindOneURLGiveNoWrongRate(t *testing.T) {
 				}
 			}
 			processes = processes[:1]
-			valuetest.Equal(t, "the rate once one process is left", rate(only(t, advance(t, feed, mixedMemory+3))), 100)
+			valuetest.Equal(t, "the rate once one process is left", rate(only(t, advance(t, feed, readsToUnmix+3))), 100)
 		})
 	}
 }

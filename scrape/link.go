@@ -32,21 +32,20 @@ func (l *link) rows() []*Edge {
 	if len(l.requests)+len(l.served) == 0 {
 		return l.rowsOf(l.guards)
 	}
-	// A connection pool counts borrows, which are not the calls.
 	var counting, others, pools []*edgeReport
 	for _, g := range l.guards {
-		switch total := &g.edge.Total; {
-		case g.edge.Coarse || !total.Arrivals.IsKnown():
+		switch {
+		case g.edge.Coarse || !g.edge.Total.Arrivals.IsKnown():
 			others = append(others, g)
-		case g.edge.Bulkhead != nil && g.edge.Bulkhead.Kind.Untimed(),
-			total.SlotTime.Count.IsKnown() && total.Ended() == total.Calls[RejectedFull] && !total.FirstAttempts.IsKnown() && g.history.policy == nil:
+		case g.countsBorrows():
 			pools = append(pools, g)
 		default:
 			counting = append(counting, g)
 		}
 	}
+	// The lead reports give the row its calls. Guards lead, unless only request telemetry has seen traffic.
 	lead := countedOnce(l.requests)
-	if slices.ContainsFunc(counting, func(g *edgeReport) bool { return g.busy }) || !slices.ContainsFunc(lead, func(r *edgeReport) bool { return r.busy }) && counting != nil {
+	if anyTraffic(counting) || counting != nil && !anyTraffic(lead) {
 		lead = counting
 	} else if others = append(others, counting...); lead == nil {
 		lead, others = others, nil
@@ -65,7 +64,21 @@ func (l *link) rows() []*Edge {
 	return slices.Concat(l.complete(rows, lead, others), l.rowsOf(pools))
 }
 
-// complete gives the rows what the reports that did not lead know and they do not.
+// countsBorrows is true of a connection pool, whose borrows are not the calls.
+func (r *edgeReport) countsBorrows() bool {
+	if pool := r.edge.Bulkhead; pool != nil && pool.Kind.Untimed() {
+		return true
+	}
+	// A pool that times its borrows has no outcome but rejections, no retries and no policy.
+	total := &r.edge.Total
+	return total.SlotTime.Count.IsKnown() && total.Ended() == total.Calls[RejectedFull] && !total.FirstAttempts.IsKnown() && r.history.policy == nil
+}
+
+func anyTraffic(reports []*edgeReport) bool {
+	return slices.ContainsFunc(reports, func(r *edgeReport) bool { return r.hasTraffic })
+}
+
+// complete fills the gaps in the rows from the reports that did not lead.
 func (l *link) complete(rows []*Edge, lead, guards []*edgeReport) []*Edge {
 	guardRows := l.rowsOf(guards)
 	if len(rows) == 1 && len(l.requests) > 0 && !slices.Equal(lead, l.requests) {
@@ -82,7 +95,7 @@ func (l *link) complete(rows []*Edge, lead, guards []*edgeReport) []*Edge {
 		}
 		guardRows[0].Dependency, guardRows[0].Instances = rows[0].Dependency, completeRow(rows[0], guardRows[0])
 	}
-	// Their calls are counted in the rows already.
+	// These guards' calls are in the rows already, so only their breakers and pools are kept.
 	for _, row := range guardRows {
 		for i := range row.Instances {
 			in := &row.Instances[i]

@@ -15,7 +15,7 @@ import (
 
 // A name that has not been seen for this long is forgotten. Until then it
 // holds, so that a row keeps its name while a service is away.
-const nameMemory = time.Hour
+const nameTTL = time.Hour
 
 // directory gives each service one name, however the systems call it.
 type directory struct {
@@ -23,8 +23,8 @@ type directory struct {
 	now     time.Time
 	// namespaces holds, for each service, where it has been seen and when. "" is nowhere known.
 	namespaces map[string]map[string]time.Time
-	// others holds a service's other names: hosts, addresses and gRPC services.
-	others map[measure.Name]*otherName
+	// otherNames holds a service's other names: hosts, addresses and gRPC services.
+	otherNames map[measure.Name]*otherName
 	// reporting holds the services that have a process in this snapshot.
 	reporting map[measure.Name]bool
 }
@@ -32,12 +32,12 @@ type directory struct {
 type otherName struct {
 	service measure.Name
 	seen    time.Time
-	// shared is when two services last had this name at once.
+	// shared is when two services last had this name at once, which makes it ambiguous.
 	shared time.Time
 }
 
 func newDirectory(aliases map[string]string) *directory {
-	return &directory{aliases: aliases, namespaces: map[string]map[string]time.Time{}, others: map[measure.Name]*otherName{}}
+	return &directory{aliases: aliases, namespaces: map[string]map[string]time.Time{}, otherNames: map[measure.Name]*otherName{}}
 }
 
 // advance starts a snapshot.
@@ -48,10 +48,10 @@ func (d *directory) advance(now time.Time) {
 		return
 	}
 	for _, seen := range d.namespaces {
-		maps.DeleteFunc(seen, func(_ string, at time.Time) bool { return now.Sub(at) > nameMemory })
+		maps.DeleteFunc(seen, func(_ string, at time.Time) bool { return now.Sub(at) > nameTTL })
 	}
 	maps.DeleteFunc(d.namespaces, func(_ string, seen map[string]time.Time) bool { return len(seen) == 0 })
-	maps.DeleteFunc(d.others, func(_ measure.Name, o *otherName) bool { return now.Sub(o.seen) > nameMemory })
+	maps.DeleteFunc(d.otherNames, func(_ measure.Name, o *otherName) bool { return now.Sub(o.seen) > nameTTL })
 }
 
 func (d *directory) learn(p *process) {
@@ -119,10 +119,10 @@ func (d *directory) add(n measure.Name) {
 }
 
 func (d *directory) addOther(name, service measure.Name) {
-	o := d.others[name]
+	o := d.otherNames[name]
 	if o == nil {
 		o = new(otherName)
-		d.others[name] = o
+		d.otherNames[name] = o
 	} else if o.service.Service != service.Service && o.seen.Equal(d.now) {
 		o.shared = d.now
 	}
@@ -130,7 +130,7 @@ func (d *directory) addOther(name, service measure.Name) {
 }
 
 func (d *directory) other(name measure.Name) (measure.Name, bool) {
-	o := d.others[name]
+	o := d.otherNames[name]
 	if o == nil || o.shared.Equal(o.seen) {
 		return measure.Name{}, false
 	}
@@ -152,7 +152,7 @@ func (d *directory) find(name, caller measure.Name) measure.Name {
 				return service
 			}
 		}
-		// Kubernetes' short form.
+		// Kubernetes' short form, service.namespace.
 		if service, namespace, found := strings.Cut(n.Service, "."); found {
 			if _, there := d.namespaces[service][namespace]; there || namespace == caller.Namespace && namespace != "" {
 				return measure.Name{Service: service, Namespace: namespace}
@@ -162,7 +162,7 @@ func (d *directory) find(name, caller measure.Name) measure.Name {
 	return name
 }
 
-// place gives a bare name the caller's namespace, if the service is there.
+// place gives a name without a namespace the caller's, if the service is known there.
 func (d *directory) place(n, caller measure.Name) measure.Name {
 	if _, there := d.namespaces[n.Service][caller.Namespace]; there && n.Namespace == "" {
 		n.Namespace = caller.Namespace
@@ -170,8 +170,8 @@ func (d *directory) place(n, caller measure.Name) measure.Name {
 	return n
 }
 
-// show gives a service's name, with its namespace only where two have that name.
-func (d *directory) show(n measure.Name) string {
+// displayName gives a service's name, with its namespace only where two have that name.
+func (d *directory) displayName(n measure.Name) string {
 	name := n.Service
 	if n.Namespace != "" {
 		full, seen := name+"."+n.Namespace, d.namespaces[name]
@@ -190,12 +190,12 @@ func (d *directory) name(r *edgeReport) (dependency, target string) {
 	called := r.target()
 	service := d.find(called, r.edge.Caller)
 	if workload := r.edge.Workload; d.reporting[workload] && !d.reporting[service] {
-		return d.show(service), d.show(workload)
+		return d.displayName(service), d.displayName(workload)
 	}
 	if _, named := d.aliases[called.Service]; named && called.Namespace == "" {
 		service = called
 	}
-	target = d.show(service)
+	target = d.displayName(service)
 	// An alias for the name on the page wins over what a dialect guessed.
 	if _, named := d.aliases[r.edge.Dependency]; named && r.Rank == 0 {
 		target = d.alias(r.edge.Dependency)

@@ -106,7 +106,7 @@ func (p *playback) decode() (*frame, error) {
 	if err != nil {
 		return nil, err
 	}
-	return f, f.admit()
+	return f, f.validate()
 }
 
 func (p *playback) close() error { return p.file.Close() }

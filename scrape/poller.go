@@ -15,20 +15,20 @@ import (
 type poller struct {
 	cfg       Config
 	discovery *discovery
-	watches   []*watch
+	sources   []*polled
 	due       time.Time
 	ended     bool
 
 	life    context.Context
 	cancel  context.CancelFunc
 	readers sync.WaitGroup
-	// arrived has a value when a watch has changed.
+	// arrived is signalled when a read ends, or the set of sources changes.
 	arrived chan struct{}
-	mu      sync.Mutex // guards the watches' progress
+	mu      sync.Mutex // guards the progress of every source
 }
 
-// watch is one source being polled.
-type watch struct {
+// polled is one source being polled.
+type polled struct {
 	source
 	fetcher *fetcher // nil for a saved page
 	progress
@@ -36,7 +36,7 @@ type watch struct {
 
 type progress struct {
 	busy, slow bool
-	news       []*measure.Reading
+	readings   []*measure.Reading
 	firstGood  time.Time
 	rates      rateWait
 	read, up   bool
@@ -57,7 +57,8 @@ func newPoller(cfg Config) (frameSource, error) {
 	return p, nil
 }
 
-func (p *poller) patience() time.Duration { return min(p.cfg.Interval/4, time.Second) }
+// answerWait is how long a frame waits for its reads.
+func (p *poller) answerWait() time.Duration { return min(p.cfg.Interval/4, time.Second) }
 
 func (p *poller) signal() {
 	select {
@@ -79,13 +80,13 @@ func (p *poller) next(ctx context.Context) (*frame, error) {
 	}
 	p.due = p.due.Add(p.cfg.Interval)
 
-	patience := time.NewTimer(p.patience())
-	defer patience.Stop()
-	started := map[*watch]bool{}
+	giveUp := time.NewTimer(p.answerWait())
+	defer giveUp.Stop()
+	started := map[*polled]bool{}
 	for p.startReads(started) {
 		select {
 		case <-p.arrived:
-		case <-patience.C:
+		case <-giveUp.C:
 			return p.collect(), nil
 		case <-ctx.Done():
 			return nil, ctx.Err()
@@ -96,14 +97,14 @@ func (p *poller) next(ctx context.Context) (*frame, error) {
 
 // startReads starts what has not been started for this frame, and reports
 // whether anything is worth waiting for.
-func (p *poller) startReads(started map[*watch]bool) (wait bool) {
-	sources, changed, settled := p.discovery.current()
+func (p *poller) startReads(started map[*polled]bool) (wait bool) {
+	sources, changed, resolved := p.discovery.current()
 	if changed {
-		p.rewatch(sources)
+		p.setSources(sources)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, w := range p.watches {
+	for _, w := range p.sources {
 		if w.fetcher != nil && !w.busy && !started[w] {
 			w.busy = true
 			p.readers.Go(func() { p.read(w) })
@@ -111,24 +112,24 @@ func (p *poller) startReads(started map[*watch]bool) (wait bool) {
 		started[w] = true
 		wait = wait || w.busy && !w.slow
 	}
-	return wait || !settled
+	return wait || !resolved
 }
 
-func (p *poller) read(w *watch) {
+func (p *poller) read(w *polled) {
 	began := time.Now()
 	r := w.fetcher.read(p.life)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	w.busy, w.slow = false, time.Since(began) > p.patience()
+	w.busy, w.slow = false, time.Since(began) > p.answerWait()
 	w.deliver(r)
 	p.signal()
 }
 
-func (w *watch) deliver(r *measure.Reading) {
+func (w *polled) deliver(r *measure.Reading) {
 	if w.up && r.Problem != "" {
 		w.downSince = r.At
 	}
-	w.news, w.read, w.up = append(w.news, r), true, r.Problem == ""
+	w.readings, w.read, w.up = append(w.readings, r), true, r.Problem == ""
 	if !w.up {
 		return
 	}
@@ -138,21 +139,21 @@ func (w *watch) deliver(r *measure.Reading) {
 	w.rates.observe(r)
 }
 
-// rewatch follows a change in the set of sources.
-func (p *poller) rewatch(sources []listed) {
-	old := make(map[string]*watch, len(p.watches))
-	for _, w := range p.watches {
+// setSources follows a change in the set of sources.
+func (p *poller) setSources(sources []listed) {
+	old := make(map[string]*polled, len(p.sources))
+	for _, w := range p.sources {
 		old[w.name] = w
 	}
-	p.watches = nil
+	p.sources = nil
 	for _, s := range sources {
 		w := old[s.name]
 		if w != nil && w.same(s) {
 			delete(old, s.name)
 		} else {
-			w = p.newWatch(s)
+			w = p.newPolled(s)
 		}
-		p.watches = append(p.watches, w)
+		p.sources = append(p.sources, w)
 	}
 	for _, w := range old {
 		if w.fetcher != nil {
@@ -161,15 +162,15 @@ func (p *poller) rewatch(sources []listed) {
 	}
 }
 
-func (w *watch) same(s listed) bool {
+func (w *polled) same(s listed) bool {
 	if s.problem != "" || s.pending {
 		return false
 	}
 	return w.file != "" || w.fetcher != nil && w.caller == s.caller && w.url.String() == s.url.String()
 }
 
-func (p *poller) newWatch(s listed) *watch {
-	w := &watch{source: s.source}
+func (p *poller) newPolled(s listed) *polled {
+	w := &polled{source: s.source}
 	switch {
 	case s.pending:
 	case s.problem != "":
@@ -190,10 +191,10 @@ func (p *poller) newWatch(s listed) *watch {
 func (p *poller) collect() *frame {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	f := &frame{At: wallClock(), Sources: make([]sourceNews, len(p.watches))}
-	for i, w := range p.watches {
-		f.Sources[i] = sourceNews{w.name, w.news}
-		w.news, w.slow = nil, w.slow || w.busy
+	f := &frame{At: wallClock(), Sources: make([]sourceReadings, len(p.sources))}
+	for i, w := range p.sources {
+		f.Sources[i] = sourceReadings{w.name, w.readings}
+		w.readings, w.slow = nil, w.slow || w.busy
 	}
 	p.ended = p.cfg.Once && p.windowCovered()
 	return f
@@ -208,7 +209,7 @@ const restartGrace = 3 * time.Second
 func (p *poller) windowCovered() bool {
 	var live bool
 	var longest time.Duration
-	for _, w := range p.watches {
+	for _, w := range p.sources {
 		if !w.read {
 			return false
 		}
@@ -230,6 +231,6 @@ func (p *poller) windowCovered() bool {
 func (p *poller) close() error {
 	p.cancel()
 	p.readers.Wait()
-	p.rewatch(nil)
+	p.setSources(nil)
 	return nil
 }

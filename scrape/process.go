@@ -11,9 +11,9 @@ import (
 	"github.com/resiltop/resiltop/scrape/internal/measure"
 )
 
-// longestSilence is how long a page may repeat an instance's samples, with
+// maxSampleAge is how long a page may repeat an instance's samples, with
 // their old timestamps, before they are stale.
-const longestSilence = dialect.LongestPush + 15*time.Second
+const maxSampleAge = dialect.MaxPushInterval + 15*time.Second
 
 // process is what is remembered of one instance on a source's page.
 type process struct {
@@ -21,46 +21,48 @@ type process struct {
 	last   *measure.Process
 	// name is its name in the snapshot being made.
 	name string
-	// at is the time of its samples, seen that of their page, and gap the time since the page before.
+	// at is the time of its samples, and seen that of their page.
 	at, seen time.Time
-	gap      time.Duration
-	silent   bool
-	// restarted holds since the last snapshot.
+	gap      time.Duration // between its last two pages
+	// expired means that its page has repeated the same samples for too long.
+	expired bool
+	// restarted is true from a restart until the next snapshot.
 	restarted bool
 	// edges and servers go with those of last, by position.
 	edges   []*edgeHistory
-	servers []*tally[Served]
-	turns
+	servers []*accumulator[Served]
+	mixDetector
 }
 
 // edgeHistory is what is remembered of one edge of a process.
 type edgeHistory struct {
-	tally[Counts]
+	accumulator[Counts]
 	settings string
 	policy   *resil.Policy
-	members  map[string]*tally[Served]
+	members  map[string]*accumulator[Served]
 }
 
-// tally adds up the steps of one thing that is counted.
-type tally[T stretch[T]] struct {
+// accumulator adds up the steps of one thing that is counted.
+type accumulator[T additive[T]] struct {
 	window window[T]
 	step   T // since the last snapshot
 }
 
-// span is the time that a process's steps cover, and what to make of them.
-type span struct {
+// stepSpan is the time that a process's latest steps cover, and whether they can be trusted.
+type stepSpan struct {
 	from, to time.Time
 	length   time.Duration // of the window
-	// counts means that the steps are good. distrust means that the earlier
-	// ones may have been jumps between processes.
-	counts, distrust bool
+	// valid means that the steps were taken between two reads of one process.
+	valid bool
+	// discard means that earlier steps may have been jumps between processes, and must go.
+	discard bool
 }
 
-func (t *tally[T]) add(s span, step T, counted bool) {
+func (t *accumulator[T]) add(s stepSpan, step T, counted bool) {
 	switch {
-	case s.distrust:
-		*t = tally[T]{}
-	case s.counts && counted:
+	case s.discard:
+		*t = accumulator[T]{}
+	case s.valid && counted:
 		t.window.add(s.from, s.to, step, s.length)
 		t.step = t.step.Then(step)
 	default:
@@ -68,20 +70,20 @@ func (t *tally[T]) add(s span, step T, counted bool) {
 	}
 }
 
-func (t *tally[T]) endStep() { t.step = *new(T) }
+func (t *accumulator[T]) endStep() { t.step = *new(T) }
 
-func (p *process) stale() bool { return !p.source.status.Up || p.silent }
+func (p *process) stale() bool { return !p.source.status.Up || p.expired }
 
 func (p *process) add(now *measure.Process, seen time.Time, length time.Duration) {
 	before := cmp.Or(p.last, new(measure.Process))
 	was := matchUp(now.Edges, before.Edges, func(e *measure.Edge) measure.EdgeKey { return e.EdgeKey })
-	change := follows(now, before, was, seen.Sub(p.seen))
+	change := compareProcess(now, before, was, seen.Sub(p.seen))
 	p.observe(now, change)
 	p.restarted = p.mixed == 0 && (p.restarted || change != sameProcess)
-	p.at, p.seen, p.gap, p.silent = cmp.Or(now.At, seen), seen, seen.Sub(p.seen), false
-	s := span{
+	p.at, p.seen, p.gap, p.expired = cmp.Or(now.At, seen), seen, seen.Sub(p.seen), false
+	s := stepSpan{
 		from: p.at.Add(-timecalc.FromSeconds(now.Seconds)), to: p.at, length: length,
-		counts: change == sameProcess && now.Seconds > 0, distrust: p.mixed > 0 || change == countersFell,
+		valid: change == sameProcess && now.Seconds > 0, discard: p.mixed > 0 || change == countersFell,
 	}
 
 	edges := make([]*edgeHistory, len(now.Edges))
@@ -95,9 +97,9 @@ func (p *process) add(now *measure.Process, seen time.Time, length time.Duration
 		// The service's own clock is free of the network's delays.
 		edges[i].add(s, e, e.Uptime.Minus(last.Uptime).Or(now.Seconds))
 	}
-	servers := make([]*tally[Served], len(now.Servers))
+	servers := make([]*accumulator[Served], len(now.Servers))
 	for i, was := range matchUp(now.Servers, before.Servers, func(s *measure.Server) measure.ServerKey { return s.ServerKey }) {
-		if servers[i] = new(tally[Served]); was >= 0 {
+		if servers[i] = new(accumulator[Served]); was >= 0 {
 			servers[i] = p.servers[was]
 			now.Servers[i].Total.Duration.ShareBounds(before.Servers[was].Total.Duration)
 		}
@@ -133,12 +135,12 @@ func shareBounds(c, with *Counts) {
 	c.Demand.ShareBounds(with.Demand)
 }
 
-func addServed(t *tally[Served], s span, step Served, seconds float64) {
+func addServed(t *accumulator[Served], s stepSpan, step Served, seconds float64) {
 	step.Seconds = seconds
 	t.add(s, step, step.Requests.IsKnown() || step.Duration.Count.IsKnown())
 }
 
-func (h *edgeHistory) add(s span, e *measure.Edge, seconds float64) {
+func (h *edgeHistory) add(s stepSpan, e *measure.Edge, seconds float64) {
 	if e.Settings != h.settings {
 		h.settings, h.policy = e.Settings, nil
 		if p, err := resil.ParsePolicy(e.Settings); err == nil && e.Settings != "" {
@@ -149,20 +151,20 @@ func (h *edgeHistory) add(s span, e *measure.Edge, seconds float64) {
 	step := e.Step
 	step.Seconds = seconds
 	// An edge of gauges alone has steps too, which say how long it was watched.
-	h.tally.add(s, step, seconds > 0 && (e.Step.Arrivals.IsKnown() || !e.Total.Arrivals.IsKnown()))
+	h.accumulator.add(s, step, seconds > 0 && (e.Step.Arrivals.IsKnown() || !e.Total.Arrivals.IsKnown()))
 	if len(e.ByMember) == 0 {
 		h.members = nil
 		return
 	}
-	members := make(map[string]*tally[Served], len(e.ByMember))
+	members := make(map[string]*accumulator[Served], len(e.ByMember))
 	for _, m := range e.ByMember {
-		members[m.Name] = cmp.Or(h.members[m.Name], new(tally[Served]))
+		members[m.Name] = cmp.Or(h.members[m.Name], new(accumulator[Served]))
 		addServed(members[m.Name], s, m.Step, seconds)
 	}
 	h.members = members
 }
 
-// endStep follows a snapshot.
+// endStep starts the next step, once a snapshot has been made.
 func (p *process) endStep() {
 	p.restarted = false
 	for _, e := range p.edges {

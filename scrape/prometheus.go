@@ -17,20 +17,19 @@ import (
 const (
 	// chunk is how much of the past one load asks for.
 	chunk = 2 * time.Minute
-	// lateness is how long after its timestamp a sample may still be stored.
-	lateness = 90 * time.Second
+	// maxStorageDelay is how long after its timestamp a sample may still be stored.
+	maxStorageDelay = 90 * time.Second
 )
 
 // prometheusReader makes frames from what Prometheus has scraped. The samples of
 // one scrape share a timestamp, so they can be put back together as its page.
 // The request telemetry of a large fleet is added up by the server instead.
 type prometheusReader struct {
-	cfg     Config
-	querier *querier
-	survey  survey
-	scrapes scrapes
-	targets map[targetKey]*target
-	sums    *summer // nil while the fleet is small
+	cfg        Config
+	querier    *querier
+	survey     survey
+	roster     roster
+	aggregator *aggregator // nil while the fleet is small
 	// unread and notes are those of the last load.
 	unread, notes []string
 	// at is the time of the last frame, and loaded that of the last load.
@@ -43,7 +42,7 @@ func newPrometheusReader(cfg Config) (frameSource, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &prometheusReader{cfg: cfg, querier: q, scrapes: scrapes{}, targets: map[targetKey]*target{}}
+	p := &prometheusReader{cfg: cfg, querier: q, roster: roster{scrapeTargets{}, map[targetKey]*target{}}}
 	if !cfg.At.IsZero() || cfg.Once {
 		p.end = cmp.Or(cfg.At, time.Now()).Round(0).Local()
 	}
@@ -73,10 +72,10 @@ func (p *prometheusReader) next(ctx context.Context) (*frame, error) {
 			}
 		}
 		p.at = at
-		if f := p.frame(); len(f.Sources) > 0 {
-			return f, nil
+		if sources := p.roster.take(at); len(sources) > 0 {
+			return &frame{At: at, Sources: sources, Unread: p.unread, Notes: p.notes}, nil
 		}
-		// An empty past is passed over, and an empty present is explained.
+		// A moment without targets is skipped while catching up, and explained when it is the latest.
 		if at.Equal(p.end) || p.end.IsZero() && time.Since(at) < p.cfg.Interval {
 			return p.failedFrame(strings.Join(append(slices.Clone(p.unread), fmt.Sprintf(
 				"Prometheus at %s has no known metric for {%s} at %s; resiltop reads %s, so check --selector and what is scraped",
@@ -86,36 +85,21 @@ func (p *prometheusReader) next(ctx context.Context) (*frame, error) {
 	return nil, io.EOF
 }
 
-func (p *prometheusReader) frame() *frame {
-	f := &frame{At: p.at, Unread: p.unread, Notes: p.notes}
-	for key, t := range p.targets {
-		readings := t.take(p.at)
-		if t.present(p.at) {
-			f.Sources = append(f.Sources, sourceNews{t.name, readings})
-		} else if len(t.queue) == 0 && p.at.Sub(t.newest) > 2*lateness {
-			// Until then its last samples can still be in an answer, and must not pass for new.
-			delete(p.targets, key)
-		}
-	}
-	sortSources(f.Sources)
-	return f
-}
-
-func sortSources(all []sourceNews) {
-	slices.SortFunc(all, func(a, b sourceNews) int { return strings.Compare(a.Name, b.Name) })
+func sortSources(all []sourceReadings) {
+	slices.SortFunc(all, func(a, b sourceReadings) int { return strings.Compare(a.Name, b.Name) })
 }
 
 // failedFrame keeps the targets on screen, with their last values.
 func (p *prometheusReader) failedFrame(problem string) *frame {
 	f := &frame{At: p.at, Unread: []string{problem}, Notes: p.notes}
-	f.Sources = []sourceNews{{p.querier.name, []*measure.Reading{{At: p.at, Problem: problem}}}}
-	for _, t := range p.targets {
+	f.Sources = []sourceReadings{{p.querier.name, []*measure.Reading{{At: p.at, Problem: problem}}}}
+	for _, t := range p.roster.targets {
 		if t.queue = nil; !t.onScreen {
 			continue
 		}
-		if t.shown = p.at; t.name != p.querier.name {
+		if t.shownAt = p.at; t.name != p.querier.name {
 			lost := &measure.Reading{At: p.at, Problem: t.name + " cannot be seen until Prometheus answers"}
-			f.Sources = append(f.Sources, sourceNews{t.name, []*measure.Reading{lost}})
+			f.Sources = append(f.Sources, sourceReadings{t.name, []*measure.Reading{lost}})
 		}
 	}
 	sortSources(f.Sources[1:])

@@ -21,25 +21,23 @@ const (
 	batchSeries = 20_000
 	// sumFrom is the number of request series from which the server adds them up.
 	sumFrom = 40_000
-	// promptness is how soon a scrape is stored by the Prometheus that made it.
-	promptness = 15 * time.Second
+	// usualStorageDelay is how soon a scrape is stored by the Prometheus that made it.
+	usualStorageDelay = 15 * time.Second
 )
 
 // load queues every target's scrapes up to a time.
 func (p *prometheusReader) load(ctx context.Context, to time.Time) (err error) {
-	// A feed that ends gives one verdict, on all that it read.
+	// A feed that ends keeps every warning, as its verdict is on all that it read.
 	if p.end.IsZero() {
 		p.querier.warnings = nil
 	}
-	from := p.loaded.Add(-lateness)
+	from := p.loaded.Add(-maxStorageDelay)
 	if !p.cfg.At.IsZero() {
-		from = p.loaded.Add(-promptness)
+		from = p.loaded.Add(-usualStorageDelay)
 	}
-	if err := p.scrapes.update(ctx, p.querier, from, to); err != nil {
+	if err := p.roster.update(ctx, p.querier, from, to); err != nil {
 		return err
 	}
-	// Series that were stored before their first up were taken for pushed ones, and would now count twice.
-	maps.DeleteFunc(p.targets, func(_ targetKey, t *target) bool { return t.pushedAs != "" && p.scrapes.of(t.pushedAs) != nil })
 	if !to.Before(p.survey.due) {
 		taken, err := takeSurvey(ctx, p.querier, from, to)
 		if err != nil {
@@ -47,12 +45,12 @@ func (p *prometheusReader) load(ctx context.Context, to time.Time) (err error) {
 		}
 		p.survey = taken
 	}
-	if p.sums == nil && seriesIn(p.survey.requests) >= cmp.Or(p.cfg.sumFrom, sumFrom) {
-		p.sums = &summer{querier: p.querier, last: p.loaded, hurry: p.end.IsZero()}
-		// They start again, without what is now summed.
-		clear(p.targets)
+	if p.aggregator == nil && seriesIn(p.survey.requests) >= cmp.Or(p.cfg.sumFrom, sumFrom) {
+		p.aggregator = &aggregator{querier: p.querier, last: p.loaded, skipNewSeries: p.end.IsZero()}
+		// The targets start again, without the series that are now summed.
+		clear(p.roster.targets)
 	}
-	if p.sums != nil {
+	if p.aggregator != nil {
 		if err := p.loadSums(ctx, to); err != nil {
 			return err
 		}
@@ -60,33 +58,33 @@ func (p *prometheusReader) load(ctx context.Context, to time.Time) (err error) {
 	if err := p.loadPages(ctx, from, to); err != nil {
 		return err
 	}
-	p.adoptDown()
-	p.nameTargets()
-	if err := p.findLate(ctx, to); err != nil {
+	p.roster.addDown(p.querier.selector != "", p.loaded)
+	p.roster.nameTargets()
+	if err := p.roster.findLeft(ctx, p.querier, to, to.Add(p.cfg.Interval)); err != nil {
 		return err
 	}
-	p.loaded, p.unread, p.notes = to, slices.Clone(p.querier.warnings), p.scrapes.unknownNote()
+	p.loaded, p.unread, p.notes = to, slices.Clone(p.querier.warnings), p.roster.scrapes.unknownNote()
 	return nil
 }
 
 func (p *prometheusReader) loadSums(ctx context.Context, to time.Time) error {
 	for _, s := range p.survey.requests {
-		for _, scrape := range p.scrapes[[2]string{s.job, s.instance}] {
+		for _, scrape := range p.roster.scrapes[[2]string{s.job, s.instance}] {
 			scrape.known = true
 		}
 	}
-	readings, err := p.sums.load(ctx, &p.survey, to)
-	t := cmp.Or(p.targets[targetKey{}], &target{name: p.querier.name})
-	p.targets[targetKey{}] = t
+	readings, err := p.aggregator.load(ctx, &p.survey, to)
+	t := cmp.Or(p.roster.targets[targetKey{}], &target{name: p.querier.name})
+	p.roster.targets[targetKey{}] = t
 	for _, r := range readings {
 		t.enqueue(r)
 	}
-	t.gap = p.sums.step
+	t.interval = p.aggregator.step
 	return err
 }
 
 func (p *prometheusReader) loadPages(ctx context.Context, from, to time.Time) error {
-	patterns := p.survey.patterns(func(f *dialect.Family) bool { return p.sums == nil || !f.CanBeSummed() })
+	patterns := p.survey.patterns(func(f *dialect.Family) bool { return p.aggregator == nil || !f.CanBeSummed() })
 	var mu sync.Mutex // guards the targets
 	queries, ctx := errgroup.WithContext(ctx)
 	// Prometheus works on one answer while the one before is decoded.
@@ -96,7 +94,7 @@ func (p *prometheusReader) loadPages(ctx context.Context, from, to time.Time) er
 			all, err := p.querier.instant(ctx, over(p.querier.selection(patterns, oneOf("instance", b.instances)), to.Sub(b.from)), to)
 			mu.Lock()
 			defer mu.Unlock()
-			p.queue(all)
+			p.roster.queue(all, p.survey.families, p.loaded)
 			return err
 		})
 	}
@@ -109,11 +107,11 @@ type batch struct {
 	from      time.Time
 }
 
-// batches cover the instances that may have something new. Prometheus works for
-// each series that is selected, with or without a sample.
+// batches cover only the instances that may have new samples. Each series that a query
+// selects costs Prometheus time, with or without a sample.
 func (p *prometheusReader) batches(limit time.Time) (batches []batch) {
 	wanted := p.survey.others
-	if p.sums == nil {
+	if p.aggregator == nil {
 		wanted = slices.Concat(wanted, p.survey.requests)
 	}
 	series := map[string]int{}
@@ -122,12 +120,12 @@ func (p *prometheusReader) batches(limit time.Time) (batches []batch) {
 	}
 	// A large fleet's first screen does not wait for more history than was asked for.
 	first := limit
-	if len(p.targets) <= 1 && seriesIn(wanted) > sumFrom {
-		first = p.loaded.Add(-promptness)
+	if len(p.roster.targets) <= 1 && seriesIn(wanted) > sumFrom {
+		first = p.loaded.Add(-usualStorageDelay)
 	}
 	from, taken := map[string]time.Time{}, map[[2]string]bool{}
-	for _, t := range p.targets {
-		if taken[[2]string{t.job, t.instance}] = true; t.mayHaveNews() && t.name != p.querier.name {
+	for _, t := range p.roster.targets {
+		if taken[[2]string{t.job, t.instance}] = true; t.mayHaveNewSamples() && t.name != p.querier.name {
 			from[t.instance] = timecalc.Earlier(cmp.Or(from[t.instance], t.newest), t.newest)
 		}
 	}

@@ -69,7 +69,7 @@ func (q *querier) instant(ctx context.Context, query string, at time.Time) ([]pr
 	return answer.Series, err
 }
 
-// steps may give some after the last that was asked for.
+// steps evaluates a query at each step. Its answer may go on past to.
 func (q *querier) steps(ctx context.Context, query string, from, to time.Time, step time.Duration) ([]promapi.Series, error) {
 	if from.Equal(to) {
 		return q.instant(ctx, query, to)

@@ -13,26 +13,28 @@ import (
 	"github.com/resiltop/resiltop/scrape/internal/text"
 )
 
-// scraped is one thing that Prometheus scrapes, as its up series shows it.
-type scraped struct {
+// scrapeTarget is one thing that Prometheus scrapes, as its up series shows it.
+type scrapeTarget struct {
 	labels text.Labels
 	ups    []promapi.Point // of the last load
 	newest time.Time
-	// selected means that the user's selector matches it, and known that it has shown a metric that we read.
-	selected, known bool
+	// selected means that the user's selector matches it.
+	selected bool
+	// known means that it has shown a metric that we read.
+	known bool
 }
 
-func (s *scraped) isDown() bool {
+func (s *scrapeTarget) isDown() bool {
 	return slices.ContainsFunc(s.ups, func(p promapi.Point) bool { return p.Value == 0 })
 }
 
-// scrapes holds them by job and instance. Several share those where one
+// scrapeTargets holds them by job and instance. Several share those where one
 // server answers for several clusters.
-type scrapes map[[2]string][]*scraped
+type scrapeTargets map[[2]string][]*scrapeTarget
 
 func jobAndInstance(l text.Labels) [2]string { return [2]string{l.Get("job"), l.Get("instance")} }
 
-func (all scrapes) each(yield func(*scraped) bool) {
+func (all scrapeTargets) each(yield func(*scrapeTarget) bool) {
 	for _, same := range all {
 		for _, s := range same {
 			if !yield(s) {
@@ -42,7 +44,7 @@ func (all scrapes) each(yield func(*scraped) bool) {
 	}
 }
 
-func (all scrapes) exactly(labels text.Labels) *scraped {
+func (all scrapeTargets) exactly(labels text.Labels) *scrapeTarget {
 	for _, s := range all[jobAndInstance(labels)] {
 		if s.labels == labels {
 			return s
@@ -52,7 +54,7 @@ func (all scrapes) exactly(labels text.Labels) *scraped {
 }
 
 // update reads up. It has no selector, since one such as caller="orders" does not match it.
-func (all scrapes) update(ctx context.Context, q *querier, from, to time.Time) error {
+func (all scrapeTargets) update(ctx context.Context, q *querier, from, to time.Time) error {
 	ups, err := q.instant(ctx, over("up", to.Sub(from)), to)
 	if err != nil {
 		return err
@@ -61,7 +63,7 @@ func (all scrapes) update(ctx context.Context, q *querier, from, to time.Time) e
 		for _, s := range same {
 			s.ups = nil
 		}
-		if all[key] = slices.DeleteFunc(same, func(s *scraped) bool { return from.Sub(s.newest) > 5*time.Minute }); len(all[key]) == 0 {
+		if all[key] = slices.DeleteFunc(same, func(s *scrapeTarget) bool { return from.Sub(s.newest) > 5*time.Minute }); len(all[key]) == 0 {
 			delete(all, key)
 		}
 	}
@@ -69,7 +71,7 @@ func (all scrapes) update(ctx context.Context, q *querier, from, to time.Time) e
 	for _, up := range ups {
 		s := all.exactly(up.Labels)
 		if s == nil {
-			s, fresh = &scraped{labels: up.Labels, selected: q.selector == ""}, true
+			s, fresh = &scrapeTarget{labels: up.Labels, selected: q.selector == ""}, true
 			all[jobAndInstance(up.Labels)] = append(all[jobAndInstance(up.Labels)], s)
 		}
 		if s.ups = up.Points; len(up.Points) > 0 {
@@ -89,7 +91,7 @@ func (all scrapes) update(ctx context.Context, q *querier, from, to time.Time) e
 }
 
 // of returns the scrape that a series came from, or nil for one that was pushed.
-func (all scrapes) of(series text.Labels) (best *scraped) {
+func (all scrapeTargets) of(series text.Labels) (best *scrapeTarget) {
 	same := all[jobAndInstance(series)]
 	if len(same) == 1 {
 		return same[0]
@@ -104,16 +106,16 @@ func (all scrapes) of(series text.Labels) (best *scraped) {
 }
 
 // process is the same for two scrapes of one process: by two jobs, or by two replicas of Prometheus.
-func (all scrapes) process(s *scraped) string {
+func (all scrapeTargets) process(s *scrapeTarget) string {
 	same := all[jobAndInstance(s.labels)]
 	return redact(s.labels.Get("instance")) + " " + string(s.labels.Where(func(name, value string) bool {
-		differs := slices.ContainsFunc(same, func(other *scraped) bool { return other.labels.Get(name) != value })
+		differs := slices.ContainsFunc(same, func(other *scrapeTarget) bool { return other.labels.Get(name) != value })
 		return name == "cluster" || differs && !strings.Contains(name, "replica")
 	}))
 }
 
 // unknownNote counts the targets that are up and have nothing that we read.
-func (all scrapes) unknownNote() []string {
+func (all scrapeTargets) unknownNote() []string {
 	count, jobs := 0, map[string]bool{}
 	for s := range all.each {
 		if s.selected && !s.known && len(s.ups) > 0 {
@@ -123,10 +125,6 @@ func (all scrapes) unknownNote() []string {
 	if count == 0 {
 		return nil
 	}
-	const shown = 5
-	names := slices.Sorted(maps.Keys(jobs))
-	if len(names) > shown {
-		names = append(names[:shown], fmt.Sprintf("and %d more", len(names)-shown))
-	}
-	return []string{fmt.Sprintf("no known metric on %s of Prometheus, in %s: %.300s", show.Count(count, "target"), show.Count(len(jobs), "job"), strings.Join(names, ", "))}
+	names := show.List(slices.Sorted(maps.Keys(jobs)), 5)
+	return []string{fmt.Sprintf("no known metric on %s of Prometheus, in %s: %.300s", show.Count(count, "target"), show.Count(len(jobs), "job"), names)}
 }

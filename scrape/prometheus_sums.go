@@ -27,19 +27,19 @@ const (
 	maxProbes    = 30
 )
 
-// summer has Prometheus add up request telemetry. It asks, once for each scrape
+// aggregator has Prometheus add up request telemetry. It asks, once for each scrape
 // interval, for the rate between each series' last two samples. So each series
 // is differenced by itself, and each scrape counts once.
-type summer struct {
+type aggregator struct {
 	querier *querier
 	// step is the scrape interval, and last the end of the last step.
 	step time.Duration
 	last time.Time
-	// hurry leaves out the costly search for new series, for a first screen.
-	hurry bool
+	// skipNewSeries leaves out the costly search for new series, for a first screen.
+	skipNewSeries bool
 }
 
-func (s *summer) load(ctx context.Context, of *survey, to time.Time) ([]*measure.Reading, error) {
+func (s *aggregator) load(ctx context.Context, of *survey, to time.Time) ([]*measure.Reading, error) {
 	if to.Sub(s.last) < s.step {
 		return nil, nil
 	}
@@ -60,7 +60,7 @@ func (s *summer) load(ctx context.Context, of *survey, to time.Time) ([]*measure
 	if err := s.fill(ctx, of, pages, first); err != nil {
 		return nil, err
 	}
-	s.hurry = false
+	s.skipNewSeries = false
 	var readings []*measure.Reading
 	for i := range pages {
 		s.last = first.Add(time.Duration(i) * s.step)
@@ -73,7 +73,7 @@ func (s *summer) load(ctx context.Context, of *survey, to time.Time) ([]*measure
 }
 
 // probe sets the step from a few instances' samples, and returns the time up to which all jobs' are stored.
-func (s *summer) probe(ctx context.Context, of *survey, to time.Time) (stored time.Time, err error) {
+func (s *aggregator) probe(ctx context.Context, of *survey, to time.Time) (stored time.Time, err error) {
 	var instances []string
 	probed := map[string]int{}
 	for round := range probesPerJob {
@@ -83,7 +83,7 @@ func (s *summer) probe(ctx context.Context, of *survey, to time.Time) (stored ti
 			}
 		}
 	}
-	patterns := of.patterns(func(f *dialect.Family) bool { return f.CanBeSummed() && !f.IsPart() })
+	patterns := of.patterns(func(f *dialect.Family) bool { return f.CanBeSummed() && !f.IsSumOrBucket() })
 	if patterns == nil || instances == nil {
 		return stored, nil
 	}
@@ -106,14 +106,14 @@ func (s *summer) probe(ctx context.Context, of *survey, to time.Time) (stored ti
 	// A job whose samples are late holds the sums back, and one that has left does not.
 	anyPrompt := slices.ContainsFunc(slices.Collect(maps.Values(newest)), func(at time.Time) bool { return to.Sub(at) <= s.step })
 	for _, at := range newest {
-		if behind := to.Sub(at); behind > s.step+time.Second && time.Since(at) <= s.step+lateness || !anyPrompt && behind <= s.step+lateness {
+		if behind := to.Sub(at); behind > s.step+time.Second && time.Since(at) <= s.step+maxStorageDelay || !anyPrompt && behind <= s.step+maxStorageDelay {
 			stored = timecalc.Earlier(stored, at)
 		}
 	}
 	return stored, err
 }
 
-func (s *summer) fill(ctx context.Context, of *survey, pages []dialect.SummedPage, first time.Time) error {
+func (s *aggregator) fill(ctx context.Context, of *survey, pages []dialect.SummedPage, first time.Time) error {
 	type job struct {
 		name   string
 		sum    dialect.Sum
@@ -160,7 +160,7 @@ func (s *summer) fill(ctx context.Context, of *survey, pages []dialect.SummedPag
 	return nil
 }
 
-func (s *summer) query(name string, sum *dialect.Sum) string {
+func (s *aggregator) query(name string, sum *dialect.Sum) string {
 	// Where a metric's name has dots, its labels have them too.
 	spell := func(label string) []string {
 		if dotted := dialect.Dotted(label); strings.Contains(name, ".") && dotted != label {
@@ -178,7 +178,7 @@ func (s *summer) query(name string, sum *dialect.Sum) string {
 		by = append(by, spell(label)...)
 	}
 	selection := func(name string) string { return s.querier.selection([]string{name}, matchers...) }
-	// It holds two samples of every series, wherever in the interval that is scraped.
+	// This range holds two samples of every series, wherever in the interval it is scraped.
 	recent := over(selection(name), s.step*11/5+time.Second)
 	each := "irate(" + recent + ")"
 	if _, _, _, native := dialect.Parts(name); native {
@@ -187,8 +187,8 @@ func (s *summer) query(name string, sum *dialect.Sum) string {
 	} else if sum.Gauge {
 		each = "last_over_time(" + recent + ")"
 	}
-	if sum.OfResults && !sum.Counting && !s.hurry {
-		each = s.newborn(selection(name)) + " or " + each
+	if sum.OfResults && !sum.Counting && !s.skipNewSeries {
+		each = s.newSeriesRate(selection(name)) + " or " + each
 	}
 	kept := strings.Join(by, ",")
 	if sum.Counting {
@@ -197,13 +197,13 @@ func (s *summer) query(name string, sum *dialect.Sum) string {
 	return fmt.Sprintf("sum by (%s) (%s)", kept, each)
 }
 
-// newborn gives the rate of series that have only one sample yet, as the first
+// newSeriesRate gives the rate of series that have only one sample yet, as the first
 // 503s of an outage have. Like a page's, they count only if they are small
 // beside the traffic of their instance.
-func (s *summer) newborn(selection string) string {
+func (s *aggregator) newSeriesRate(selection string) string {
 	const instance = "job,instance,exported_job,exported_instance"
 	step := s.step.Seconds()
 	born := fmt.Sprintf("last_over_time(%s) unless last_over_time(%s offset %dms)", over(selection, s.step), over(selection, 5*time.Minute), s.step.Milliseconds())
-	room := fmt.Sprintf("%v * sum by (%s) (rate(%s)) + %v", dialect.NewbornFactor, instance, over(selection, 4*s.step), dialect.NewbornSlack/step)
+	room := fmt.Sprintf("%v * sum by (%s) (rate(%s)) + %v", dialect.NewSeriesFactor, instance, over(selection, 4*s.step), dialect.NewSeriesSlack/step)
 	return fmt.Sprintf("(%s) / %v <= on (%s) group_left () (%s)", born, step, instance, room)
 }

@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	// A survey leaves out sums and buckets. About this many series go with each that it counts.
+	// A survey counts no sums and buckets, so its counts are multiplied by these to estimate all series.
 	seriesPerRequests, seriesPerOther = 10, 3
-	// A survey is repeated as often as keeps it to this share of the time, and at least every longestSurveyGap.
+	// The next survey comes after surveyShare times as long as the last one took, or after longestSurveyGap.
 	surveyShare      = 50
 	longestSurveyGap = time.Minute
 )
@@ -45,13 +45,13 @@ func seriesIn(all []surveyed) (n int) {
 func takeSurvey(ctx context.Context, q *querier, from, to time.Time) (s survey, err error) {
 	began := time.Now()
 	names, err := q.names(ctx, "", from, to)
-	if isBarred(err) {
+	if isForbidden(err) {
 		names = dialect.AllNames()
 	} else if err != nil {
 		return s, err
 	}
 	s.families = dialect.Known(names)
-	if names, err = q.names(ctx, "{"+dialect.SentinelJavaMatchers+"}", from, to); err != nil && !isBarred(err) {
+	if names, err = q.names(ctx, "{"+dialect.SentinelJavaMatchers+"}", from, to); err != nil && !isForbidden(err) {
 		return s, err
 	}
 	for _, name := range names {
@@ -62,7 +62,9 @@ func takeSurvey(ctx context.Context, q *querier, from, to time.Time) (s survey, 
 		if summed {
 			into, weight = &s.requests, seriesPerRequests
 		}
-		patterns := s.patterns(func(f *dialect.Family) bool { return f.CanBeSummed() == summed && f.IsOfASystem() && !f.IsPart() })
+		patterns := s.patterns(func(f *dialect.Family) bool {
+			return f.CanBeSummed() == summed && f.BelongsToSystem() && !f.IsSumOrBucket()
+		})
 		if patterns == nil {
 			continue
 		}
@@ -83,8 +85,8 @@ func takeSurvey(ctx context.Context, q *querier, from, to time.Time) (s survey, 
 	return s, nil
 }
 
-// isBarred is true of a gateway that lets queries through, and not the listing of names.
-func isBarred(err error) bool {
+// isForbidden is true of a gateway that lets queries through, and not the listing of names.
+func isForbidden(err error) bool {
 	refusal, ok := errors.AsType[*promapi.StatusError](err)
 	return ok && (refusal.Code/100 == 4 && refusal.Code != http.StatusTooManyRequests || refusal.Code == http.StatusNotImplemented)
 }

@@ -22,36 +22,39 @@ const sameScrape = 50 // milliseconds
 // targetKey is a scrape, or the place of an instance that was pushed, or both
 // for one whose series a collector passes on.
 type targetKey struct {
-	scrape *scraped
+	scrape *scrapeTarget
 	place  text.Labels
 }
 
 // target is one instance that Prometheus has samples of.
 type target struct {
 	name          string
-	labels        text.Labels // that name it
-	job, instance string      // as Prometheus has them
-	scrape        *scraped    // nil for what is pushed
-	pushedAs      text.Labels // of one of its series, if it is pushed
-	process       string
+	labels        text.Labels   // that name it
+	job, instance string        // as Prometheus has them
+	scrape        *scrapeTarget // nil for what is pushed
+	pushedAs      text.Labels   // of one of its series, if it is pushed
+	process       string        // the same for two scrapes of one process
 	pages         dialect.Source
-	series        int // in the newest page
 
-	queue  []*measure.Reading // loaded, and not yet in a frame
-	newest time.Time          // of all that were ever queued
-	gap    time.Duration
-	// short is the time of a page that had fewer series than the last, and was left for the next load.
-	short time.Time
-	// missed is the time of a scrape that went well and had nothing of it.
-	missed time.Time
-	shown  time.Time // of the last that went into a frame
-	// wasLate means that a sample has arrived late, and left that no more will come.
-	wasLate, left, onScreen bool
-	// ownTimes means that its page gives timestamps, so that its samples lag its up.
+	queue    []*measure.Reading // loaded, and not yet in a frame
+	newest   time.Time          // of all that were ever queued
+	interval time.Duration      // between its scrapes
+	series   int                // in the newest page
+	// partialAt is the time of a scrape that had fewer series than the one before. It was left
+	// for the next load, in case the rest was still being stored.
+	partialAt time.Time
+	// ownTimes means that its page gives timestamps, so that its samples are older than its up.
 	ownTimes bool
+
+	// missedAt is the time of a scrape that succeeded without its series: it has left that page.
+	missedAt time.Time
+	shownAt  time.Time // of the last reading that went into a frame
+	wasLate  bool      // a sample of it has been stored late
+	left     bool      // no more samples will come
+	onScreen bool      // it was in the last frame
 }
 
-func newTarget(key targetKey, series text.Labels, all scrapes) *target {
+func newTarget(key targetKey, series text.Labels, all scrapeTargets) *target {
 	t := &target{labels: key.place, job: series.Get("job"), instance: series.Get("instance"), scrape: key.scrape}
 	t.pages.Relayed = key.scrape == nil || series.Get("exported_job") != ""
 	if key.scrape == nil {
@@ -65,8 +68,8 @@ func newTarget(key targetKey, series text.Labels, all scrapes) *target {
 	return t
 }
 
-// mayHaveNews is false when its up shows that there has been no new scrape.
-func (t *target) mayHaveNews() bool { return t.scrape == nil || t.scrape.newest.After(t.newest) }
+// mayHaveNewSamples is false when its up shows that there has been no new scrape.
+func (t *target) mayHaveNewSamples() bool { return t.scrape == nil || t.scrape.newest.After(t.newest) }
 
 // scrapePage collects the samples of one scrape.
 type scrapePage struct {
@@ -93,8 +96,8 @@ func (t *target) add(streams []stream, loaded time.Time) {
 			if i == len(pages) || at < pages[i].from {
 				continue
 			}
-			// The page has one time, and a repeat of its values is no sign that they are new.
-			if !f.IsTally() {
+			// The reading has the scrape's time. Without times of their own, samples that repeat are a step of 0.
+			if !f.IsPerSecond() {
 				sample.At = time.Time{}
 			}
 			if err := pages[i].AddTo(f, sample); errors.Is(err, text.ErrOverLimit) {
@@ -109,12 +112,12 @@ func (t *target) add(streams []stream, loaded time.Time) {
 			continue
 		}
 		// Remote write stores a scrape in parts.
-		if i == len(pages)-1 && p.Len() < t.series && time.Since(at) < lateness && !at.Equal(t.short) {
-			t.short = at
+		if i == len(pages)-1 && p.Len() < t.series && time.Since(at) < maxStorageDelay && !at.Equal(t.partialAt) {
+			t.partialAt = at
 			break
 		}
 		if r, known := t.pages.Read(&p.Page, at); known {
-			t.wasLate = t.wasLate || !t.newest.IsZero() && loaded.Sub(at) > promptness
+			t.wasLate = t.wasLate || !t.newest.IsZero() && loaded.Sub(at) > usualStorageDelay
 			t.series = p.Len()
 			t.ownTimes = t.scrape != nil && !slices.ContainsFunc(t.scrape.ups, func(up promapi.Point) bool { return up.At == p.to })
 			t.identify(r)
@@ -125,6 +128,7 @@ func (t *target) add(streams []stream, loaded time.Time) {
 
 // newPages gives an empty page for each new scrape, in order.
 func (t *target) newPages(streams []stream) (pages []*scrapePage) {
+	// failed has the time of each new scrape, and says whether it failed.
 	failed, newest := map[int64]bool{}, t.newest.UnixMilli()
 	for _, s := range streams {
 		for _, p := range s.Points {
@@ -180,9 +184,9 @@ func (t *target) identify(r *measure.Reading) {
 func (t *target) enqueue(r *measure.Reading) {
 	if gap := r.At.Sub(t.newest); !t.newest.IsZero() {
 		// An outage must not pass for the scrape interval.
-		t.gap = min(gap, 2*cmp.Or(t.gap, gap))
+		t.interval = min(gap, 2*cmp.Or(t.interval, gap))
 	}
-	t.queue, t.newest, t.missed = append(t.queue, r), r.At, time.Time{}
+	t.queue, t.newest, t.missedAt = append(t.queue, r), r.At, time.Time{}
 }
 
 // noteMissed finds an instance that has left a page that is still scraped.
@@ -190,9 +194,9 @@ func (t *target) noteMissed() {
 	for i, up := range t.scrape.ups {
 		at := time.UnixMilli(up.At)
 		// Remote write may yet bring the rest of the newest scrape.
-		settled := i < len(t.scrape.ups)-1 || time.Since(at) > promptness/3
-		if t.missed.IsZero() && !t.ownTimes && settled && at.After(t.newest) && !at.Equal(t.short) {
-			t.missed = at
+		settled := i < len(t.scrape.ups)-1 || time.Since(at) > usualStorageDelay/3
+		if t.missedAt.IsZero() && !t.ownTimes && settled && at.After(t.newest) && !at.Equal(t.partialAt) {
+			t.missedAt = at
 		}
 	}
 }
@@ -202,7 +206,7 @@ func (t *target) take(until time.Time) []*measure.Reading {
 	n := 0
 	for ; n < len(t.queue) && !t.queue[n].At.After(until); n++ {
 		r := t.queue[n]
-		if t.shown = r.At; r.Problem != "" {
+		if t.shownAt = r.At; r.Problem != "" {
 			r.Problem = t.name + " " + r.Problem
 		}
 	}
@@ -211,18 +215,19 @@ func (t *target) take(until time.Time) []*measure.Reading {
 	return taken
 }
 
-// patience is the time of two scrapes: Prometheus goes on recording a target that is merely down.
-func (t *target) patience() time.Duration {
-	return max(2*cmp.Or(t.gap, time.Minute)+time.Second, promptness)
+// maxSilence is the time of two scrapes. A target without samples for longer has left,
+// since Prometheus goes on recording up for one that is merely down.
+func (t *target) maxSilence() time.Duration {
+	return max(2*cmp.Or(t.interval, time.Minute)+time.Second, usualStorageDelay)
 }
 
-func (t *target) overdue(at time.Time) bool { return at.Sub(t.newest) > t.patience() }
+func (t *target) overdue(at time.Time) bool { return at.Sub(t.newest) > t.maxSilence() }
 
-func (t *target) mayBeLate() bool { return time.Since(t.newest) <= t.patience()/2+lateness }
+func (t *target) mayBeLate() bool { return time.Since(t.newest) <= t.maxSilence()/2+maxStorageDelay }
 
 // present is false before a target's first scrape, and once it has missed two,
 // unless those may yet arrive. One that has left its page goes at once.
 func (t *target) present(at time.Time) bool {
-	t.onScreen = !t.shown.IsZero() && (t.missed.IsZero() || at.Before(t.missed)) && (at.Sub(t.shown) <= t.patience() || len(t.queue) == 0 && t.mayBeLate() && !t.left)
+	t.onScreen = !t.shownAt.IsZero() && (t.missedAt.IsZero() || at.Before(t.missedAt)) && (at.Sub(t.shownAt) <= t.maxSilence() || len(t.queue) == 0 && t.mayBeLate() && !t.left)
 	return t.onScreen
 }

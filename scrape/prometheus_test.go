@@ -112,7 +112,7 @@ func TestAFleetIsAskedForInBatchesAndOnlyAfterAScrape(t *testing.T) {
 		until(t, feed, func(s *Snapshot) bool { return s.At.Sub(began) == 2*scrapeInterval })
 		s.sent = 0
 		advance(t, feed, 2)
-		if s.sent > 0 || s.most > int(lateness/scrapeInterval+1)*batchSize {
+		if s.sent > 0 || s.most > int(maxStorageDelay/scrapeInterval+1)*batchSize {
 			t.Errorf("%d samples came between two scrapes, and %d in one answer", s.sent, s.most)
 		}
 		instances := advance(t, feed, 1).Edges[0].Instances

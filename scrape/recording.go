@@ -59,7 +59,7 @@ func (r *recorder) next(ctx context.Context) (*frame, error) {
 	// A full disk must be seen, but must not take the dashboard away in an incident.
 	if r.err != nil {
 		stopped := &measure.Reading{At: f.At, Problem: fmt.Sprintf("the recording has stopped (%v); what was written still replays", r.err)}
-		f.Sources = append(f.Sources, sourceNews{"recording", []*measure.Reading{stopped}})
+		f.Sources = append(f.Sources, sourceReadings{"recording", []*measure.Reading{stopped}})
 	}
 	return f, nil
 }

@@ -160,7 +160,7 @@ func TestAFullDiskStopsTheRecordingAndNotTheFeed(t *testing.T) {
 func FuzzRecordings(f *testing.F) {
 	for _, page := range []string{cleanPage, resilience4jPage(1), envoyPage(1), oldHAProxyPage} {
 		r, _ := new(dialect.Source).ReadText(strings.NewReader(page), time.Time{})
-		line, _ := json.Marshal(frame{Sources: []sourceNews{{"source", []*measure.Reading{r, r}}}})
+		line, _ := json.Marshal(frame{Sources: []sourceReadings{{"source", []*measure.Reading{r, r}}}})
 		f.Add(string(line))
 	}
 	f.Fuzz(func(t *testing.T, line string) {

@@ -54,7 +54,7 @@ func (u *upgrade) decode(line []byte) (*frame, error) {
 	}
 	f, last := &frame{At: old.At}, make(map[string]*readingV1, len(old.Sources))
 	for _, source := range old.Sources {
-		news, before := sourceNews{Name: source.Name}, u.last[source.Name]
+		read, before := sourceReadings{Name: source.Name}, u.last[source.Name]
 		for _, r := range source.Readings {
 			if r == nil {
 				return nil, errors.New("a reading is missing")
@@ -66,9 +66,9 @@ func (u *upgrade) decode(line []byte) (*frame, error) {
 			if r.Problem == "" {
 				upgraded.Processes, before = []*measure.Process{r.process(before)}, r
 			}
-			news.Readings = append(news.Readings, upgraded)
+			read.Readings = append(read.Readings, upgraded)
 		}
-		f.Sources, last[source.Name] = append(f.Sources, news), before
+		f.Sources, last[source.Name] = append(f.Sources, read), before
 	}
 	u.last = last
 	return f, nil
@@ -86,7 +86,7 @@ func (r *readingV1) process(before *readingV1) *measure.Process {
 		old, e := &r.Edges[i], &p.Edges[i]
 		*e = measure.Edge{Target: measure.Name{Service: old.Target}, State: old.State, Settings: old.Settings, Overrides: old.Overrides, Total: old.Totals}
 		e.System, e.Caller.Service, e.Dependency = old.Dialect, old.Caller, old.Dependency
-		dialect.Settle(old.Dialect, &e.Total, old.Raw, old.Raw, &old.State, new(measure.State))
+		dialect.Reconcile(old.Dialect, &e.Total, old.Raw, old.Raw, &old.State, new(measure.State))
 		if was >= 0 && !old.since(&before.Edges[was], &e.Step) {
 			p.Fell = true
 		}
@@ -121,7 +121,7 @@ func (e *edgeV1) since(before *edgeV1, step *Counts) (ok bool) {
 		raw[name] = total.Minus(before.Raw[name])
 		ok = ok && raw[name].Or(0) >= 0
 	}
-	dialect.Settle(e.Dialect, step, raw, e.Raw, &e.State, &before.State)
+	dialect.Reconcile(e.Dialect, step, raw, e.Raw, &e.State, &before.State)
 	return ok
 }
 

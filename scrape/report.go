@@ -12,12 +12,12 @@ import (
 type reporter struct {
 	*process
 	measure.Origin
-	// busy means that it has counted something. A counter that a system exports
-	// and leaves at 0 must not silence one that counts.
-	busy bool
+	// hasTraffic means that it has counted a call. A system whose counters stay at 0 must not
+	// be preferred to one that counts.
+	hasTraffic bool
 }
 
-func (r reporter) who() reporter { return r }
+func (r reporter) reportedBy() reporter { return r }
 
 func (r reporter) summed() bool { return r.Vantage == measure.Elsewhere }
 
@@ -75,7 +75,7 @@ func (r *edgeReport) target() measure.Name {
 type serverReport struct {
 	reporter
 	server *measure.Server
-	tally  *tally[Served]
+	tally  *accumulator[Served]
 }
 
 func (r *serverReport) served(service string) Server {
@@ -86,28 +86,28 @@ func (r *serverReport) served(service string) Server {
 	}
 }
 
-// countedOnce picks, of the reports on the same requests, those that count each once.
-// Different vantages see the same requests, and different processes at one vantage
-// do not. In one process, systems see the same ones unless their protocols differ.
-func countedOnce[R interface{ who() reporter }](all []R) (picked []R) {
+// countedOnce picks from the reports on one edge or service so that each request counts once.
+// Two vantages see the same requests, so only the best is kept. Within one process, two
+// systems see the same requests unless their protocols differ, so only the preferred one is kept.
+func countedOnce[R interface{ reportedBy() reporter }](all []R) (picked []R) {
 	if len(all) < 2 {
 		return all
 	}
 	all = slices.Clone(all)
 	slices.SortStableFunc(all, func(a, b R) int {
-		return cmp.Or(strings.Compare(a.who().name, b.who().name), cmp.Compare(oneIf(b.who().busy), oneIf(a.who().busy)), a.who().Rank-b.who().Rank)
+		return cmp.Or(strings.Compare(a.reportedBy().name, b.reportedBy().name), cmp.Compare(oneIf(b.reportedBy().hasTraffic), oneIf(a.reportedBy().hasTraffic)), a.reportedBy().Rank-b.reportedBy().Rank)
 	})
 	vantage, first := bestVantage(all), 0
 	for _, r := range all {
-		who := r.who()
-		if len(picked) > first && picked[first].who().name != who.name {
+		by := r.reportedBy()
+		if len(picked) > first && picked[first].reportedBy().name != by.name {
 			first = len(picked)
 		}
 		overlaps := func(other R) bool {
-			o := other.who()
-			return o.Rank != who.Rank && (o.Protocol == who.Protocol || o.Protocol == "" || who.Protocol == "")
+			o := other.reportedBy()
+			return o.Rank != by.Rank && (o.Protocol == by.Protocol || o.Protocol == "" || by.Protocol == "")
 		}
-		if who.Vantage == vantage && !slices.ContainsFunc(picked[first:min(first+8, len(picked))], overlaps) {
+		if by.Vantage == vantage && !slices.ContainsFunc(picked[first:min(first+8, len(picked))], overlaps) {
 			picked = append(picked, r)
 		}
 	}
@@ -116,14 +116,14 @@ func countedOnce[R interface{ who() reporter }](all []R) (picked []R) {
 
 // bestVantage is the one nearest to the code, unless another sees more instances.
 // The reports are in the order of their processes.
-func bestVantage[R interface{ who() reporter }](all []R) (best measure.Vantage) {
+func bestVantage[R interface{ reportedBy() reporter }](all []R) (best measure.Vantage) {
 	var scores [measure.NumVantages]int
 	var last [measure.NumVantages]string
 	for _, r := range all {
-		who := r.who()
-		scores[who.Vantage] = max(scores[who.Vantage], 1)
-		if who.busy && !who.stale() && last[who.Vantage] != who.name {
-			scores[who.Vantage], last[who.Vantage] = scores[who.Vantage]+1, who.name
+		by := r.reportedBy()
+		scores[by.Vantage] = max(scores[by.Vantage], 1)
+		if by.hasTraffic && !by.stale() && last[by.Vantage] != by.name {
+			scores[by.Vantage], last[by.Vantage] = scores[by.Vantage]+1, by.name
 		}
 	}
 	// Several collectors are no more instances than one.

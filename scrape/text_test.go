@@ -112,7 +112,7 @@ func FuzzPages(f *testing.F) {
 			if err != nil {
 				continue
 			}
-			next := &frame{Sources: []sourceNews{{"source", []*measure.Reading{r}}}}
+			next := &frame{Sources: []sourceReadings{{"source", []*measure.Reading{r}}}}
 			if _, err := json.Marshal(next); err != nil {
 				t.Fatalf("it cannot be recorded: %v", err)
 			}

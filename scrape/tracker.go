@@ -27,18 +27,18 @@ func (t *tracker) advance(f *frame) *Snapshot {
 	snap := &Snapshot{At: f.At, Window: t.window, Sources: make([]SourceStatus, len(f.Sources)), Unread: printable(f.Unread), Notes: printable(f.Notes)}
 	sources := make(map[string]*history, len(f.Sources))
 	var all []*process
-	for _, news := range f.Sources {
-		h := sources[news.Name]
+	for _, read := range f.Sources {
+		h := sources[read.Name]
 		if h != nil {
 			continue
 		}
-		if h = t.sources[news.Name]; h == nil {
-			h = &history{status: SourceStatus{Source: show.Text(news.Name), Pending: true}}
+		if h = t.sources[read.Name]; h == nil {
+			h = &history{status: SourceStatus{Source: show.Text(read.Name), Pending: true}}
 		}
-		for _, r := range news.Readings {
+		for _, r := range read.Readings {
 			h.add(r, t.window)
 		}
-		sources[news.Name], all = h, append(all, h.processes...)
+		sources[read.Name], all = h, append(all, h.processes...)
 	}
 	t.sources = sources
 
@@ -49,8 +49,8 @@ func (t *tracker) advance(f *frame) *Snapshot {
 	}
 	snap.Edges, snap.Servers = t.edges(counted), t.servers(counted)
 	snap.Databases = t.databases(counted)
-	for i, news := range f.Sources {
-		h := sources[news.Name]
+	for i, read := range f.Sources {
+		h := sources[read.Name]
 		snap.Sources[i], h.status.Restarted = h.status, false
 		if first := repeats[h]; first != nil {
 			snap.Sources[i].Notes = []string{"is the same process as " + first.name + ", which is counted once"}
@@ -63,8 +63,8 @@ func (t *tracker) advance(f *frame) *Snapshot {
 	return snap
 }
 
-// countOnce picks one of each process, however many names it was given, and
-// names those. It also returns the sources that only repeat another.
+// countOnce keeps one of each process, however many sources show it, and names those kept.
+// It also returns the sources that only repeat another.
 func countOnce(all []*process) (counted []*process, repeats map[*history]*process) {
 	picked, names := map[string]*process{}, make(map[string]bool)
 	for _, p := range all {
@@ -99,7 +99,7 @@ func (t *tracker) edges(processes []*process) []Edge {
 		for i := range reports {
 			e, r := &p.last.Edges[i], &reports[i]
 			*r = edgeReport{reporter: reporter{p, e.Origin, e.Total.Arrivals.Or(1) > 0}, edge: e, history: p.edges[i]}
-			key := [2]string{t.names.show(e.Caller)}
+			key := [2]string{t.names.displayName(e.Caller)}
 			if r.dependency, key[1] = t.names.name(r); links[key] == nil {
 				links[key] = &link{caller: key[0], target: key[1]}
 				all = append(all, links[key])
@@ -114,8 +114,8 @@ func (t *tracker) edges(processes []*process) []Edge {
 	return distinctRows(rows)
 }
 
-// distinctRows sorts the rows. Two of one name are one guard whose instances
-// differ on its target, or else are numbered.
+// distinctRows sorts the rows, and makes their names unique. Two rows of one name merge if
+// they are one guard whose instances differ on its target. Otherwise the second gets a number.
 func distinctRows(rows []*Edge) []Edge {
 	if rows == nil {
 		return nil
@@ -159,7 +159,7 @@ func (t *tracker) servers(processes []*process) (servers []Server) {
 	for _, p := range processes {
 		for i := range p.last.Servers {
 			s := &p.last.Servers[i]
-			name := t.names.show(s.Name)
+			name := t.names.displayName(s.Name)
 			byService[name] = append(byService[name], &serverReport{reporter{p, s.Origin, s.Total.Requests.Or(1) > 0}, s, p.servers[i]})
 		}
 	}

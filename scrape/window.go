@@ -9,12 +9,12 @@ import (
 const windowPieces = 10
 
 // window holds the steps of the last stretch of time.
-type window[T stretch[T]] struct {
+type window[T additive[T]] struct {
 	pieces []piece[T]
 }
 
-// stretch is something counted over time.
-type stretch[T any] interface {
+// additive is something counted over time.
+type additive[T any] interface {
 	Then(next T) T
 }
 

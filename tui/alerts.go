@@ -64,17 +64,17 @@ func alertSubject(a *diagnose.Alert) line {
 	return edgeName(a.Edge)
 }
 
-// after gives a message to follow its source's name, without the name once more.
-func after(source, message string) string {
+// withoutName takes a name off the front of a message that will be shown after that name.
+func withoutName(source, message string) string {
 	if source == "" {
 		return message
 	}
 	return strings.TrimPrefix(message, source+" ")
 }
 
-// afterSubject gives an alert's message to follow [alertSubject].
-func afterSubject(a *diagnose.Alert) string {
-	return after(alertSubject(a).String(), after(a.Source, a.Message))
+// withoutSubject gives an alert's message, to be shown after [alertSubject].
+func withoutSubject(a *diagnose.Alert) string {
+	return withoutName(alertSubject(a).String(), withoutName(a.Source, a.Message))
 }
 
 func (f finding) prefix() line {
@@ -103,7 +103,7 @@ func (f finding) brief(r *diagnose.Report, subjectWidth, width, most int, withAc
 	}
 	age := muted.text(shortAge(r.At.Sub(f.alert.Since)))
 	head := join(f.prefix(), age.fitRight(3), blank(1), alertSubject(f.alert).fit(subjectWidth), blank(2))
-	indent, message := f.indent(), show.Text(afterSubject(f.alert))
+	indent, message := f.indent(), show.Text(withoutSubject(f.alert))
 	first := message
 	if most > 1 {
 		first = plain.wrap(message, width-head.width())[0].String()
@@ -132,7 +132,7 @@ func (f finding) full(r *diagnose.Report, width int) []line {
 	} else {
 		lines = append(lines, join(indent, about))
 	}
-	body := plain.wrap(after(a.Source, a.Message), width-indent.width())
+	body := plain.wrap(withoutName(a.Source, a.Message), width-indent.width())
 	return slices.Concat(lines, indented(indent, body), drawAction(indent, f.ownAction(), width))
 }
 

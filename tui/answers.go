@@ -7,32 +7,32 @@ import (
 	"github.com/resiltop/resiltop/internal/show"
 )
 
-// These show how a service, one of its instances or one of its callers is
-// answered. Each figure may be followed by its usual value.
+// These columns show the answers of a service, of one of its instances, or to one of its callers.
+// A figure may be followed by its usual value.
 var (
-	stateColumn = column{title: "STATE", need: essential, left: true, cell: stateCell}
+	stateColumn = column{title: "STATE", priority: essential, left: true, cell: stateCell}
 
-	requestsColumn      = column{title: "RATE", need: wanted, cell: func(r *row) line { return number(r.answers.Rate) }}
+	requestsColumn      = column{title: "RATE", priority: wanted, cell: func(r *row) line { return number(r.answers.Rate) }}
 	usualRequestsColumn = usualColumn(useful, func(a *diagnose.Answers) line { return number(a.UsualRate) })
 
-	failedColumn = column{title: "ERR", need: essential, least: 4, cell: func(r *row) line {
+	failedColumn = column{title: "ERR", priority: essential, least: 4, cell: func(r *row) line {
 		return figure(r.answers.ErrorShare, shortPercent, always(answersErrorTone(&r.answers.Answers)))
 	}}
 	usualFailedColumn = usualColumn(wanted, func(a *diagnose.Answers) line { return figure(a.UsualErrorShare, shortPercent, always(plain)) })
 
-	timeColumn = column{title: "MEAN", need: important, least: 5, cell: func(r *row) line {
+	timeColumn = column{title: "MEAN", priority: important, least: 5, cell: func(r *row) line {
 		return figure(r.answers.MeanSeconds, shortSeconds, always(answersTimeTone(&r.answers.Answers)))
 	}}
 	usualTimeColumn = usualColumn(wanted, func(a *diagnose.Answers) line { return latency(a.UsualMeanSeconds) })
 
-	limitColumn = column{title: "LIMIT", need: important, cell: func(r *row) line {
+	limitColumn = column{title: "LIMIT", priority: important, cell: func(r *row) line {
 		if r.Bulkhead == nil || !r.Bulkhead.Limit.IsKnown() {
 			return nil
 		}
 		return limitCell(r.Bulkhead.Limit, r.Bulkhead.Size)
 	}}
 
-	tailColumn = column{title: "P99", need: optional, least: 5, cell: func(r *row) line {
+	tailColumn = column{title: "P99", priority: optional, least: 5, cell: func(r *row) line {
 		return figure(r.answers.P99Seconds, markRough(shortSeconds, r.answers.P99Rough), always(plain))
 	}}
 	usualTailColumn = usualColumn(extra, func(a *diagnose.Answers) line {
@@ -45,7 +45,7 @@ var (
 		stateColumn, instancesColumn, requestsColumn, usualRequestsColumn, failedColumn, usualFailedColumn, timeColumn, usualTimeColumn,
 		tailColumn, usualTailColumn, limitColumn,
 	}
-	// A caller's figures here are of its attempts, so they do not share the title ERR with its row.
+	// Under a cause the figures are of attempts, not of calls, so the title is FAILED and not ERR.
 	evidenceColumns = []column{stateColumn, requestsColumn, usualRequestsColumn, withTitle(failedColumn, "FAILED"), usualFailedColumn, timeColumn, usualTimeColumn}
 )
 
@@ -54,8 +54,8 @@ func withTitle(c column, title string) column {
 	return c
 }
 
-func usualColumn(n need, cell func(*diagnose.Answers) line) column {
-	return column{title: "usual", need: n, cell: func(r *row) line {
+func usualColumn(n priority, cell func(*diagnose.Answers) line) column {
+	return column{title: "usual", priority: n, cell: func(r *row) line {
 		if !r.answers.UsualRate.IsKnown() && !r.answers.UsualMeanSeconds.IsKnown() {
 			return nil // A short look has no usual figures, and needs no columns for them.
 		}
@@ -106,13 +106,13 @@ func viewRows(views []diagnose.View) []row {
 		rows[i] = viewRow(&views[i])
 	}
 	rank := func(v *diagnose.View) int {
-		return 2*max(troubleRank(&v.Answers), 3*one(v.Down)) + one(v.Rate.Over(v.UsualRate).Or(0) >= 2)
+		return 2*max(troubleRank(&v.Answers), 3*oneIf(v.Down)) + oneIf(v.Rate.Over(v.UsualRate).Or(0) >= 2)
 	}
 	slices.SortStableFunc(rows, func(a, b row) int { return rank(b.answers) - rank(a.answers) })
 	return rows
 }
 
-func troubleRank(a *diagnose.Answers) int { return max(2*one(a.Failing), one(a.Slow)) }
+func troubleRank(a *diagnose.Answers) int { return max(2*oneIf(a.Failing), oneIf(a.Slow)) }
 
 // viewGroup is a titled part of a table of answers.
 type viewGroup struct {

@@ -87,17 +87,13 @@ func (b *board) arrange() {
 	}
 	if o := orders[b.order]; o.by != nil {
 		slices.SortFunc(b.rows, func(x, y *diagnose.Dependency) int {
-			return cmp.Or(cmp.Compare(o.by(y).Or(math.Inf(-1)), o.by(x).Or(math.Inf(-1))), compareNames(x, y))
+			return cmp.Or(cmp.Compare(o.by(y).Or(math.Inf(-1)), o.by(x).Or(math.Inf(-1))), x.Compare(y.Edge))
 		})
 	}
 	b.services, b.findings = b.arrangeServices(), groupFindings(b.report, b.matches)
 	if len(b.rows) > 0 && b.current() == nil {
 		b.selected = b.rows[0].Edge
 	}
-}
-
-func compareNames(x, y *diagnose.Dependency) int {
-	return cmp.Or(strings.Compare(x.Caller, y.Caller), strings.Compare(x.Dependency, y.Dependency))
 }
 
 // current is the selected row, or nil when there is none.

@@ -67,7 +67,7 @@ func drawCauseSection(b *board, subject string, a area) []line {
 	if subject == "" || i < 0 {
 		return nil
 	}
-	return a.snugPanel(heading.text("Likely cause"), nil, drawCauseInFull(&b.report.Causes[i], a.inside().width))
+	return a.fittedPanel(heading.text("Likely cause"), nil, drawCauseInFull(&b.report.Causes[i], a.inside().width))
 }
 
 func drawEvidence(c *diagnose.Cause, width int) []line {

@@ -177,8 +177,8 @@ func poolBar(b *diagnose.Bulkhead, width int) line {
 	return meter(share, width, saturationTone(share))
 }
 
-// suggestedCell stands out when a pool is under the minimum for its traffic.
-// A size from before some trouble is in brackets, as it is no cure.
+// suggestedCell stands out when a pool is under the minimum for its traffic. A size that was
+// measured before the present trouble is in brackets, since setting it would not end the trouble.
 func suggestedCell(s *sizing.Sizes, short bool) line {
 	if s == nil || !s.Suggested.IsKnown() && !s.Minimum.IsKnown() {
 		return dash

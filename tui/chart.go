@@ -61,7 +61,7 @@ func sparkline(values []float64) line {
 		}
 	}
 	// A little stays free on top, or the lines of a table would run together.
-	return bars(values, max(top*8/7, 3*lowest), 1, always(latencyInk))[0]
+	return bars(values, max(top*8/7, 3*lowest), 1, always(latencyChart))[0]
 }
 
 // meter draws a share. Only none is empty, and only nearly all is full.
@@ -88,26 +88,26 @@ func roundUp(n float64) float64 {
 type chart struct {
 	title  string
 	format func(float64) string
-	ink    func(float64) tone
+	tone   func(float64) tone
 	// leastTop keeps noise near zero from filling the chart.
 	leastTop float64
 }
 
 var charts = [numMeasures]chart{
-	callRate:      {"Rate", show.Rate, always(loadInk), 1},
+	callRate:      {"Rate", show.Rate, always(loadChart), 1},
 	errorShare:    {"Errors", show.Percent, errorTone, 0.1},
-	p99Seconds:    {"P99", show.Seconds, always(latencyInk), 0.001},
+	p99Seconds:    {"P99", show.Seconds, always(latencyChart), 0.001},
 	saturation:    {"Pool", shortPercent, saturationTone, 1},
-	inFlight:      {"In flight", show.Number, always(loadInk), 5},
-	amplification: {"Amplification", times, amplificationInk, 2},
+	inFlight:      {"In flight", show.Number, always(loadChart), 5},
+	amplification: {"Amplification", times, amplificationChartTone, 2},
 	limit:         {"Limit", show.Number, always(good), 1},
 }
 
-func amplificationInk(v float64) tone {
+func amplificationChartTone(v float64) tone {
 	if t := amplificationTone(v); t != plain {
 		return t
 	}
-	return loadInk
+	return loadChart
 }
 
 // drawChart takes two lines of the area for the title and the time axis.
@@ -121,16 +121,16 @@ func (m moment) drawChart(d *diagnose.Dependency, which measure, a area) []line 
 		// Its scale is its ceiling, so a full chart is a healthy one.
 		ceiling := d.Bulkhead.Size.Or(0)
 		top, now = max(ceiling, highest(values), c.leastTop), join(now, muted.text(" of "+show.Number(ceiling)))
-		c.ink = func(v float64) tone { return [2]tone{good, warning}[one(v < ceiling)] }
+		c.tone = func(v float64) tone { return [2]tone{good, warning}[oneIf(v < ceiling)] }
 	}
 
 	lines := []line{join(muted.text(c.title+" "), now)}
-	for _, l := range bars(values, top, height, c.ink) {
+	for _, l := range bars(values, top, height, c.tone) {
 		lines = append(lines, join(faint.text("│"), l))
 	}
 	// The top of the scale goes over the oldest values.
-	if scale := muted.text(tight(c.format(top)) + " "); scale.width() < width {
-		lines[1] = join(faint.text("┌"), scale, bars(values[scale.width():], top, height, c.ink)[0])
+	if scale := muted.text(withoutSpaces(c.format(top)) + " "); scale.width() < width {
+		lines[1] = join(faint.text("┌"), scale, bars(values[scale.width():], top, height, c.tone)[0])
 	}
 	return append(lines, join(faint.text("└"), m.timeAxis(d, width)))
 }

@@ -36,12 +36,12 @@ func edgeRow(d *diagnose.Dependency, h history) row {
 	}
 }
 
-// need says how late a column gives way on a narrow screen.
-type need int
+// priority decides which columns a narrow screen drops: the lowest first.
+type priority int
 
 const (
-	extra    need = iota // shown only when the graphics have room to grow
-	optional             // gives way before a name is cut, as does any column of nothing but dashes
+	extra    priority = iota // shown only when the graphics have room to grow
+	optional                 // dropped before any name is cut; a column of nothing but dashes is no more than this
 	useful
 	wanted
 	important
@@ -51,66 +51,66 @@ const (
 // column has either a cell, and is as wide as its widest one, or a graphic,
 // which grows from least to most cells. One with nothing in it is left out.
 type column struct {
-	title string
-	need  need
-	// needOnWarning replaces need while a cell of the column is a warning.
-	needOnWarning need
-	left          bool
-	least, most   int
-	cell          func(r *row) line
-	graphic       func(r *row, width int) line
+	title    string
+	priority priority
+	// priorityOnWarning replaces priority while a cell of the column is a warning.
+	priorityOnWarning priority
+	left              bool
+	least, most       int
+	cell              func(r *row) line
+	graphic           func(r *row, width int) line
 }
 
 var (
-	ageColumn = column{title: "SOURCE", need: essential, cell: func(r *row) line { return staleCell(r.Figures, r.down) }}
+	ageColumn = column{title: "SOURCE", priority: essential, cell: func(r *row) line { return staleCell(r.Figures, r.down) }}
 
-	instancesColumn = column{title: "INST", need: extra, cell: func(r *row) line {
+	instancesColumn = column{title: "INST", priority: extra, cell: func(r *row) line {
 		if r.instances < 2 {
 			return nil
 		}
 		return plain.text(show.Number(float64(r.instances)))
 	}}
 
-	breakerColumn = column{title: "BREAKER", need: essential, left: true, least: 10, cell: func(r *row) line { return breakerCell(r.Breaker, r.instances) }}
+	breakerColumn = column{title: "BREAKER", priority: essential, left: true, least: 10, cell: func(r *row) line { return breakerCell(r.Breaker, r.instances) }}
 
 	// A saved page has no rates, but may have the share in the breaker's own window.
-	failingColumn = column{title: "FAILING", need: useful, cell: func(r *row) line {
+	failingColumn = column{title: "FAILING", priority: useful, cell: func(r *row) line {
 		if r.ErrorShare.IsKnown() || r.Breaker == nil || !r.Breaker.FailureShare.IsKnown() {
 			return nil
 		}
 		return figure(r.Breaker.FailureShare, show.Percent, errorTone)
 	}}
 
-	rateColumn = column{title: "RATE", need: wanted, cell: func(r *row) line { return number(r.Rate) }}
+	rateColumn = column{title: "RATE", priority: wanted, cell: func(r *row) line { return number(r.Rate) }}
 
-	errorsColumn = column{title: "ERR", need: important, least: 4, cell: func(r *row) line { return figure(r.ErrorShare, shortPercent, errorTone) }}
+	errorsColumn = column{title: "ERR", priority: important, least: 4, cell: func(r *row) line { return figure(r.ErrorShare, shortPercent, errorTone) }}
 
-	fallbackColumn = column{title: "FALLBACK", need: extra, needOnWarning: useful, cell: func(r *row) line { return figure(r.FallbackRate, show.Rate, warnIfAny) }}
+	fallbackColumn = column{title: "FALLBACK", priority: extra, priorityOnWarning: useful, cell: func(r *row) line { return figure(r.FallbackRate, show.Rate, warnIfAny) }}
 
-	meanColumn = column{title: "MEAN", need: extra, least: 5, cell: func(r *row) line { return latency(r.MeanSeconds) }}
+	meanColumn = column{title: "MEAN", priority: extra, least: 5, cell: func(r *row) line { return latency(r.MeanSeconds) }}
 
-	p99Column = column{title: "P99", need: important, least: 5, cell: func(r *row) line {
+	p99Column = column{title: "P99", priority: important, least: 5, cell: func(r *row) line {
 		return bounded(r.P99Seconds, r.P99AtLeast, markRough(shortSeconds, r.P99Rough), always(plain))
 	}}
 
-	sparkColumn = column{need: optional, left: true, least: 4, most: 24, graphic: func(r *row, width int) line {
+	sparkColumn = column{priority: optional, left: true, least: 4, most: 24, graphic: func(r *row, width int) line {
 		return sparkline(r.history.series(r.edge, p99Seconds, width))
 	}}
 
-	barColumn = column{title: "POOL", need: useful, left: true, least: 4, most: 16, graphic: func(r *row, width int) line { return poolBar(r.Bulkhead, width) }}
+	barColumn = column{title: "POOL", priority: useful, left: true, least: 4, most: 16, graphic: func(r *row, width int) line { return poolBar(r.Bulkhead, width) }}
 
-	slotsColumn = column{title: "SLOTS", need: wanted, least: 6, cell: func(r *row) line { return slotsCell(r.Figures) }}
+	slotsColumn = column{title: "SLOTS", priority: wanted, least: 6, cell: func(r *row) line { return slotsCell(r.Figures) }}
 
-	rejectedColumn = column{title: "REJECTED", need: optional, needOnWarning: important, cell: func(r *row) line {
+	rejectedColumn = column{title: "REJECTED", priority: optional, priorityOnWarning: important, cell: func(r *row) line {
 		if r.Bulkhead == nil {
 			return dash
 		}
 		return figure(r.Bulkhead.RejectRate, show.Rate, warnIfAny)
 	}}
 
-	suggestedColumn = column{title: "SUGG", need: wanted, cell: func(r *row) line { return suggestedCell(r.sizing, r.undersized) }}
+	suggestedColumn = column{title: "SUGG", priority: wanted, cell: func(r *row) line { return suggestedCell(r.sizing, r.undersized) }}
 
-	amplificationColumn = column{title: "AMP", need: wanted, least: 4, cell: func(r *row) line {
+	amplificationColumn = column{title: "AMP", priority: wanted, least: 4, cell: func(r *row) line {
 		return bounded(r.Amplification, r.AmplificationAtLeast, times, amplificationTone)
 	}}
 )

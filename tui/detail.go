@@ -55,7 +55,7 @@ func drawChartSection(b *board, d *diagnose.Dependency, a area) []line {
 	each := a.inside().withHeight(min(max(a.height/5, 4), 10))
 	across := min(max(each.width/25, 1), 3)
 	legend := join(tuned.text("◆"), muted.text(" tuned  "), warning.text("R"), muted.text(" restarted"))
-	return a.snugPanel(heading.text("Over time"), legend, b.drawCharts(d, across, each))
+	return a.fittedPanel(heading.text("Over time"), legend, b.drawCharts(d, across, each))
 }
 
 // drawPreview shows as much of the selected row's detail as the area holds.
@@ -75,7 +75,7 @@ func drawPreview(b *board, a area) []line {
 			}
 			return a.panel(title, note, lines)
 		}
-		lower = a.snugPanel(title, nil, lines)
+		lower = a.fittedPanel(title, nil, lines)
 	} else if a.height >= 18 {
 		lower = drawSizingAndOutcomes(d, a.withHeight(min(a.height/2, 11)))
 	}
@@ -91,8 +91,8 @@ func drawPreview(b *board, a area) []line {
 	return append(upper.panel(edgeName(d.Edge), previewNote(d), b.drawCharts(d, across, each)), lower...)
 }
 
-// causeInPreview is the likely cause while the selection is still the one that
-// it made. For a pool that is too small, the sizing is the evidence.
+// causeInPreview returns the likely cause if its row is selected, or if it has no row and the user
+// has picked none. A pool that is too small is left out, as its sizing is the better evidence.
 func (b *board) causeInPreview(d *diagnose.Dependency) *diagnose.Cause {
 	if len(b.report.Causes) == 0 {
 		return nil
@@ -132,7 +132,7 @@ func drawSizingAndOutcomes(d *diagnose.Dependency, a area) []line {
 		if a.height > 0 {
 			return a.panel(sizingTitle, note, clip(sizing, inside.height, inside.width))
 		}
-		return append(a.snugPanel(sizingTitle, note, sizing), a.snugPanel(outcomesTitle, nil, drawOutcomes(d, inside.width))...)
+		return append(a.fittedPanel(sizingTitle, note, sizing), a.fittedPanel(outcomesTitle, nil, drawOutcomes(d, inside.width))...)
 	}
 	left, right := a.split(a.width - max(a.width*2/5, 46))
 	sizing, outcomes := drawSizing(d, left.inside().width), drawOutcomes(d, right.inside().width)
@@ -154,7 +154,7 @@ func drawAlertsOn(b *board, e diagnose.Edge, a area) []line {
 	if len(lines) == 0 {
 		return nil
 	}
-	return a.snugPanel(heading.text("Alerts"), nil, lines)
+	return a.fittedPanel(heading.text("Alerts"), nil, lines)
 }
 
 var instanceColumns = []column{
@@ -173,5 +173,5 @@ func drawInstances(d *diagnose.Dependency, a area) []line {
 		}
 	}
 	lines := indented(blank(1), drawTable("INSTANCE", instanceColumns, rows, a.inside().width-1))
-	return a.snugPanel(heading.text("Instances"), nil, lines)
+	return a.fittedPanel(heading.text("Instances"), nil, lines)
 }

@@ -28,8 +28,8 @@ type editor struct {
 
 func newEditor(t *tuner, edge diagnose.Edge, targets []target) *editor {
 	e := &editor{tuner: t, edge: edge, targets: targets, names: resil.SettingNames()}
-	// The target says how rows link up, which is no knob for an incident.
-	// A fault is listed only while it is on, so that it can be ended and no slip begins one.
+	// "target" only says how rows link up, so it is left out. A fault is listed only while it is on,
+	// so that it can be ended here but never started by a slip.
 	e.names = slices.DeleteFunc(e.names, func(name string) bool {
 		return name == "target" || diagnose.IsFaultSetting(name) && e.override(name) == nil
 	})

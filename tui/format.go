@@ -10,7 +10,7 @@ import (
 	"github.com/resiltop/resiltop/internal/show"
 )
 
-func tight(s string) string { return strings.ReplaceAll(s, " ", "") }
+func withoutSpaces(s string) string { return strings.ReplaceAll(s, " ", "") }
 
 // twoDigits rounds a number under 100, where a third digit is not worth its cell.
 func twoDigits(n float64) float64 {
@@ -38,7 +38,7 @@ func roughSeconds(s float64) string {
 	return show.Seconds(twoDigits(s))
 }
 
-func shortSeconds(s float64) string { return tight(roughSeconds(s)) }
+func shortSeconds(s float64) string { return withoutSpaces(roughSeconds(s)) }
 
 func times(n float64) string {
 	if n >= 9.95 {

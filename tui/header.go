@@ -22,13 +22,13 @@ func drawTopLine(r *diagnose.Report, width int) line {
 	return drawUsers(r.Users, room).between(breakers, width)
 }
 
-// drawStatus is the second line. Its parts are in the order that they give way.
+// drawStatus is the second line. A narrow screen drops its parts in turn, the clock first.
 func (m *model) drawStatus(width int) line {
 	r := m.board.report
 	var mode, overrides, clock line
 	switch {
-	case m.held != nil:
-		mode = warningBanner.text(" PAUSED " + shortAge(m.held.report.At.Sub(r.At)) + " ")
+	case m.newest != nil:
+		mode = warningBanner.text(" PAUSED " + shortAge(m.newest.report.At.Sub(r.At)) + " ")
 	case m.ended:
 		mode = warningBanner.text(" ENDED ")
 	case m.player != nil:
@@ -98,14 +98,15 @@ func alertCount(r *diagnose.Report) line {
 	return join(mark, mark[0].tone.text(" "+show.Count(len(r.Alerts), "alert")))
 }
 
-func sourcesUp(r *diagnose.Report) int {
-	up := 0
+func countSources(r *diagnose.Report, is func(diagnose.Source) bool) (n int) {
 	for _, s := range r.Sources {
-		if s.Up {
-			up++
-		}
+		n += oneIf(is(s))
 	}
-	return up
+	return n
+}
+
+func sourcesUp(r *diagnose.Report) int {
+	return countSources(r, func(s diagnose.Source) bool { return s.Up })
 }
 
 func sourceCount(r *diagnose.Report) line {
@@ -171,8 +172,8 @@ func bannerText(r *diagnose.Report) (severity diagnose.Severity, text string) {
 		return severity, text
 	case len(r.Alerts) > 0:
 		a := &r.Alerts[0]
-		if afterSubject(a) != a.Message {
-			return a.Severity, alertSubject(a).String() + " " + afterSubject(a)
+		if withoutSubject(a) != a.Message {
+			return a.Severity, alertSubject(a).String() + " " + withoutSubject(a)
 		}
 		return a.Severity, alertSubject(a).String() + ": " + a.Message
 	case r.At.IsZero() || slices.ContainsFunc(r.Sources, func(s diagnose.Source) bool { return s.Pending }):
@@ -192,12 +193,7 @@ func bannerText(r *diagnose.Report) (severity diagnose.Severity, text string) {
 }
 
 func pendingSources(r *diagnose.Report) string {
-	pending := 0
-	for _, s := range r.Sources {
-		if s.Pending {
-			pending++
-		}
-	}
+	pending := countSources(r, func(s diagnose.Source) bool { return s.Pending })
 	if pending == 0 {
 		return "the sources"
 	}

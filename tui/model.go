@@ -33,14 +33,14 @@ type model struct {
 	screen area
 
 	board board
-	// held is the newest moment while the screen is paused.
-	held  *moment
-	ended bool
+	// newest is set while the screen is paused, and holds the moment to go on from.
+	newest *moment
+	ended  bool
 
 	tabs []view
 	tab  int
-	// over holds the detail and help views that are open above the tab.
-	over      []view
+	// overlays holds the detail and help views that are open above the tab.
+	overlays  []view
 	filtering *input
 	notice    line
 	noticeAt  time.Time
@@ -86,8 +86,8 @@ func (m *model) View() tea.View {
 }
 
 func (m *model) receive(next moment) {
-	if m.held != nil {
-		m.held = &next
+	if m.newest != nil {
+		m.newest = &next
 		return
 	}
 	if next.report.At.Sub(m.noticeAt) > noticeLasts {
@@ -99,7 +99,7 @@ func (m *model) receive(next moment) {
 			m.scene, m.board.picked = scene, false
 		}
 	}
-	m.board.picked = m.board.picked || m.dialog() != nil || len(m.over) > 0
+	m.board.picked = m.board.picked || m.dialog() != nil || len(m.overlays) > 0
 	m.board.show(next)
 	if detail, ok := m.view().(*detailView); ok {
 		m.board.pick(detail.edge)
@@ -109,8 +109,8 @@ func (m *model) receive(next moment) {
 func (m *model) notify(t tone, text string) { m.notice, m.noticeAt = t.text(text), m.board.report.At }
 
 func (m *model) view() view {
-	if len(m.over) > 0 {
-		return m.over[len(m.over)-1]
+	if len(m.overlays) > 0 {
+		return m.overlays[len(m.overlays)-1]
 	}
 	return m.tabs[m.tab]
 }
@@ -171,16 +171,16 @@ func (m *model) press(k tea.KeyPressMsg) tea.Cmd {
 func (m *model) navigate(k tea.KeyPressMsg) {
 	switch {
 	case key.Matches(k, keyNextView):
-		m.tab, m.over = (m.tab+1)%len(m.tabs), nil
+		m.tab, m.overlays = (m.tab+1)%len(m.tabs), nil
 	case key.Matches(k, keyPreviousView):
-		m.tab, m.over = (m.tab+len(m.tabs)-1)%len(m.tabs), nil
+		m.tab, m.overlays = (m.tab+len(m.tabs)-1)%len(m.tabs), nil
 	case key.Matches(k, keyBack):
 		m.back()
 	case key.Matches(k, keyHelp):
 		if _, open := m.view().(*helpView); open {
 			m.back()
 		} else {
-			m.over = append(m.over, &helpView{groups: m.keyGroups()})
+			m.overlays = append(m.overlays, &helpView{groups: m.keyGroups()})
 		}
 	case key.Matches(k, keyDetail):
 		m.openDetail()
@@ -190,10 +190,10 @@ func (m *model) navigate(k tea.KeyPressMsg) {
 		if _, open := m.view().(*causesView); open {
 			m.back()
 		} else {
-			m.over = append(m.over, new(causesView))
+			m.overlays = append(m.overlays, new(causesView))
 		}
 	case key.Matches(k, keyFilter):
-		m.filtering, m.over = newInput(m.board.filter), nil
+		m.filtering, m.overlays = newInput(m.board.filter), nil
 	case key.Matches(k, keyPause):
 		m.togglePause()
 	default:
@@ -209,16 +209,16 @@ func listsServices(v view) bool {
 func (m *model) openDetail() {
 	onServices := listsServices(m.view()) || m.view() == m.tabs[0] && m.board.onlyServices()
 	if s := m.board.currentService(); s != nil && onServices {
-		m.board.pickedService, m.over = s.Name, []view{&serviceDetailView{service: s.Name}}
-	} else if d := m.selection(); d != nil && len(m.over) == 0 {
+		m.board.pickedService, m.overlays = s.Name, []view{&serviceDetailView{service: s.Name}}
+	} else if d := m.selection(); d != nil && len(m.overlays) == 0 {
 		m.board.pick(d.Edge)
-		m.over = []view{&detailView{edge: d.Edge}}
+		m.overlays = []view{&detailView{edge: d.Edge}}
 	}
 }
 
 // selectCause goes to a view that has a row for the likely cause.
 func (m *model) selectCause() {
-	m.over, m.board.picked, m.board.pickedService, m.board.filter = nil, false, "", ""
+	m.overlays, m.board.picked, m.board.pickedService, m.board.filter = nil, false, "", ""
 	m.board.show(m.board.moment)
 	if m.board.causeHasNoRow() {
 		m.tab = slices.IndexFunc(m.tabs, listsServices)
@@ -229,8 +229,8 @@ func (m *model) selectCause() {
 
 func (m *model) back() {
 	switch {
-	case len(m.over) > 0:
-		m.over = m.over[:len(m.over)-1]
+	case len(m.overlays) > 0:
+		m.overlays = m.overlays[:len(m.overlays)-1]
 	case m.board.filter != "":
 		m.setFilter("")
 	default:
@@ -239,12 +239,12 @@ func (m *model) back() {
 }
 
 func (m *model) togglePause() {
-	if m.held == nil {
-		m.held = new(m.board.moment)
+	if m.newest == nil {
+		m.newest = new(m.board.moment)
 		return
 	}
-	newest := *m.held
-	m.held = nil
+	newest := *m.newest
+	m.newest = nil
 	m.receive(newest)
 }
 
@@ -274,7 +274,7 @@ func (m *model) tune(k tea.KeyPressMsg) {
 		m.notify(warning, "Read-only: set "+tuning.TokenVariable+" to the services' admin token to tune.")
 	case key.Matches(k, keyUndo):
 		m.tuner.offerUndo()
-	case m.held != nil:
+	case m.newest != nil:
 		m.notify(warning, "The figures are paused and may be out of date. Press p first.")
 	case d == nil:
 		m.notify(warning, "Select a row in the Dependencies view first.")

@@ -56,7 +56,7 @@ func describeLost(s diagnose.Setting) string {
 }
 
 // overrideColumn shows the time left of the override that ends first.
-var overrideColumn = column{need: important, left: true, cell: func(r *row) line {
+var overrideColumn = column{priority: important, left: true, cell: func(r *row) line {
 	if r.lostOverrides > 0 {
 		return warning.text("◆lost")
 	}

@@ -51,8 +51,8 @@ func (a area) panel(title, note line, content []line) []line {
 	return fill(lines, a.height)
 }
 
-// snugPanel is a panel as high as its content.
-func (a area) snugPanel(title, note line, content []line) []line {
+// fittedPanel is a panel as high as its content.
+func (a area) fittedPanel(title, note line, content []line) []line {
 	return a.withHeight(len(content)+a.borders()).panel(title, note, content)
 }
 

@@ -59,7 +59,7 @@ func TestEveryWayThroughARecordingGivesTheLiveReports(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		d.budget = 15 * weight(d.now()) // some steps back are within what is kept, and some are not
+		d.budget = 15 * rowCount(d.now()) // some steps back are within what is kept, and some are not
 		keys, shown := make(chan tea.KeyPressMsg, 8), make(chan moment, 1000)
 		go func() {
 			if err := d.play(t.Context(), keys, func(m moment, _ playback) { shown <- m }); err != nil {

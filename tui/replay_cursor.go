@@ -32,44 +32,44 @@ type replayCursor struct {
 }
 
 // rewind goes to a moment no later than at, or to the first.
-func (t *replayCursor) rewind(ctx context.Context, at time.Time) error {
-	if len(t.kept) > 0 && !t.kept[0].report.At.After(at) {
-		t.index = 0
+func (c *replayCursor) rewind(ctx context.Context, at time.Time) error {
+	if len(c.kept) > 0 && !c.kept[0].report.At.After(at) {
+		c.index = 0
 		return nil
 	}
-	t.close()
-	feed, err := t.open()
+	c.close()
+	feed, err := c.open()
 	if err != nil {
 		return err
 	}
-	*t = replayCursor{open: t.open, budget: t.budget, feed: feed, analyzer: diagnose.NewAnalyzer(), index: -1}
-	if t.readAhead(ctx); t.unread == nil {
-		return cmp.Or(t.damage, errors.New("the recording holds no snapshot"))
+	*c = replayCursor{open: c.open, budget: c.budget, feed: feed, analyzer: diagnose.NewAnalyzer(), index: -1}
+	if c.readAhead(ctx); c.unread == nil {
+		return cmp.Or(c.damage, errors.New("the recording holds no snapshot"))
 	}
-	t.step(ctx)
+	c.step(ctx)
 	return nil
 }
 
-func (t *replayCursor) step(ctx context.Context) {
-	if t.index++; t.index < len(t.kept) {
+func (c *replayCursor) step(ctx context.Context) {
+	if c.index++; c.index < len(c.kept) {
 		return
 	}
 	var last moment
-	if len(t.kept) > 0 {
-		last = t.kept[len(t.kept)-1]
+	if len(c.kept) > 0 {
+		last = c.kept[len(c.kept)-1]
 	}
-	next := last.then(t.analyzer.Observe(t.unread))
-	t.kept, t.rows = append(t.kept, next), t.rows+weight(next)
-	for t.rows > t.budget && len(t.kept) > 1 {
-		t.rows -= weight(t.kept[0])
-		t.kept[0] = moment{}
-		t.kept, t.index = t.kept[1:], t.index-1
+	next := last.then(c.analyzer.Observe(c.unread))
+	c.kept, c.rows = append(c.kept, next), c.rows+rowCount(next)
+	for c.rows > c.budget && len(c.kept) > 1 {
+		c.rows -= rowCount(c.kept[0])
+		c.kept[0] = moment{}
+		c.kept, c.index = c.kept[1:], c.index-1
 	}
-	t.readAhead(ctx)
+	c.readAhead(ctx)
 }
 
-// weight is a moment's size in rows.
-func weight(m moment) int {
+// rowCount is a moment's size in rows.
+func rowCount(m moment) int {
 	rows := 10 // for what every report has
 	for i := range m.report.Dependencies {
 		rows += len(m.report.Dependencies[i].PerInstance)
@@ -77,34 +77,34 @@ func weight(m moment) int {
 	return rows
 }
 
-// readAhead takes damage for the end, so that what comes before it still plays.
-func (t *replayCursor) readAhead(ctx context.Context) {
-	next, err := t.feed.Next(ctx)
+// readAhead treats damage as the end of the recording, so that what comes before it still plays.
+func (c *replayCursor) readAhead(ctx context.Context) {
+	next, err := c.feed.Next(ctx)
 	if err != nil && !errors.Is(err, io.EOF) && ctx.Err() == nil {
-		t.damage = err
+		c.damage = err
 	}
-	t.unread = next
+	c.unread = next
 }
 
-func (t *replayCursor) now() moment { return t.kept[t.index] }
+func (c *replayCursor) now() moment { return c.kept[c.index] }
 
-func (t *replayCursor) at() time.Time { return t.now().report.At }
+func (c *replayCursor) at() time.Time { return c.now().report.At }
 
 // nextAt is the time of the next snapshot, unless this is the last.
-func (t *replayCursor) nextAt() (at time.Time, ok bool) {
+func (c *replayCursor) nextAt() (at time.Time, ok bool) {
 	switch {
-	case t.index+1 < len(t.kept):
-		return t.kept[t.index+1].report.At, true
-	case t.unread != nil:
-		return t.unread.At, true
+	case c.index+1 < len(c.kept):
+		return c.kept[c.index+1].report.At, true
+	case c.unread != nil:
+		return c.unread.At, true
 	}
 	return at, false
 }
 
 // raisedAlert reports whether an alert began in the current snapshot.
-func (t *replayCursor) raisedAlert() bool {
-	events := t.now().report.Events
-	for i := len(events) - 1; i >= 0 && !events[i].At.Before(t.at()); i-- {
+func (c *replayCursor) raisedAlert() bool {
+	events := c.now().report.Events
+	for i := len(events) - 1; i >= 0 && !events[i].At.Before(c.at()); i-- {
 		if events[i].Kind == diagnose.AlertEvent {
 			return true
 		}
@@ -112,10 +112,10 @@ func (t *replayCursor) raisedAlert() bool {
 	return false
 }
 
-func (t *replayCursor) close() {
-	if t.feed != nil {
-		_ = t.feed.Close()
-		t.feed = nil
+func (c *replayCursor) close() {
+	if c.feed != nil {
+		_ = c.feed.Close()
+		c.feed = nil
 	}
 }
 

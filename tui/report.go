@@ -60,7 +60,7 @@ func findingLines(r *diagnose.Report) []string {
 		if lasted := r.At.Sub(a.Since); lasted.Seconds() >= 1 {
 			about += ", for " + show.Age(lasted)
 		}
-		lines = append(lines, indent+about+": "+after(a.Source, a.Message))
+		lines = append(lines, indent+about+": "+withoutName(a.Source, a.Message))
 		if action := f.ownAction(); action != "" {
 			lines = append(lines, indent+"  "+action)
 		}
@@ -73,7 +73,7 @@ func causeLines(c *diagnose.Cause) []string {
 	if c.Action != "" {
 		lines = append(lines, "  "+c.Action)
 	}
-	for _, l := range drawEvidence(c, far) {
+	for _, l := range drawEvidence(c, unbounded) {
 		lines = append(lines, "    "+l.String())
 	}
 	return lines
@@ -94,7 +94,7 @@ func endedLines(alerts []diagnose.Alert) []string {
 	var lines []string
 	for i := range alerts {
 		a := &alerts[i]
-		lines = append(lines, "Ended: "+alertTitle(a)+": "+after(a.Source, a.Message))
+		lines = append(lines, "Ended: "+alertTitle(a)+": "+withoutName(a.Source, a.Message))
 	}
 	return lines
 }
@@ -135,7 +135,7 @@ func plainTable(title string, columns []column, rows []row) []string {
 	}
 	const gap = 2
 	var lines []string
-	for _, l := range placeColumns(title, widestName(title, rows, far), measureColumns(columns, rows), rows, gap) {
+	for _, l := range placeColumns(title, widestName(title, rows, unbounded), measureColumns(columns, rows), rows, gap) {
 		// The first span is the name, which stays as it is.
 		lines = append(lines, l[:1].String()+plainGlyphs.Replace(l[1:].String()))
 	}
@@ -208,7 +208,7 @@ func sourceLines(r *diagnose.Report) []string {
 		if s.Pending {
 			lines = append(lines, s.Source+": no answer yet")
 		} else if s.Problem != "" && !alerted[s.Source] {
-			lines = append(lines, s.Source+": "+after(s.Source, s.Problem))
+			lines = append(lines, s.Source+": "+withoutName(s.Source, s.Problem))
 		}
 		for _, note := range s.Notes {
 			lines = append(lines, s.Source+": "+note)

@@ -14,7 +14,7 @@ func (m *model) draw() []line {
 	body := a.withHeight(max(a.height-len(top)-len(bottom), 0))
 	var sheet []line
 	if d := m.dialog(); d != nil {
-		sheet = body.snugPanel(d.draw(body.inside()))
+		sheet = body.fittedPanel(d.draw(body.inside()))
 		body.height = max(body.height-len(sheet), 0)
 	}
 	lines := fill(slices.Concat(top, fill(m.view().draw(&m.board, body), body.height), sheet, bottom), a.height)
@@ -34,7 +34,7 @@ func (m *model) drawTop() []line {
 		}
 		top = append(top, m.drawTabs(a.width-filter.width()).between(filter, a.width))
 	}
-	// What hides and amplifies a fault comes last in the banner, so it gets the lines that it needs.
+	// The banner gets up to three lines, as its end names the fallbacks and retries that matter.
 	return append(top, drawBanner(m.board.report, a.width, min(max(a.height/8, 1), 3))...)
 }
 

@@ -8,8 +8,8 @@ import (
 	tea "charm.land/bubbletea/v2"
 )
 
-// far is more lines than any list has.
-const far = 1 << 24
+// unbounded is more lines than any list has.
+const unbounded = 1 << 24
 
 // movement is how many lines a key moves by, or 0 for any other key.
 func movement(k tea.KeyPressMsg, page int) int {
@@ -23,9 +23,9 @@ func movement(k tea.KeyPressMsg, page int) int {
 	case key.Matches(k, keyPageDown):
 		return max(page-1, 1)
 	case key.Matches(k, keyTop):
-		return -far
+		return -unbounded
 	case key.Matches(k, keyBottom):
-		return far
+		return unbounded
 	}
 	return 0
 }
@@ -70,10 +70,10 @@ type scroller struct {
 
 func (s *scroller) press(k tea.KeyPressMsg) {
 	switch by := movement(k, s.height); by {
-	case -far:
+	case -unbounded:
 		s.item, s.skip = 0, 0
-	case far:
-		s.item, s.skip = far, 0
+	case unbounded:
+		s.item, s.skip = unbounded, 0
 	default:
 		s.skip += by
 	}

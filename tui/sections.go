@@ -154,5 +154,5 @@ func drawSettings(d *diagnose.Dependency, a area) []line {
 	if lines = append(lines, flow(items, 2, width)...); len(lines) == 0 {
 		lines = muted.hang(blank(1), "These sources do not export their settings.", width)
 	}
-	return a.snugPanel(heading.text("Settings in force"), nil, lines)
+	return a.fittedPanel(heading.text("Settings in force"), nil, lines)
 }

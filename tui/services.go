@@ -24,13 +24,13 @@ func (b *board) arrangeServices() []*diagnose.Service {
 		}
 	}
 	rank := func(s *diagnose.Service) int {
-		return 100*one(s.Cause == s.Name) + 10*s.Severity.Rank() + 2*troubleRank(&s.Answers) + one(s.Entry)
+		return 100*oneIf(s.Cause == s.Name) + 10*s.Severity.Rank() + 2*troubleRank(&s.Answers) + oneIf(s.Entry)
 	}
 	slices.SortStableFunc(services, func(x, y *diagnose.Service) int { return rank(y) - rank(x) })
 	return services
 }
 
-func one(is bool) int {
+func oneIf(is bool) int {
 	if is {
 		return 1
 	}
@@ -85,7 +85,7 @@ func drawServiceTable(services []*diagnose.Service, columns []column, width int)
 	return lines
 }
 
-var serviceDigestColumns = []column{requestsColumn, failedColumn, timeColumn, withNeed(usualTimeColumn, optional)}
+var serviceDigestColumns = []column{requestsColumn, failedColumn, timeColumn, withPriority(usualTimeColumn, optional)}
 
 // drawServiceDigest shows as many of the services as the area holds.
 func drawServiceDigest(b *board, a area) []line {
@@ -128,6 +128,6 @@ func (v *serviceDetailView) draw(b *board, a area) []line {
 		func() []line { return drawAlertsOn(b, diagnose.Edge{Caller: s.Name}, a) },
 		func() []line {
 			groups := []viewGroup{{"SERVICE", []diagnose.View{*serviceRow(s).answers}}, {"INSTANCE", s.PerInstance}}
-			return a.snugPanel(heading.text("Answers to callers"), nil, indented(blank(1), drawViewGroups(groups, answerColumns, far, a.inside().width-1)))
+			return a.fittedPanel(heading.text("Answers to callers"), nil, indented(blank(1), drawViewGroups(groups, answerColumns, unbounded, a.inside().width-1)))
 		})
 }

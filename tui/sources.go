@@ -76,7 +76,7 @@ func drawSource(s *diagnose.Source, width int) []line {
 		lines = append(lines, join(indent, muted.text(read)))
 	}
 	if s.Problem != "" {
-		lines = append(lines, plain.hang(indent, after(s.Source, s.Problem), width)...)
+		lines = append(lines, plain.hang(indent, withoutName(s.Source, s.Problem), width)...)
 	}
 	for _, note := range s.Notes {
 		lines = append(lines, muted.hang(join(indent, accent.text("i ")), note, width)...)

@@ -80,7 +80,7 @@ func (c sizedColumn) place(cell line, gap int) line {
 func measureColumns(columns []column, rows []row) []sizedColumn {
 	var sized []sizedColumn
 	for _, c := range columns {
-		s, known := sizedColumn{column: c, cells: make([]line, len(rows))}, c.need == essential
+		s, known := sizedColumn{column: c, cells: make([]line, len(rows))}, c.priority == essential
 		for i := range rows {
 			if c.cell != nil {
 				s.cells[i] = c.cell(&rows[i])
@@ -90,11 +90,11 @@ func measureColumns(columns []column, rows []row) []sizedColumn {
 			s.width = max(s.width, s.cells[i].width())
 			known = known || !slices.Equal(s.cells[i], dash)
 			if len(s.cells[i]) > 0 && s.cells[i][0].tone == warning {
-				s.need = max(c.need, c.needOnWarning)
+				s.priority = max(c.priority, c.priorityOnWarning)
 			}
 		}
 		if !known {
-			s.need = min(s.need, optional)
+			s.priority = min(s.priority, optional)
 		}
 		if s.width > 0 {
 			s.width = max(s.width, c.least, len(c.title))
@@ -110,7 +110,7 @@ func dropColumns(sized []sizedColumn, gap, nameWidth, uncut, width int) []sizedC
 	rooms := [essential]int{extra: nameWidth + graphicsRoom, optional: uncut, useful: min(uncut, 24), wanted: min(uncut, 14), important: min(uncut, 14)}
 	for level, room := range rooms {
 		for i := len(sized) - 1; i >= 0 && widthOf(sized, gap)+room > width; i-- {
-			if sized[i].need == need(level) {
+			if sized[i].priority == priority(level) {
 				sized = slices.Delete(sized, i, i+1)
 			}
 		}

@@ -24,8 +24,8 @@ const (
 	warning
 	critical
 	tuned // overrides and their marks
-	loadInk
-	latencyInk
+	loadChart
+	latencyChart
 	badge
 	warningBanner
 	criticalBanner
@@ -84,8 +84,8 @@ func colourStyles(dark bool) (styles map[tone]lipgloss.Style, highlight lipgloss
 		warning:        ink("130", "214"),
 		critical:       ink("160", "203").Bold(true),
 		tuned:          ink("127", "213"),
-		loadInk:        ink("32", "68"),
-		latencyInk:     ink("97", "140"),
+		loadChart:      ink("32", "68"),
+		latencyChart:   ink("97", "140"),
 		badge:          filled("231", "25"),
 		warningBanner:  filled("16", "214"),
 		criticalBanner: filled("231", "124"),

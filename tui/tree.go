@@ -10,17 +10,17 @@ import (
 )
 
 var treeColumns = []column{
-	ageColumn, withNeed(breakerColumn, wanted), withNeed(rateColumn, useful), errorsColumn, withNeed(p99Column, wanted),
-	withNeed(sparkColumn, extra), withNeed(barColumn, extra), withNeed(slotsColumn, extra), withNeed(amplificationColumn, useful),
-	{title: "PATH", need: essential, least: 5, cell: func(r *row) line {
+	ageColumn, withPriority(breakerColumn, wanted), withPriority(rateColumn, useful), errorsColumn, withPriority(p99Column, wanted),
+	withPriority(sparkColumn, extra), withPriority(barColumn, extra), withPriority(slotsColumn, extra), withPriority(amplificationColumn, useful),
+	{title: "PATH", priority: essential, least: 5, cell: func(r *row) line {
 		// A product of averages along a path is only an estimate.
 		return figure(r.hop.Amplification, func(n float64) string { return "~" + times(n) }, amplificationTone)
 	}},
-	{title: "BUDGET", need: important, cell: func(r *row) line { return latency(r.hop.BudgetSeconds) }},
+	{title: "BUDGET", priority: important, cell: func(r *row) line { return latency(r.hop.BudgetSeconds) }},
 }
 
-func withNeed(c column, n need) column {
-	c.need = n
+func withPriority(c column, n priority) column {
+	c.priority = n
 	return c
 }
 

@@ -173,7 +173,7 @@ func (t *tuner) apply(p proposal) {
 				t.made = append(t.made[max(len(t.made)-undoDepth+1, 0):], c)
 			}
 			unread := slices.DeleteFunc(slices.Clone(p.targets), func(to target) bool { return to.err == nil })
-			t.conclude("Changed", c, slices.Concat(sent, unread), " Press u to undo.")
+			t.reportResult("Changed", c, slices.Concat(sent, unread), " Press u to undo.")
 		}
 	})
 }
@@ -191,7 +191,7 @@ func (t *tuner) undo(c change) {
 			if c.targets = retryable(sent, func(to target) bool { return to.err != nil && !refused(to.err) }); len(c.targets) > 0 {
 				t.made = append(t.made, c)
 			}
-			t.conclude("Restored", c, sent, "")
+			t.reportResult("Restored", c, sent, "")
 		}
 	})
 }
@@ -202,8 +202,8 @@ func (t *tuner) send(ctx context.Context, to *target, request resiladmin.Change)
 	return err
 }
 
-// conclude reports success in the footer. Anything less must be dismissed.
-func (t *tuner) conclude(did string, c change, sent []target, hint string) {
+// reportResult reports success in the footer. Anything less must be dismissed.
+func (t *tuner) reportResult(did string, c change, sent []target, hint string) {
 	done, what := len(answered(sent)), c.setting+" of "+c.edge.String()
 	if done == len(sent) {
 		t.notify(good, "✓ "+did+" "+what+"."+hint)

@@ -29,7 +29,7 @@ well: no source at all, no dependency and no service, or a part of the fleet.`,
 }
 
 func runCheck(cmd *cobra.Command, sources *sourceFlags, args []string, asJSON bool) error {
-	analyzer, seen := diagnose.NewAnalyzer(), newSightings()
+	analyzer, seen := diagnose.NewAnalyzer(), newAlertHistory()
 	if err := sources.observe(cmd.Context(), args, func(s *scrape.Snapshot) { seen.add(analyzer.Observe(s)) }); err != nil {
 		return err
 	}
@@ -45,10 +45,10 @@ func runCheck(cmd *cobra.Command, sources *sourceFlags, args []string, asJSON bo
 	return result.verdict()
 }
 
-// sightings remembers when each alert, and each thing left unread, was last in a report.
-type sightings struct {
+// alertHistory remembers when each alert, and each thing left unread, was last in a report.
+type alertHistory struct {
 	last   *diagnose.Report
-	alerts map[alertKey]sighting
+	alerts map[alertKey]seenAlert
 	unread map[string]time.Time
 }
 
@@ -57,33 +57,33 @@ type alertKey struct {
 	edge         diagnose.Edge
 }
 
-type sighting struct {
+type seenAlert struct {
 	diagnose.Alert
 	at time.Time
 }
 
-func newSightings() *sightings {
-	return &sightings{alerts: map[alertKey]sighting{}, unread: map[string]time.Time{}}
+func newAlertHistory() *alertHistory {
+	return &alertHistory{alerts: map[alertKey]seenAlert{}, unread: map[string]time.Time{}}
 }
 
-func (s *sightings) add(r *diagnose.Report) {
+func (s *alertHistory) add(r *diagnose.Report) {
 	s.last = r
 	for _, a := range r.Alerts {
 		key := alertKey{a.Kind, a.Source, a.Edge}
-		// An alert's last words are its mildest, so it keeps those of its worst.
+		// An alert is mildest just before it ends, so its worst message is the one that is kept.
 		if worst := s.alerts[key]; worst.Since.Equal(a.Since) && worst.Severity.Rank() >= a.Severity.Rank() {
 			a = worst.Alert
 		}
-		s.alerts[key] = sighting{a, r.At}
+		s.alerts[key] = seenAlert{a, r.At}
 	}
 	for _, what := range r.Unread {
 		s.unread[what] = r.At
 	}
 }
 
-// after gives the last report, with what those since a moment had and it has not.
-func (s *sightings) after(from time.Time) checked {
-	c := checked{Report: *s.last, Ended: []diagnose.Alert{}}
+// after gives the last report, plus the alerts and the unread parts of all reports after a moment.
+func (s *alertHistory) after(from time.Time) checkResult {
+	c := checkResult{Report: *s.last, Ended: []diagnose.Alert{}}
 	for _, a := range s.alerts {
 		if a.at.After(from) && a.at.Before(c.At) {
 			c.Ended = append(c.Ended, a.Alert)
@@ -102,21 +102,21 @@ func (s *sightings) after(from time.Time) checked {
 	return c
 }
 
-// checked is what check prints and judges.
-type checked struct {
+// checkResult is what check prints and judges.
+type checkResult struct {
 	diagnose.Report
 	// Ended holds the alerts that were gone by the end, oldest first.
 	Ended []diagnose.Alert `json:"ended_alerts"`
 }
 
-func (c *checked) write(w io.Writer, asJSON bool) error {
+func (c *checkResult) write(w io.Writer, asJSON bool) error {
 	if asJSON {
 		return cli.WriteJSON(w, c)
 	}
 	return tui.WriteReport(w, &c.Report, c.Ended...)
 }
 
-func (c *checked) verdict() error {
+func (c *checkResult) verdict() error {
 	switch {
 	case len(c.Unread) > 0:
 		return errors.New("not everything was read, so nothing is known to be well:\n  " + strings.Join(c.Unread, "\n  "))

@@ -38,7 +38,7 @@ func TestCheckJudgesAllThatItWatchedAndNoHistory(t *testing.T) {
 		"a partial answer":           {[]diagnose.Report{{}, partial, failing}, 0, 2, "Not read: Prometheus warns: store eu-1"},
 		"one before the window":      {[]diagnose.Report{{}, partial, {}}, 90 * time.Second, 0, "0 alerts,"},
 	} {
-		seen := newSightings()
+		seen := newAlertHistory()
 		for i, r := range c.reports {
 			r.At, r.Services = noon.Add(time.Duration(i)*time.Minute), []diagnose.Service{{Name: "front", Answers: diagnose.Answers{Rate: scrape.Known(9)}}}
 			seen.add(&r)

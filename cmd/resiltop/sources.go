@@ -48,7 +48,7 @@ func (f *sourceFlags) given(args []string) bool {
 }
 
 func (f *sourceFlags) open(args []string) (scrape.Feed, error) {
-	// A fleet's histories live long, and by default the heap grows to twice them.
+	// Most of the heap is a fleet's history, and by default it would grow to twice that.
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(60)
 	}
@@ -64,7 +64,7 @@ func (f *sourceFlags) open(args []string) (scrape.Feed, error) {
 	if f.record == "" {
 		return scrape.Open(cfg)
 	}
-	// The file may be the only record of an earlier incident.
+	// An existing file is never replaced: it may be the only record of an earlier incident.
 	file, err := os.OpenFile(f.record, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return nil, fmt.Errorf("starting the recording: %w; name a new file in a directory that you can write to", err)

@@ -111,7 +111,7 @@ func (f *tuneFlags) run(cmd *cobra.Command, args []string) error {
 
 const dnsPrefix = "dns+"
 
-// locate starts an answer for each admin endpoint, once however often it is named.
+// locate gives an empty answer for each admin endpoint, once however often it is named.
 func (f *tuneFlags) locate(ctx context.Context, sources []string) ([]answer, error) {
 	var answers []answer
 	if len(f.sources.config.Lists) > 0 || slices.ContainsFunc(sources, func(s string) bool { return strings.HasPrefix(s, dnsPrefix) }) {

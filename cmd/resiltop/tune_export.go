@@ -36,8 +36,8 @@ func exportOverrides(w io.Writer, answers []answer) error {
 	return nil
 }
 
-// sharedOverrides gives the overrides by dependency. The file will reach every
-// instance, so they must agree: one instance's degrade switch is not for all.
+// sharedOverrides gives the overrides by dependency. It fails unless all instances agree, since
+// the file will reach them all: a degrade switch set on one must not spread.
 func sharedOverrides(answers []answer) (caller string, overrides map[string][]resiladmin.Override, err error) {
 	overrides = map[string][]resiladmin.Override{}
 	for _, a := range answers {

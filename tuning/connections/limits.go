@@ -38,7 +38,7 @@ func (l Limits) String() string {
 	return strings.Join(all, ",")
 }
 
-// Check refuses a limit that applies to no pool, which would pass for one that is kept.
+// Check refuses a limit that applies to no pool, since the user would think that it was checked.
 func (l Limits) Check(pools Pools) error {
 	for _, name := range slices.Sorted(maps.Keys(l)) {
 		switch {

@@ -11,7 +11,7 @@ import (
 
 // Metrics seldom say which server a pool connects to, so most are matched by name.
 
-// databaseWords mark a guard as a database's. With plainWords, they do not say which database.
+// databaseWords mark a guard as a database's. Neither they nor plainWords say which database.
 var (
 	databaseWords = []string{"db", "database", "sql", "pg", "postgres", "postgresql", "pgbouncer", "mysql", "mariadb"}
 	plainWords    = []string{"main", "primary", "default", "unnamed", "pool", "hikaripool"}
@@ -25,7 +25,8 @@ func (p *Pool) isNamed(name string) bool {
 	return name != "" && (name == p.Target || name == p.Dependency)
 }
 
-// IsOfADatabase goes by its kind or its name. It keeps the guard of a service "orders" from a database "orders".
+// IsOfADatabase reports a connection pool, or a guard with a name such as "orders-db". The guard
+// of a service "orders" must not count toward a database of that name.
 func (p *Pool) IsOfADatabase() bool {
 	return p.Kind != "" || slices.ContainsFunc(words(p.Target), func(word string) bool { return slices.Contains(databaseWords, word) })
 }
@@ -106,7 +107,8 @@ func (s *servers) byName(p *Pool, among []*scrape.Database) []*scrape.Database {
 	holding := where(among, func(d *scrape.Database) bool {
 		return slices.ContainsFunc(d.Holds, func(name string) bool { return databaseName(name) == wanted })
 	})
-	// A pool's name is its user's choice, and PgBouncer has its own for its databases.
+	// A name may match no database, as users name pools freely and PgBouncer renames databases.
+	// The pool still fits if the fleet has only that one name, or if it is PgBouncer's.
 	onlyName := len(s.names) == 1 && !strings.Contains(wanted, "mysql") && !strings.Contains(wanted, "mariadb")
 	if wanted == "" || holding == nil && (onlyName || p.Kind == scrape.PgBouncer) {
 		return among
@@ -114,7 +116,8 @@ func (s *servers) byName(p *Pool, among []*scrape.Database) []*scrape.Database {
 	return holding
 }
 
-// isElsewhere allows for two names of one host, as an exporter mostly says localhost.
+// isElsewhere reports a pool that connects to another server. Host names alone cannot show that,
+// as an exporter mostly says localhost: it takes another port, or another pool with that exact address.
 func (s *servers) isElsewhere(p *Pool, d *scrape.Database) bool {
 	_, poolPort, _ := net.SplitHostPort(p.Server)
 	_, serverPort, _ := net.SplitHostPort(d.Address)

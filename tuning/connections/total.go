@@ -48,7 +48,7 @@ func Add(pools Pools, snapshot *scrape.Snapshot, limits Limits) (totals []*Total
 	for _, p := range pools {
 		servers := read.find(&p)
 		t := exported(servers)
-		// Where PgBouncer is, it is its pools that meet the limit of the database.
+		// Behind PgBouncer, a limit without a name applies to its pools, and not to those of its clients.
 		name, given := limitOf(&p, limits, pooled && p.Kind != scrape.PgBouncer)
 		switch {
 		case given && (t == nil || !t.Pooler):
@@ -83,7 +83,7 @@ func limitOf(p *Pool, limits Limits, onlyByName bool) (name string, found bool) 
 	return "", limits[""] > 0 && p.IsOfADatabase() && !onlyByName
 }
 
-// exported is nil for no servers.
+// exported starts a total from what the servers' exporters say. It is nil for no servers.
 func exported(servers []*scrape.Database) *Total {
 	if len(servers) == 0 {
 		return nil
@@ -121,23 +121,25 @@ func (t *Total) sum() {
 	t.Over = t.Limit.IsKnown() && (unlimited || t.Pooled > t.Limit.Or(0))
 }
 
-// shareOf takes a caller's guards to be in front of its connection pools, so
-// that the smaller of the two limits it. A size that is planned is taken to be reached.
+// shareOf takes a caller's guards to be in front of its connection pools, so that the smaller
+// of the two limits it. If only one of them has a planned size, that size counts.
 func shareOf(pools Pools) Share {
-	var sizes [2]float64 // of the guards, and of the connection pools
-	var planned [2]bool
+	var guards, connections Pool
 	share := Share{Caller: pools[0].Caller}
 	for _, p := range pools {
-		layer := min(len(p.Kind), 1)
-		sizes[layer], planned[layer], share.Instances = sizes[layer]+p.Size, planned[layer] || p.planned, max(share.Instances, p.Instances)
+		layer := &guards
+		if p.Kind != "" {
+			layer = &connections
+		}
+		layer.Size, layer.planned, share.Instances = layer.Size+p.Size, layer.planned || p.planned, max(share.Instances, p.Instances)
 	}
 	switch {
-	case sizes[1] == 0 || planned[0] && !planned[1]:
-		share.Connections = scrape.Known(sizes[0])
-	case sizes[0] == 0 || planned[1] && !planned[0]:
-		share.Connections = scrape.Known(sizes[1])
+	case connections.Size == 0 || guards.planned && !connections.planned:
+		share.Connections = scrape.Known(guards.Size)
+	case guards.Size == 0 || connections.planned && !guards.planned:
+		share.Connections = scrape.Known(connections.Size)
 	default:
-		share.Connections = scrape.Known(min(sizes[0], sizes[1]))
+		share.Connections = scrape.Known(min(guards.Size, connections.Size))
 	}
 	return share
 }
@@ -196,14 +198,10 @@ func (t *Total) Fix() string {
 
 // Note says which pools count toward no database, and how to change that.
 func (all Pools) Note() string {
-	const few = 3
 	var names []string
-	for _, p := range all[:min(len(all), few)] {
+	for _, p := range all {
 		names = append(names, strings.TrimPrefix(p.Caller+" -> "+p.Dependency, " -> "))
 	}
-	if more := len(all) - few; more > 0 {
-		names = append(names, fmt.Sprintf("and %d more", more))
-	}
-	return "no one database fits the name of " + strings.Join(names, ", ") +
+	return "no one database fits the name of " + show.List(names, 3) +
 		", so no total counts it; --alias can give a database's exporter that name"
 }

@@ -4,10 +4,9 @@ package doctor
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"slices"
-	"strings"
 
+	"github.com/resiltop/resiltop/internal/show"
 	"github.com/resiltop/resiltop/resil/resilyaml"
 	"github.com/resiltop/resiltop/scrape"
 	"github.com/resiltop/resiltop/tuning/connections"
@@ -64,8 +63,8 @@ type Diagnosis struct {
 	Notes []string `json:"notes"`
 }
 
-// Examine examines policy files and a snapshot, which may be nil, together. It
-// fails only on a limit that applies to no pool.
+// Examine applies the rules to policy files and a snapshot together. The snapshot may be nil.
+// It fails only on a limit that applies to no pool.
 func Examine(files []*resilyaml.File, snapshot *scrape.Snapshot, limits connections.Limits) (Diagnosis, error) {
 	d := Diagnosis{Findings: []Finding{}, Notes: []string{}}
 	var guards []*examined
@@ -77,7 +76,7 @@ func Examine(files []*resilyaml.File, snapshot *scrape.Snapshot, limits connecti
 	}
 	snapshot = cmp.Or(snapshot, new(scrape.Snapshot))
 	live := liveGuards(snapshot)
-	d.Notes = append(d.Notes, blindSpots(live)...)
+	d.Notes = append(d.Notes, unexaminedNotes(live)...)
 	guards = append(guards, live...)
 	linkGuards(guards)
 	d.Examined = len(guards)
@@ -120,8 +119,8 @@ func (d *Diagnosis) record(rule rule, p *examined) {
 	d.Findings = append(d.Findings, found)
 }
 
-// blindSpots keeps "no findings" from promising more than was examined.
-func blindSpots(guards []*examined) []string {
+// unexaminedNotes says which rules could not be applied, so that "no findings" promises no more than was seen.
+func unexaminedNotes(guards []*examined) []string {
 	var noSettings, noTraffic, injected []string
 	for _, p := range guards {
 		if !p.hasPolicy {
@@ -145,11 +144,4 @@ func blindSpots(guards []*examined) []string {
 	return notes
 }
 
-func firstFew(names []string) string {
-	const few = 3
-	names = slices.Compact(names)
-	if len(names) > few {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:few], ", "), len(names)-few)
-	}
-	return strings.Join(names, ", ")
-}
+func firstFew(names []string) string { return show.List(slices.Compact(names), 3) }

@@ -98,7 +98,7 @@ func TestDoctorOnFiles(t *testing.T) {
 		{"oversized_pools_in_total", "3 pools have 1,200 slots", []string{fmt.Sprintf(pools, 400)}, []string{fmt.Sprintf(pools, 300)}},
 		{"overload_without_limit", "3 times the usual load", one("retry: {attempts: 3, budget: 2}"), one("retry: {attempts: 3, budget: 2}, bulkhead.adaptive: true")},
 		{"overload_without_limit", "no breaker", one("retry: {attempts: 2, budget: 1}"), one("retry: {attempts: 2, budget: 1}, breaker.failure_rate: 0.5")},
-		{"shared_bulkhead", "a, b have none", []string{fmt.Sprintf(shared, "common: {}")}, []string{fmt.Sprintf(shared, "a: {}, b: {}, c: {}")}},
+		{"shared_bulkhead", "a and b have none", []string{fmt.Sprintf(shared, "common: {}")}, []string{fmt.Sprintf(shared, "a: {}, b: {}, c: {}")}},
 	} {
 		t.Run(c.rule, func(t *testing.T) {
 			d := diagnoseFiles(t, c.fires...)

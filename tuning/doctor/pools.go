@@ -57,7 +57,7 @@ func sharedBulkhead(p *examined) (evidence, fix string) {
 	if len(without) < 2 {
 		return "", ""
 	}
-	return fmt.Sprintf("this bulkhead has the name of no breaker, retry or time limiter, and %s have none; if they share it, one slow dependency starves the others", firstFew(without)),
+	return fmt.Sprintf("this bulkhead has the name of no breaker, retry or time limiter, while %s have none; if they share it, one slow dependency starves the others", firstFew(without)),
 		"give each dependency a bulkhead instance of its own name"
 }
 

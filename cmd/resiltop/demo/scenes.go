@@ -79,7 +79,8 @@ func (s Scene) Stage(shop *fixtures.Shop) error {
 	for _, instance := range shop.Recommenders {
 		instance.SetFault(s.recommendations)
 	}
-	if shop.SetRush(s.rush); s.oneRecommender != (fixtures.Fault{}) {
+	shop.SetRush(s.rush)
+	if s.oneRecommender != (fixtures.Fault{}) {
 		shop.Recommenders[len(shop.Recommenders)-1].SetFault(s.oneRecommender)
 	}
 	return err

@@ -98,7 +98,7 @@ func (s *Story) Play(scene int) {
 func (s *Story) Observe(r *diagnose.Report) {
 	var err error
 	if s.isRecovering() {
-		// What the user has tuned would keep its alerts up, and spoil the scene.
+		// The user's overrides would keep their alerts up, and change the next scene.
 		err = s.demo.resetGuards(r)
 	}
 	s.mu.Lock()

@@ -18,29 +18,30 @@ const Systems = "resil, OpenTelemetry, service graphs, Istio, Linkerd, Envoy, Mi
 // dialect maps one system's metrics onto the common model.
 type dialect struct {
 	name string
-	// prefix, counters and gauges, which are separated by spaces, spell the
-	// names that it reads. A counter that ends in "*" is a histogram or a summary.
+	// prefix starts the name of every metric that it reads. counters and gauges list the rest
+	// of each name, separated by spaces. A counter that ends in "*" is a histogram or a summary.
 	prefix, counters, gauges string
-	// labels are those that its series have of their own, and not from where they run.
+	// labels are the system's own, separated by spaces. They never identify an instance.
 	labels string
-	// subject says whose series this is, and false if it only shares a name with ours.
+	// subject gives the caller and the callee of a series. It is false for another
+	// program's metric that happens to have the same name.
 	subject func(text.Labels) (subject, bool)
 	// read adds what one subject's series say.
 	read func(*group, *output)
-	// settle, if set, completes a stretch from counters that overlap.
-	settle func(*stretch)
+	// reconcile, if set, corrects the counts where the system counts one event in two counters.
+	reconcile func(*rawCounts)
 	// system is set for request telemetry.
 	system *system
 }
 
-// dialects are in the order in which they keep a name that two of them use.
+// dialects are read in this order. If two guard the same dependency, the first keeps the plain name.
 var dialects = append([]*dialect{
 	&resilDialect, &resilience4jDialect, &sentinelGoDialect, &sentinelJavaDialect, &envoyDialect,
 	&hikariDialect, &databaseSQLDialect, &pgxpoolDialect, &otelPoolDialect, &pgbouncerDialect, &postgresDialect,
 	&haproxyDialect, &processDialect,
 }, requestDialects()...)
 
-func (d *dialect) owns(label string) bool {
+func (d *dialect) hasLabel(label string) bool {
 	for own := range strings.FieldsSeq(d.labels) {
 		if own == label {
 			return true
@@ -51,7 +52,7 @@ func (d *dialect) owns(label string) bool {
 
 // subject is what a group of series is about.
 type subject struct {
-	// An empty name for the one who reports means the process's own.
+	// The end that reports may have no name here, and then gets that of the process.
 	caller, callee measure.Name
 	side           side
 	// thirdParty means that the process is neither the caller nor the callee.
@@ -85,16 +86,17 @@ func byLabel(dependency ...string) func(text.Labels) (subject, bool) {
 	return func(l text.Labels) (subject, bool) { return between(l.Get("application"), l.Get(dependency...)), true }
 }
 
-// kind says how a series' values follow one another.
+// kind says how to take the step between two values of a series.
 type kind uint8
 
 const (
 	gauge kind = iota
 	counter
-	// part is a sum or a bucket. It goes with a counter, and can be a hair behind its last value.
-	part
-	// tally holds what was counted in one second.
-	tally
+	// sumOrBucket is a histogram's sum or bucket, or a counter of time. It can fall a little
+	// between two pages, which is no restart.
+	sumOrBucket
+	// perSecond holds what was counted in one second.
+	perSecond
 )
 
 // Family places a metric in its dialect.
@@ -125,7 +127,7 @@ func indexFamilies() map[string]*Family {
 			if base, found := strings.CutSuffix(name, "*"); found {
 				indexHistogram(index, d.prefix+base, Family{dialect: d, name: base})
 			} else if strings.Contains(name, "seconds") || strings.HasSuffix(name, "_ns") {
-				index[d.prefix+name] = &Family{dialect: d, name: name, kind: part}
+				index[d.prefix+name] = &Family{dialect: d, name: name, kind: sumOrBucket}
 			} else {
 				index[d.prefix+name] = &Family{dialect: d, name: name, kind: counter}
 			}
@@ -134,9 +136,9 @@ func indexFamilies() map[string]*Family {
 	return index
 }
 
-// indexHistogram gives the bare name to a summary's quantiles.
+// indexHistogram adds a histogram's series. The bare name is that of a summary's quantiles.
 func indexHistogram(index map[string]*Family, metric string, base Family) {
-	for suffix, kind := range map[string]kind{"": gauge, "_count": counter, "_sum": part, "_bucket": part} {
+	for suffix, kind := range map[string]kind{"": gauge, "_count": counter, "_sum": sumOrBucket, "_bucket": sumOrBucket} {
 		f := base
 		f.name, f.kind = base.name+suffix, kind
 		index[metric+suffix] = &f
@@ -151,41 +153,42 @@ type output struct {
 	before map[measure.EdgeKey]measure.State
 	// recognised marks a page that is of a known system even without edges.
 	recognised bool
-	// taken holds the names of the guards' rows, and servers the positions of the servers.
-	taken   map[[2]string]bool
+	// taken holds the caller and dependency of each guard so far.
+	taken map[[2]string]bool
+	// servers holds the position of each in process.Servers.
 	servers map[measure.ServerKey]int
 }
 
 func (o *output) note(text string) { o.reading.Note(text) }
 
-// stretch is a step or a total, with what a dialect needs to settle it.
-type stretch struct {
+// rawCounts is a step or a total as it was read, with what a dialect needs to reconcile it.
+type rawCounts struct {
 	*measure.Counts
-	// raw holds other counters over the same time, and rawTotal since the start.
+	// raw holds the system's other counters over the same time, and rawTotal the same since its start.
 	raw, rawTotal map[string]measure.Value
 	now, before   *measure.State
 }
 
 // moveFailures gives another outcome to calls that were also counted as failures.
-func (s *stretch) moveFailures(to measure.Outcome, n measure.Value) {
+func (s *rawCounts) moveFailures(to measure.Outcome, n measure.Value) {
 	s.Calls[to] = n
 	s.Calls[measure.Failure] = s.Calls[measure.Failure].Minus(known(n.Or(0))).AtLeast(0)
 }
 
-// Settle completes counts that a recording of version 1 holds as they were read.
-func Settle(system string, c *measure.Counts, raw, rawTotal map[string]measure.Value, now, before *measure.State) {
+// Reconcile corrects the counts in a recording of version 1, which holds them as they were read.
+func Reconcile(system string, c *measure.Counts, raw, rawTotal map[string]measure.Value, now, before *measure.State) {
 	i := slices.IndexFunc(dialects, func(d *dialect) bool { return d.name == system })
-	if i >= 0 && dialects[i].settle != nil {
-		dialects[i].settle(&stretch{c, raw, rawTotal, now, before})
+	if i >= 0 && dialects[i].reconcile != nil {
+		dialects[i].reconcile(&rawCounts{c, raw, rawTotal, now, before})
 	}
 }
 
-// counting reads a group's counters, as totals or as steps.
-type counting func(*group) (measure.Counts, map[string]measure.Value)
+// countReader reads a group's counters, as totals or as steps.
+type countReader func(*group) (measure.Counts, map[string]measure.Value)
 
 // addGuard adds an edge that has limits of its own. Its counts, if it has any,
 // are read twice: from the totals, and from each series' own difference.
-func (o *output) addGuard(g *group, e measure.Edge, count counting) *measure.Edge {
+func (o *output) addGuard(g *group, e measure.Edge, count countReader) *measure.Edge {
 	e.System, e.Caller = g.dialect.name, g.caller
 	if e.Dependency == "" {
 		e.Dependency = cmp.Or(g.callee.Service, "unnamed")
@@ -208,10 +211,10 @@ func (o *output) addGuard(g *group, e measure.Edge, count counting) *measure.Edg
 		added.Step, raw = count(g.steps())
 		added.Step.Seconds = o.process.Seconds
 	}
-	if settle := g.dialect.settle; settle != nil {
-		settle(&stretch{&added.Total, rawTotal, rawTotal, &added.State, new(measure.State)})
+	if reconcile := g.dialect.reconcile; reconcile != nil {
+		reconcile(&rawCounts{&added.Total, rawTotal, rawTotal, &added.State, new(measure.State)})
 		if before := o.before[e.EdgeKey]; g.hasSteps {
-			settle(&stretch{&added.Step, raw, rawTotal, &added.State, &before})
+			reconcile(&rawCounts{&added.Step, raw, rawTotal, &added.State, &before})
 		}
 	}
 	return added
@@ -231,7 +234,7 @@ func addMembers(e *measure.Edge, g *group, label string, read func(*group) (serv
 	slices.SortFunc(e.ByMember, func(a, b measure.Member) int { return strings.Compare(a.Name, b.Name) })
 }
 
-// processDialect tells one process from another, and names it, where a system's own metrics do not.
+// processDialect reads what any process may export: its start time, its name and whether it is up.
 var processDialect = dialect{
 	gauges:  "process_start_time_seconds haproxy_process_start_time_seconds envoy_server_uptime target_info up",
 	subject: func(text.Labels) (subject, bool) { return subject{}, true },

@@ -5,13 +5,12 @@ import (
 	"time"
 )
 
-// A series that appears is mostly a new one, such as that of the first 503s of
-// an outage, and all that it holds was counted in this step. But it may have
-// been hidden and hold hours. It is taken for new if it holds no more than
-// NewbornFactor times what its system counted in a step, and NewbornSlack.
+// A series that appears is usually new, such as that of the first 503s of an outage, and its
+// whole value belongs to this step. But an old series can appear too, holding hours of counts.
+// So it counts as new only up to NewSeriesFactor times the calls of a step, plus NewSeriesSlack.
 const (
-	NewbornFactor = 2
-	NewbornSlack  = 20
+	NewSeriesFactor = 2
+	NewSeriesSlack  = 20
 )
 
 // differ remembers one instance's counters, to difference each by itself.
@@ -36,11 +35,11 @@ type change struct{ rose, fell, appeared int }
 
 func (c change) none() bool { return c == change{} }
 
-// restarted tells a process that began again from a few series that did.
+// restarted is true when at least as many counters fell as rose. A few series can begin again without a restart.
 func (c change) restarted() bool { return c.fell > 0 && c.fell >= c.rose }
 
-// counted gives the samples that have a step of their own.
-func (in *instance) counted(yield func(*metric, *sample) bool) {
+// counterSamples gives every sample that is not a gauge.
+func (in *instance) counterSamples(yield func(*metric, *sample) bool) {
 	for _, g := range in.groups {
 		for _, m := range g.metrics {
 			for i := range m.samples {
@@ -56,7 +55,7 @@ func (in *instance) counted(yield func(*metric, *sample) bool) {
 func (d *differ) subtract(in *instance) (c change) {
 	var index map[uint64]int
 	next := 0
-	for m, s := range in.counted {
+	for m, s := range in.counterSamples {
 		at, found := next, next < len(d.ids) && d.ids[next] == s.id
 		if !found {
 			if index == nil {
@@ -71,7 +70,7 @@ func (d *differ) subtract(in *instance) (c change) {
 			s.step, next = s.total-d.totals[at], at+1
 		}
 		switch kind := m.family.kind; {
-		case kind == tally && !found:
+		case kind == perSecond && !found:
 			s.step = s.total
 		case kind != counter:
 		case !found:
@@ -85,11 +84,11 @@ func (d *differ) subtract(in *instance) (c change) {
 	return c
 }
 
-// complete gives steps to the series that appeared or began again.
-func (d *differ) complete(in *instance, now time.Time) {
+// fillNewSeries gives steps to the series that appeared or began again.
+func (d *differ) fillNewSeries(in *instance, now time.Time) {
 	seconds, counted := now.Sub(d.at).Seconds(), map[*dialect]float64{}
-	for m, s := range in.counted {
-		// One that returns gives this step its share of what it counted while it was away.
+	for m, s := range in.counterSamples {
+		// A series that is back after a gap gets this step's share of what it counted meanwhile.
 		if math.IsNaN(s.step) {
 			if last, returned := d.gone[s.id]; returned && s.total >= last.total {
 				s.step = (s.total - last.total) * seconds / now.Sub(last.at).Seconds()
@@ -101,24 +100,24 @@ func (d *differ) complete(in *instance, now time.Time) {
 	}
 	rates := make(map[*dialect]float64, len(counted))
 	for _, g := range in.groups {
-		room := NewbornFactor*max(counted[g.dialect], d.rates[g.dialect]*seconds) + NewbornSlack
-		rates[g.dialect] += d.completeGroup(g, room) / seconds
+		room := NewSeriesFactor*max(counted[g.dialect], d.rates[g.dialect]*seconds) + NewSeriesSlack
+		rates[g.dialect] += d.fillGroup(g, room) / seconds
 	}
 	d.rates = rates
 }
 
-// completeGroup decides for a whole group, since a histogram's series must agree.
-// It returns what the group's counters counted.
-func (d *differ) completeGroup(g *group, room float64) (counted float64) {
+// fillGroup gives the group's new series their totals as steps, unless those add up to more than room.
+// It decides for the whole group, since a histogram's series must agree. It returns what the group counted.
+func (d *differ) fillGroup(g *group, room float64) (counted float64) {
 	only := instance{groups: []*group{g}}
 	var fresh float64
 	restarted := false
-	for m, s := range only.counted {
+	for m, s := range only.counterSamples {
 		if m.family.kind == counter && !(s.step >= 0) && s.total > 0 {
 			fresh, restarted = fresh+s.total, restarted || s.step < 0
 		}
 	}
-	for m, s := range only.counted {
+	for m, s := range only.counterSamples {
 		switch {
 		case s.step >= 0:
 		case s.step < 0 && !restarted:
@@ -135,11 +134,11 @@ func (d *differ) completeGroup(g *group, room float64) (counted float64) {
 	return counted
 }
 
-// keep makes a page the one that the next is compared with.
-func (d *differ) keep(in *instance, now time.Time) {
+// remember makes a page the one that the next is compared with.
+func (d *differ) remember(in *instance, now time.Time) {
 	n, same, before := 0, true, d.at
 	d.at = now
-	for _, s := range in.counted {
+	for _, s := range in.counterSamples {
 		if same = same && n < len(d.ids) && d.ids[n] == s.id; same {
 			d.totals[n] = s.total
 		}
@@ -152,7 +151,7 @@ func (d *differ) keep(in *instance, now time.Time) {
 		d.gone = map[uint64]lastSample{}
 	}
 	ids, totals := make([]uint64, 0, n), make([]float64, 0, n)
-	for _, s := range in.counted {
+	for _, s := range in.counterSamples {
 		ids, totals = append(ids, s.id), append(totals, s.total)
 	}
 	if len(d.ids) > 0 {

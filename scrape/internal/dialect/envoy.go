@@ -32,17 +32,17 @@ var envoyDialect = dialect{
 			return
 		}
 		o.recognised = true
-		if isIstios(g) {
+		if isIstioCluster(g) {
 			readIstio(g, o)
 		} else {
 			addEnvoy(g, o, measure.Edge{}, "for Envoy's pool sizes, set track_remaining: true in the cluster's circuit_breakers thresholds")
 		}
 	},
-	settle: settleEnvoy,
+	reconcile: reconcileEnvoy,
 }
 
-// wholeClusterStats tell the rest of a cluster's name from the parts of a
-// cluster, such as "external", that Envoy writes in the same place.
+// wholeClusterStats exist only for a whole cluster. They tell the rest of a dotted cluster name
+// from a part of a cluster, such as "external", which Envoy writes in the same place.
 var wholeClusterStats = []string{"upstream_rq_total", "upstream_rq_active", "upstream_cx_total", "membership_total"}
 
 // dottedEnvoyFamily reads the metrics of a cluster with dots in its name. Envoy
@@ -76,7 +76,7 @@ func addEnvoy(g *group, o *output, e measure.Edge, sizeNote string) {
 	if e.Bulkhead != nil && !g.has("circuit_breakers_default_remaining_rq") {
 		o.note(sizeNote)
 	}
-	if g.ever("upstream_cx_http2_total").Or(0) > 0 && !g.has("grpc_total", "grpc_failure") && !e.Coarse {
+	if g.total("upstream_cx_http2_total").Or(0) > 0 && !g.has("grpc_total", "grpc_failure") && !e.Coarse {
 		o.note("a failed gRPC call has the HTTP status 200; for Envoy to count those, add its grpc_stats filter")
 	}
 
@@ -110,10 +110,10 @@ func envoyPanics(g *group, allOut bool) bool {
 		g = g.steps()
 	}
 	if panics := g.sum("lb_healthy_panic"); panics.IsKnown() {
-		// With no calls in this step, it would if it ever has.
-		return panics.Float() > 0 || g.sum("upstream_rq_completed").Or(0) == 0 && allOut && g.ever("lb_healthy_panic").Or(0) > 0
+		// A step without calls counts no panic, so it goes by whether the cluster has ever panicked.
+		return panics.Float() > 0 || g.sum("upstream_rq_completed").Or(0) == 0 && allOut && g.total("lb_healthy_panic").Or(0) > 0
 	}
-	return allOut && g.stepwise && envoyClasses(g, "2", "3").Or(0) > 0
+	return allOut && g.givesSteps && envoyClasses(g, "2", "3").Or(0) > 0
 }
 
 // Envoy cannot turn a limit off, so Istio and others set it to 2^32-1 or the like.
@@ -156,9 +156,9 @@ func envoyClasses(g *group, digits ...string) (sum measure.Value) {
 }
 
 func envoyCounts(g *group) (measure.Counts, map[string]measure.Value) {
-	sent, completed := g.ever("upstream_rq_total"), g.ever("upstream_rq_completed")
+	sent, completed := g.total("upstream_rq_total"), g.total("upstream_rq_completed")
 	// Some protocols make connections and leave every count of requests at 0.
-	if sent == known(0) && completed.Or(0) == 0 && g.ever("upstream_cx_total").Or(0) > 0 {
+	if sent == known(0) && completed.Or(0) == 0 && g.total("upstream_cx_total").Or(0) > 0 {
 		return measure.Counts{}, nil
 	}
 	c := measure.Counts{
@@ -207,7 +207,7 @@ func moveGRPCFailures(g *group, c *measure.Counts) {
 	}
 }
 
-func settleEnvoy(s *stretch) {
+func reconcileEnvoy(s *rawCounts) {
 	rejections := envoyRejections(s)
 	s.Arrivals = s.FirstAttempts
 	if !s.FirstAttempts.IsKnown() {
@@ -227,17 +227,17 @@ func settleEnvoy(s *stretch) {
 	s.moveFailures(measure.Timeout, s.raw["timeouts"])
 }
 
-// envoyRejections counts each rejection once. A runtime flag, which no metric
-// shows, has those of the request limit counted in the queue's counter too.
-// There are then more overflows than the other counters leave room for.
-func envoyRejections(s *stretch) measure.Value {
+// envoyRejections counts each rejection once. Under a runtime flag that no metric shows, Envoy
+// counts a rejection by the request limit in the queue's counter too. That shows as more
+// overflows than there are failed and unsent attempts.
+func envoyRejections(s *rawCounts) measure.Value {
 	overflows, active := s.raw["overflows"], s.raw["active overflows"].Or(0)
 	// A rejection is a 5xx, and an attempt that was never sent.
 	attempts := s.FirstAttempts.Float() + s.Retries.Float() + s.raw["cut off"].Float() + s.now.InFlight.Or(0) - s.before.InFlight.Or(0)
 	unsent := known(attempts).Minus(s.raw["sent"])
 	room := min(s.Calls[measure.Failure].Or(math.Inf(1)), unsent.Minus(s.raw["timeouts"]).Or(math.Inf(1)))
 
-	// The counters are not read at one instant, so the nearer reading wins.
+	// The counters are not read at one instant, so this picks whichever explanation fits better.
 	inQueues := overflows.Or(0) - active
 	if overflows.Or(0)-room > active/2 && inQueues > active/2 && active > 0 {
 		return known(max(inQueues, active))

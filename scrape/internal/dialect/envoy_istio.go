@@ -10,20 +10,22 @@ import (
 const istioNote = "Istio hides most cluster statistics; " +
 	`add ".*upstream_(rq|cx).*", ".*circuit_breakers.*", ".*outlier_detection.*" and ".*membership.*" to proxyStatsMatcher.inclusionRegexps`
 
-// istioOwn are the clusters that a sidecar has for its own configuration,
+// istioInternalClusters are the clusters that a sidecar has for its own configuration,
 // health checks and telemetry. They say nothing of the service.
-var istioOwn = []string{
+var istioInternalClusters = []string{
 	"xds-grpc", "sds-grpc", "agent", "prometheus_stats",
 	"zipkin", "lightstep", "datadog_agent", "envoy_metrics_service", "envoy_accesslog_service",
 }
 
-// isIstios tells a sidecar's cluster by its label, since a plain Envoy may
+// isIstioCluster tells a sidecar's cluster by its label, since a plain Envoy may
 // well have a dependency called "agent".
-func isIstios(g *group) bool { return g.metrics[0].samples[0].labels.Get("envoy_cluster_name") == "" }
+func isIstioCluster(g *group) bool {
+	return g.metrics[0].samples[0].labels.Get("envoy_cluster_name") == ""
+}
 
 func readIstio(g *group, o *output) {
 	name := strings.TrimSuffix(g.callee.Service, ";")
-	if slices.Contains(istioOwn, name) || strings.HasPrefix(name, "InboundPassthroughCluster") {
+	if slices.Contains(istioInternalClusters, name) || strings.HasPrefix(name, "InboundPassthroughCluster") {
 		// It is always shown, and sorts after the service's clusters.
 		if name == "xds-grpc" && !slices.ContainsFunc(o.process.Edges, func(e measure.Edge) bool { return e.System == g.dialect.name }) {
 			o.note(istioNote)

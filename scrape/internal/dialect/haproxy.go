@@ -19,20 +19,20 @@ var haproxyDialect = dialect{
 		server_sessions_total server_http_responses_total server_connection_errors_total server_check_failures_total`,
 	gauges: `backend_current_queue backend_active_servers backend_backup_servers backend_current_server backend_status backend_up
 		server_current_sessions server_limit_sessions server_current_queue server_status server_up`,
-	labels:  "proxy backend server code state",
-	subject: func(l text.Labels) (subject, bool) { return between("", l.Get("proxy", "backend")), true },
-	read:    readHAProxy,
-	settle:  settleHAProxy,
+	labels:    "proxy backend server code state",
+	subject:   func(l text.Labels) (subject, bool) { return between("", l.Get("proxy", "backend")), true },
+	read:      readHAProxy,
+	reconcile: reconcileHAProxy,
 }
 
 func readHAProxy(g *group, o *output) {
 	o.recognised = true
 	e := measure.Edge{State: measure.State{InFlight: g.sum("server_current_sessions")}}
-	backendDown := haproxyIn(g.get("backend_status", "backend_up"), "DOWN")[""]
+	backendDown := serversInState(g.get("backend_status", "backend_up"), "DOWN")[""]
 	if !e.InFlight.IsKnown() && !g.has("server_status", "server_up") {
-		// One that only serves a page of its own has no servers, and is up.
+		// A backend that only serves a page of its own has no servers, and is up.
 		serverless := g.sum("backend_active_servers", "backend_current_server").Plus(g.sum("backend_backup_servers")) == known(0)
-		// So is one whose last server was removed, but its requests fail.
+		// One whose last server was removed looks the same, but its requests fail.
 		failed := cmp.Or(g.sum("backend_connection_errors_total"), g.get("backend_http_responses_total").sumOf("code", "5xx"))
 		backendDown = backendDown || serverless && failed.Or(0) > 0
 		if serverless && !backendDown {
@@ -42,7 +42,7 @@ func readHAProxy(g *group, o *output) {
 	}
 
 	status := g.get("server_status", "server_up")
-	down, parked := haproxyIn(status, "DOWN"), haproxyIn(status, "MAINT", "DRAIN", "NOLB")
+	down, parked := serversInState(status, "DOWN"), serversInState(status, "MAINT", "DRAIN", "NOLB")
 	servers := map[string]bool{}
 	for _, all := range []series{status, g.get("server_limit_sessions")} {
 		for l := range all.each {
@@ -65,7 +65,7 @@ func readHAProxy(g *group, o *output) {
 	}
 	addMembers(o.addGuard(g, e, haproxyCounts), g, "server", func(m *group) (measure.Served, bool) {
 		failed := m.get("server_http_responses_total").sumOf("code", "5xx").Plus(m.sum("server_connection_errors_total"))
-		return measure.Served{Requests: m.sum("server_sessions_total"), Errors: failed}, len(haproxyIn(m.get("server_status", "server_up"), "DOWN")) > 0
+		return measure.Served{Requests: m.sum("server_sessions_total"), Errors: failed}, len(serversInState(m.get("server_status", "server_up"), "DOWN")) > 0
 	})
 }
 
@@ -91,8 +91,8 @@ func haproxyPool(g *group, usable func(server string) bool) *measure.Bulkhead {
 // haproxyStates are in the order of their numbers, which old versions give as the value.
 var haproxyStates = []string{"DOWN", "UP", "MAINT", "DRAIN", "NOLB"}
 
-// haproxyIn returns the servers that are in one of the states. A backend's own has no name.
-func haproxyIn(status series, states ...string) map[string]bool {
+// serversInState returns the servers that are in one of the states. A backend's own has no name.
+func serversInState(status series, states ...string) map[string]bool {
 	servers := map[string]bool{}
 	for l, n := range status.each {
 		for _, state := range states {
@@ -107,7 +107,7 @@ func haproxyIn(status series, states ...string) map[string]bool {
 func haproxyCounts(g *group) (c measure.Counts, raw map[string]measure.Value) {
 	c.Arrivals = g.sum("backend_sessions_total")
 	// In TCP mode the responses stay at 0.
-	if responses := g.get("backend_http_responses_total"); g.ever("backend_http_responses_total").Or(0) > 0 || g.ever("backend_sessions_total") == known(0) {
+	if responses := g.get("backend_http_responses_total"); g.total("backend_http_responses_total").Or(0) > 0 || g.total("backend_sessions_total") == known(0) {
 		c.Calls[measure.Success] = responses.sumOf("code", "1xx", "2xx", "3xx")
 		c.Calls[measure.Ignored] = responses.sumOf("code", "4xx")
 		c.Calls[measure.Failure] = responses.sumOf("code", "5xx")
@@ -120,7 +120,7 @@ func haproxyCounts(g *group) (c measure.Counts, raw map[string]measure.Value) {
 	}
 }
 
-func settleHAProxy(s *stretch) {
+func reconcileHAProxy(s *rawCounts) {
 	// In TCP mode there are no responses to count.
 	s.Calls[measure.Failure] = cmp.Or(s.Calls[measure.Failure], s.raw["unconnected"])
 	// A connection error that no server has is a request that never got one.

@@ -4,14 +4,14 @@ import "github.com/resiltop/resiltop/scrape/internal/measure"
 
 // hikariDialect reads Micrometer's names, then those of HikariCP's own collector.
 var hikariDialect = dialect{
-	name:     string(measure.HikariCP),
-	prefix:   "hikaricp_",
-	counters: "connections_timeout_total connections_usage_seconds* connection_timeout_total connection_usage_millis*",
-	gauges:   "connections_active connections_max connections_pending active_connections max_connections pending_threads",
-	labels:   "pool",
-	subject:  byLabel("pool"),
-	read:     readHikari,
-	settle:   settleBorrows,
+	name:      string(measure.HikariCP),
+	prefix:    "hikaricp_",
+	counters:  "connections_timeout_total connections_usage_seconds* connection_timeout_total connection_usage_millis*",
+	gauges:    "connections_active connections_max connections_pending active_connections max_connections pending_threads",
+	labels:    "pool",
+	subject:   byLabel("pool"),
+	read:      readHikari,
+	reconcile: reconcileBorrows,
 }
 
 func readHikari(g *group, o *output) {
@@ -46,7 +46,7 @@ func borrowCounts(held measure.Histogram, timeouts measure.Value) measure.Counts
 	return c
 }
 
-func settleBorrows(s *stretch) {
+func reconcileBorrows(s *rawCounts) {
 	if cannotConnect(s.now.Bulkhead) && cannotConnect(s.before.Bulkhead) {
 		timeouts := s.Calls[measure.RejectedFull]
 		s.Calls[measure.Timeout], s.Calls[measure.RejectedFull] = timeouts, timeouts.Times(0)

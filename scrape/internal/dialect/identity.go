@@ -10,21 +10,27 @@ import (
 	"github.com/resiltop/resiltop/scrape/internal/text"
 )
 
-// placeLabels say where a series comes from, in the order in which they name it.
-var placeLabels = []string{
-	"job", "instance", "service_instance_id", "pod", "kubernetes_pod_name", "k8s_pod_name",
-	"namespace", "kubernetes_namespace", "cluster", "region", "datacenter", "env", "environment", relayLabel,
-}
+var (
+	// podLabels name one instance, best first.
+	podLabels = []string{"instance", "service_instance_id", "pod", "kubernetes_pod_name", "k8s_pod_name"}
+	// targetLabels say where a series comes from.
+	targetLabels = slices.Concat([]string{"job"}, podLabels, []string{"namespace", "kubernetes_namespace", "cluster", "region", "datacenter", "env", "environment"})
+	// identityLabels tell instances apart, and stand in an identity in this order.
+	identityLabels = slices.Concat(targetLabels, []string{relayLabel})
+)
 
-// nameLabels name the service of a target, the first that it has.
-var nameLabels = []string{"application", "app", "app_kubernetes_io_name", "service", "job"}
+// The first of nameLabels that a target has names its service.
+var (
+	appLabels  = []string{"application", "app", "app_kubernetes_io_name"}
+	nameLabels = slices.Concat(appLabels, []string{"service", "job"})
+)
 
 // relayLabel keeps the instance of a collector or a gateway that passed a series on.
 const relayLabel = "relayed_by"
 
 // ServiceOf names a service by the labels that Prometheus gives its target.
 func ServiceOf(target text.Labels) measure.Name {
-	return measure.Name{Service: own(target.Get(nameLabels...)), Namespace: own(target.Get("namespace", "kubernetes_namespace"))}
+	return measure.Name{Service: safeCopy(target.Get(nameLabels...)), Namespace: safeCopy(target.Get("namespace", "kubernetes_namespace"))}
 }
 
 // Place returns the labels that tell a series' instance from others.
@@ -36,23 +42,22 @@ func identityOf(l text.Labels, d *dialect) text.Labels {
 	if !strings.Contains(string(l), `instance`) && !strings.Contains(string(l), `job="`) && !strings.Contains(string(l), `pod`) {
 		return ""
 	}
-	var values [16]string
-	placed := false
+	var values [16]string // by position in identityLabels
 	for name, value := range l.All() {
-		if i := slices.Index(placeLabels, name); i >= 0 && !d.owns(name) {
-			values[i], placed = value, placed || i < slices.Index(placeLabels, "namespace")
+		if i := slices.Index(identityLabels, name); i >= 0 && !d.hasLabel(name) {
+			values[i] = value
 		}
 	}
+	get := func(name string) string { return values[slices.Index(identityLabels, name)] }
+	job, instance := get("job"), get("instance")
 	// A resource's attributes are on target_info alone, which must stay with its series.
-	if d == &processDialect && values[0]+values[1] == "" {
+	if job+instance == "" && (d == &processDialect || !slices.ContainsFunc(podLabels, func(name string) bool { return get(name) != "" })) {
 		return ""
 	}
-	if values[1] != "" {
-		values[2], values[5] = "", ""
-	}
 	var identity []byte
-	for i, name := range placeLabels {
-		if placed && values[i] != "" {
+	for i, name := range identityLabels {
+		repeatsInstance := instance != "" && (name == "service_instance_id" || name == "k8s_pod_name")
+		if values[i] != "" && !repeatsInstance {
 			identity = text.AppendLabel(identity, name, values[i])
 		}
 	}
@@ -61,10 +66,9 @@ func identityOf(l text.Labels, d *dialect) text.Labels {
 
 const exported = "exported_"
 
-// restoreExported gives labels back as the page had them. Where a target has a
-// label of the same name, such as a pod's "name", Prometheus moves the page's
-// own aside. Where that happened to the job, the target only
-// passes on the series of others, and its labels say nothing of them.
+// restoreExported gives labels back as the page had them. Where a target has a label of the
+// same name as the page, Prometheus renames the page's to exported_NAME. An exported_job shows
+// that the target only passes on the series of others, so its own labels are dropped.
 func restoreExported(l text.Labels) text.Labels {
 	if !strings.Contains(string(l), exported) {
 		return l
@@ -84,9 +88,9 @@ func restoreExported(l text.Labels) text.Labels {
 	return text.Labels(restored)
 }
 
-// splitByOtherLabels tells apart instances that differ in a label that we do not
-// know: one that every series has, and that belongs to no dialect. Request
-// telemetry has labels without end, so only guards can show that.
+// splitByOtherLabels splits an instance whose series all have some unknown label, with
+// different values. The label must be on a guard's series: request telemetry has too many
+// labels of its own to tell.
 func (p *Page) splitByOtherLabels() {
 	var split []*instance
 	for _, in := range p.instances {
@@ -118,7 +122,7 @@ func (in *instance) otherLabels() (varying []string) {
 		return nil
 	}
 	for name, first := range in.groups[i].metrics[0].samples[0].labels.All() {
-		if name == "le" || name == "quantile" || in.groups[i].dialect.owns(name) || in.identity.Get(name) != "" {
+		if name == "le" || name == "quantile" || in.groups[i].dialect.hasLabel(name) || in.identity.Get(name) != "" {
 			continue
 		}
 		varies, everywhere := false, true
@@ -152,7 +156,7 @@ func (in *instance) labelSets(yield func(text.Labels) bool) {
 func NameInstances(all []text.Labels) []string {
 	names, sharing := make([]string, len(all)), map[string][]int{}
 	for i, l := range all {
-		names[i] = strings.Trim(l.Get("job")+"/"+withoutSecrets(l.Get(placeLabels[1:6]...)), "/")
+		names[i] = strings.Trim(l.Get("job")+"/"+withoutSecrets(l.Get(podLabels...)), "/")
 		sharing[names[i]] = append(sharing[names[i]], i)
 	}
 	for _, same := range sharing {
@@ -173,7 +177,7 @@ func NameInstances(all []text.Labels) []string {
 		}
 	}
 	for i, name := range names {
-		names[i] = own(name[:min(len(name), measure.MaxNameBytes)])
+		names[i] = safeCopy(name[:min(len(name), measure.MaxNameBytes)])
 	}
 	return names
 }
@@ -190,7 +194,8 @@ func withoutSecrets(instance string) string {
 	return instance[strings.LastIndexByte(instance, '@')+1:]
 }
 
-// service names the process, for the series that do not.
+// service names the process, for the series that do not. It prefers the name that its other
+// series agree on, then OpenTelemetry's resource, then the labels of its target.
 func (in *instance) service(source *Source) measure.Name {
 	var agreed, resource measure.Name
 	var placed text.Labels // of a series, with what it has of its target's labels
@@ -206,7 +211,7 @@ func (in *instance) service(source *Source) measure.Name {
 		}
 		otel = otel || info.exists() || strings.HasPrefix(g.dialect.name, "OpenTelemetry")
 		if in.identity != "" && placed == "" {
-			placed = g.metrics[0].samples[0].labels.Where(func(name, _ string) bool { return !g.dialect.owns(name) })
+			placed = g.metrics[0].samples[0].labels.Where(func(name, _ string) bool { return !g.dialect.hasLabel(name) })
 		}
 	}
 	if disagree {
@@ -218,14 +223,15 @@ func (in *instance) service(source *Source) measure.Name {
 	}
 	// OpenTelemetry writes a service's namespace and name into the job.
 	if job := placed.Get("job"); otel && (job == target.Service || source.Relayed && job != "") {
-		target.Service = own(job)
+		target.Service = safeCopy(job)
 		if namespace, name, found := strings.Cut(job, "/"); found {
-			target = measure.Name{Service: own(name), Namespace: own(namespace)}
+			target = measure.Name{Service: safeCopy(name), Namespace: safeCopy(namespace)}
 		}
 	}
-	// Linkerd's job holds every pod.
-	if workload := cmp.Or(placed, in.groups[0].metrics[0].samples[0].labels).Get(append(nameLabels[:3:3], workloadLabels...)...); workload != "" && slices.ContainsFunc(in.groups, func(g *group) bool { return g.dialect.name == "Linkerd" }) {
-		target.Service = own(workload)
+	// Linkerd's one job holds every pod, so the workload names the service.
+	if slices.ContainsFunc(in.groups, func(g *group) bool { return g.dialect.name == "Linkerd" }) {
+		labels := cmp.Or(placed, in.groups[0].metrics[0].samples[0].labels)
+		target.Service = cmp.Or(safeCopy(labels.Get(slices.Concat(appLabels, workloadLabels)...)), target.Service)
 	}
 	return measure.Name{
 		Service:   cmp.Or(agreed.Service, resource.Service, target.Service),
@@ -237,7 +243,7 @@ var workloadLabels = []string{"deployment", "statefulset", "daemonset"}
 
 // resourceName reads OpenTelemetry's resource attributes.
 func resourceName(l text.Labels) measure.Name {
-	name := measure.Name{Service: own(l.Get("service_name")), Namespace: own(l.Get("k8s_namespace_name", "service_namespace"))}
+	name := measure.Name{Service: safeCopy(l.Get("service_name")), Namespace: safeCopy(l.Get("k8s_namespace_name", "service_namespace"))}
 	if strings.HasPrefix(name.Service, "unknown_service") {
 		name.Service = ""
 	}

@@ -11,7 +11,8 @@ import (
 
 // The labels that the functions below read.
 var (
-	httpResults       = []string{"http_response_status_code", "http_status_code", "status_code", "status", "code", "error_type", "http_method"}
+	httpStatuses      = []string{"http_response_status_code", "http_status_code", "status_code", "status", "code"}
+	httpResults       = slices.Concat(httpStatuses, []string{"error_type", "http_method"})
 	rpcResults        = []string{"rpc_status_code", "rpc_response_status_code", "rpc_grpc_status_code", "grpc_code", "error_type"}
 	micrometerResults = []string{"status", "outcome", "exception"}
 )
@@ -20,7 +21,7 @@ var (
 func statusOutcome(status string) measure.Outcome {
 	switch {
 	case len(status) != 3 || status[0] < '1' || status[0] > '5':
-		return unjudged
+		return noOutcome
 	case status == "499": // nginx's and Traefik's, for a caller that hung up
 		return measure.Canceled
 	case status == "429":
@@ -46,8 +47,8 @@ func errorOutcome(name string) measure.Outcome {
 
 // httpOutcome goes by the status first, since clients set error.type on a 404 too.
 func httpOutcome(l text.Labels) measure.Outcome {
-	outcome := statusOutcome(l.Get(httpResults[:5]...))
-	if problem := l.Get("error_type"); problem != "" && (outcome == unjudged || outcome == measure.Success) {
+	outcome := statusOutcome(l.Get(httpStatuses...))
+	if problem := l.Get("error_type"); problem != "" && (outcome == noOutcome || outcome == measure.Success) {
 		return errorOutcome(problem)
 	}
 	return outcome
@@ -56,7 +57,7 @@ func httpOutcome(l text.Labels) measure.Outcome {
 // olderClientOutcome knows a call without an answer only by its missing status.
 func olderClientOutcome(l text.Labels) measure.Outcome {
 	outcome := httpOutcome(l)
-	if outcome == unjudged && l.Get("http_method", "net_peer_name") != "" {
+	if outcome == noOutcome && l.Get("http_method", "net_peer_name") != "" {
 		return measure.Failure
 	}
 	return outcome
@@ -75,7 +76,7 @@ func micrometerOutcome(l text.Labels) measure.Outcome {
 		return errorOutcome(l.Get("exception"))
 	}
 	outcome := statusOutcome(status)
-	if outcome == unjudged && l.Get("outcome") == "SERVER_ERROR" {
+	if outcome == noOutcome && l.Get("outcome") == "SERVER_ERROR" {
 		return measure.Failure
 	}
 	return outcome
@@ -107,17 +108,17 @@ func grpcOutcome(code string) measure.Outcome {
 	if slices.Contains(grpcCodes, code) {
 		return measure.Ignored
 	}
-	return unjudged
+	return noOutcome
 }
 
 func rpcOutcome(l text.Labels) measure.Outcome {
-	if outcome := grpcOutcome(l.Get(rpcResults...)); outcome != unjudged {
+	if outcome := grpcOutcome(l.Get(rpcResults...)); outcome != noOutcome {
 		return outcome
 	}
 	if problem := l.Get("error_type"); problem != "" {
 		return errorOutcome(problem)
 	}
-	return unjudged
+	return noOutcome
 }
 
 // traefikOutcome knows that Traefik gives gRPC's own number for a gRPC call.
@@ -162,7 +163,7 @@ func istioOutcome(l text.Labels) measure.Outcome {
 // overGRPC looks behind the HTTP status 200 that a failed gRPC call has.
 func overGRPC(status, grpcStatus string) measure.Outcome {
 	outcome := statusOutcome(status)
-	if inner := grpcOutcome(grpcStatus); inner != unjudged && (outcome == measure.Success || outcome == unjudged) {
+	if inner := grpcOutcome(grpcStatus); inner != noOutcome && (outcome == measure.Success || outcome == noOutcome) {
 		return inner
 	}
 	return outcome
@@ -174,7 +175,7 @@ func linkerdOutcome(l text.Labels) measure.Outcome {
 	switch class := l.Get("classification"); {
 	case class == "failure" && outcome != measure.Timeout:
 		return measure.Failure
-	case class == "success" && outcome == unjudged:
+	case class == "success" && outcome == noOutcome:
 		return measure.Success
 	}
 	return outcome

@@ -32,8 +32,9 @@ type Page struct {
 	byIdentity     map[text.Labels]*instance
 	series, groups int
 
-	// wanted is the family that the scanner last asked for, and others those that only this page has.
+	// wanted is the family that the scanner last asked for.
 	wanted *Family
+	// others are the families whose names hold a cluster's or an application's name.
 	others map[string]*Family
 	// seen keeps two scrapes that were saved to one file from adding up.
 	seen *idSet
@@ -121,7 +122,7 @@ func (p *Page) AddTo(f *Family, s text.Sample) error {
 		identity := identityOf(labels, f.dialect)
 		if p.summed {
 			identity += labels.Where(func(name, _ string) bool {
-				return namesService(name) && identity.Get(name) == "" && !f.dialect.owns(name)
+				return namesService(name) && identity.Get(name) == "" && !f.dialect.hasLabel(name)
 			})
 		}
 		in := p.instance(identity)
@@ -142,7 +143,7 @@ func (p *Page) AddTo(f *Family, s text.Sample) error {
 	if p.series++; p.series > maxSeries {
 		return errTooManyNames
 	}
-	if f.kind == tally {
+	if f.kind == perSecond {
 		p.sentinel = f
 	} else if s.At.After(last.instance.at) {
 		last.instance.at = s.At
@@ -156,9 +157,9 @@ func (p *Page) AddTo(f *Family, s text.Sample) error {
 	return nil
 }
 
-// id makes each second of a tally a series of its own.
+// id makes each second of a per-second metric a series of its own.
 func (f *Family) id(s *text.Sample) uint64 {
-	if f.kind == tally {
+	if f.kind == perSecond {
 		return s.ID + uint64(s.At.UnixMilli())
 	}
 	return s.ID
@@ -188,7 +189,7 @@ func (p *Page) group(in *instance, raw groupKey) (*group, error) {
 		if len(*name) > measure.MaxNameBytes {
 			return nil, errLongName
 		}
-		*name = own(*name)
+		*name = safeCopy(*name)
 	}
 	g := in.index[safe]
 	if g == nil {

@@ -58,7 +58,7 @@ func pgbouncerPool(g *group) *measure.Bulkhead {
 	}
 	for l := range g.get("databases_pool_size").each {
 		if host := l.Get("host"); host != "" && len(host) <= measure.MaxNameBytes {
-			pool.Server = own(net.JoinHostPort(host, l.Get("port")))
+			pool.Server = safeCopy(net.JoinHostPort(host, l.Get("port")))
 		}
 	}
 	return pool

@@ -23,8 +23,8 @@ var pgxpoolDialect = dialect{
 	subject: func(l text.Labels) (subject, bool) {
 		return between(l.Get("application"), cmp.Or(l.Get(pgxpoolLabels...), "postgres")), true
 	},
-	read:   readPgxpool,
-	settle: settlePgxpool,
+	read:      readPgxpool,
+	reconcile: reconcilePgxpool,
 }
 
 // pgxpoolLabels may name the pool. IBM's collector leaves the label to its user.
@@ -58,9 +58,9 @@ func readPgxpool(g *group, o *output) {
 	})
 }
 
-// settlePgxpool holds a cancelled acquire against the pool only if that was full.
+// reconcilePgxpool holds a cancelled acquire against the pool only if that was full.
 // pgxpool also counts a context that had ended before, or that ends while it connects.
-func settlePgxpool(s *stretch) {
+func reconcilePgxpool(s *rawCounts) {
 	full := func(pool *measure.Bulkhead) bool { return pool != nil && pool.InUse.Over(pool.Size).Or(0) >= 1 }
 	if !full(s.now.Bulkhead) && !full(s.before.Bulkhead) {
 		cancelled := s.Calls[measure.RejectedFull]

@@ -148,6 +148,7 @@ func calledHost(l text.Labels, labels []string) measure.Name {
 
 const unknown = "unknown"
 
+// read adds the caller's view of an edge, the callee's, or both.
 func (s *system) read(g *group, o *output, rank int) {
 	// A service that is only probed so far is still one that we know.
 	o.recognised = true
@@ -201,15 +202,15 @@ func (s *system) edge(g *group, origin measure.Origin, timer string) measure.Edg
 	if g.hasSteps || g.metrics == nil {
 		e.Step = s.counts(g.steps(), timer)
 	}
-	// Calls to what is unknown are not all to one service.
+	// Unknown callees are not one service, so each caller gets its own.
 	if g.callee.Service == unknown {
 		e.Target.Service = "unknown callee of " + g.caller.Service
 	}
 	if s.canonical != nil {
-		e.Target = cmp.Or(soleName(g.get("requests", "time_count"), s.canonical), e.Target)
+		e.Target = cmp.Or(commonName(g.get("requests", "time_count"), s.canonical), e.Target)
 	}
 	if s.workload != nil {
-		e.Workload = soleName(g.get("requests", "time_count"), s.workload)
+		e.Workload = commonName(g.get("requests", "time_count"), s.workload)
 	}
 	e.InFlight = cmp.Or(g.sum("in flight"), g.sum("started").Minus(known(g.sum("requests").Or(0))).AtLeast(0))
 	if up := g.get("member up"); up.exists() {
@@ -226,8 +227,8 @@ func (s *system) edge(g *group, origin measure.Origin, timer string) measure.Edg
 	return e
 }
 
-// soleName is the one name that the series give, if they agree.
-func soleName(all series, nameOf func(text.Labels) measure.Name) (sole measure.Name) {
+// commonName is the one name that the series give, if they agree.
+func commonName(all series, nameOf func(text.Labels) measure.Name) (sole measure.Name) {
 	for l := range all.each {
 		name := nameOf(l)
 		if name.Service == "" || name == sole || len(name.Service)+len(name.Namespace) > measure.MaxNameBytes {
@@ -238,11 +239,11 @@ func soleName(all series, nameOf func(text.Labels) measure.Name) (sole measure.N
 		}
 		sole = name
 	}
-	return measure.Name{Service: own(sole.Service), Namespace: own(sole.Namespace)}
+	return measure.Name{Service: safeCopy(sole.Service), Namespace: safeCopy(sole.Namespace)}
 }
 
-// unjudged is the outcome of a series that has no label for its result.
-const unjudged = measure.NumOutcomes
+// noOutcome is the outcome of a series that has no label for its result.
+const noOutcome = measure.NumOutcomes
 
 func (s *system) counts(g *group, timer string) (c measure.Counts) {
 	requests := g.get("requests", timer+"_count")
@@ -266,8 +267,8 @@ func (s *system) counts(g *group, timer string) (c measure.Counts) {
 	}
 	failed := min(g.sum("failed").Or(0), calls[measure.Success])
 	calls[measure.Success], calls[measure.Failure] = calls[measure.Success]-failed, calls[measure.Failure]+failed
-	if calls[unjudged] == 0 || calls[unjudged] < c.Arrivals.Float() {
-		calls[measure.Success] += calls[unjudged]
+	if calls[noOutcome] == 0 || calls[noOutcome] < c.Arrivals.Float() {
+		calls[measure.Success] += calls[noOutcome]
 		for _, o := range []measure.Outcome{measure.Success, measure.Failure, measure.Timeout, measure.Ignored, measure.Canceled, measure.RejectedRate} {
 			c.Calls[o] = known(calls[o])
 		}
@@ -281,13 +282,13 @@ func (s *system) counts(g *group, timer string) (c measure.Counts) {
 
 // serves lists the gRPC services that a server's series are about.
 func (s *system) serves(g *group) (services []string) {
-	if s.protocol != rpc {
+	if s.protocol != rpcProtocol {
 		return nil
 	}
 	for l := range g.get("requests", "time_count").each {
 		name := calledHost(l, []string{"grpc_service", "rpc_service", "rpc_method"}).Service
-		if name != unknown && len(name) <= measure.MaxNameBytes && len(services) < 100 && !slices.Contains(services, own(name)) {
-			services = append(services, own(name))
+		if name != unknown && len(name) <= measure.MaxNameBytes && len(services) < 100 && !slices.Contains(services, safeCopy(name)) {
+			services = append(services, safeCopy(name))
 		}
 	}
 	return services

@@ -107,7 +107,7 @@ func resilOverrides(l text.Labels, secondsLeft float64) []measure.Override {
 	settings := strings.Fields(l.Get("setting"))
 	var all []measure.Override
 	for i, value := range strings.SplitN(l.Get("configured"), " ", len(settings)) {
-		all = append(all, measure.Override{Setting: own(settings[i]), Configured: own(value), SecondsLeft: known(secondsLeft)})
+		all = append(all, measure.Override{Setting: safeCopy(settings[i]), Configured: safeCopy(value), SecondsLeft: known(secondsLeft)})
 	}
 	return all
 }

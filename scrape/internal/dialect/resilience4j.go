@@ -21,10 +21,10 @@ var resilience4jDialect = dialect{
 		bulkhead_max_thread_pool_size bulkhead_core_thread_pool_size bulkhead_thread_pool_size
 		bulkhead_active_thread_count bulkhead_queue_depth bulkhead_queue_capacity
 		ratelimiter_available_permissions ratelimiter_waiting_threads`,
-	labels:  "name kind state group",
-	subject: byLabel("name"),
-	read:    readResilience4j,
-	settle:  settleResilience4j,
+	labels:    "name kind state group",
+	subject:   byLabel("name"),
+	read:      readResilience4j,
+	reconcile: reconcileResilience4j,
 }
 
 func readResilience4j(g *group, o *output) {
@@ -45,7 +45,7 @@ func readResilience4j(g *group, o *output) {
 		e.Bulkhead, e.InFlight, threads = threads, threads.InUse, nil
 	}
 	o.addGuard(g, e, func(g *group) (measure.Counts, map[string]measure.Value) { return resilience4jCounts(g, e.InFlight) })
-	// Each kind guards other methods, so neither stands for both.
+	// A semaphore and a thread pool of one name guard different methods, so each gets a row.
 	if threads != nil {
 		e = poolEdge(threads)
 		e.Dependency, e.Target = g.callee.Service+" (threads)", g.callee
@@ -115,9 +115,9 @@ func resilience4jCounts(g *group, inFlight measure.Value) (c measure.Counts, raw
 		})
 	}
 	calls, retry, limiter := timed("_count"), g.get("retry_calls_total", "retry_calls"), g.get("timelimiter_calls_total", "timelimiter_calls")
-	byBreaker := g.ever("circuitbreaker_calls_seconds_count", "circuitbreaker_calls_count").
-		Plus(g.ever("circuitbreaker_not_permitted_calls_total", "circuitbreaker_calls_total"))
-	byRetry, byLimiter := g.ever("retry_calls_total", "retry_calls"), g.ever("timelimiter_calls_total", "timelimiter_calls")
+	byBreaker := g.total("circuitbreaker_calls_seconds_count", "circuitbreaker_calls_count").
+		Plus(g.total("circuitbreaker_not_permitted_calls_total", "circuitbreaker_calls_total"))
+	byRetry, byLimiter := g.total("retry_calls_total", "retry_calls"), g.total("timelimiter_calls_total", "timelimiter_calls")
 	idle := byBreaker.Plus(byRetry).Plus(byLimiter).Plus(inFlight).Or(0) == 0
 	counts := func(total measure.Value) bool { return total.Or(0) > 0 || idle && total.IsKnown() }
 
@@ -145,7 +145,7 @@ func resilience4jCounts(g *group, inFlight measure.Value) (c measure.Counts, raw
 	c.Calls[measure.RejectedOpen] = c.Calls[measure.RejectedOpen].Plus(refused)
 	c.Arrivals = c.Ended()
 
-	// It counts the calls that were retried, not how often.
+	// Resilience4j counts the calls that were retried, not their retries.
 	if c.RetriesAtLeast = counts(byRetry); c.RetriesAtLeast {
 		c.FirstAttempts, c.Retries = retry.sum(), retry.sumOf("kind", "successful_with_retry", "failed_with_retry")
 	}
@@ -154,12 +154,12 @@ func resilience4jCounts(g *group, inFlight measure.Value) (c measure.Counts, raw
 
 // Spring runs the time limiter and the bulkhead inside the breaker, which
 // counts their timeouts and refusals as failures.
-func settleResilience4j(s *stretch) {
+func reconcileResilience4j(s *rawCounts) {
 	failures := s.Calls[measure.Failure]
 	s.moveFailures(measure.Timeout, s.raw["timeouts"].AtMost(failures.Or(0)))
 
-	// A refusal takes no time, and neither does a call to a dead dependency. But
-	// that leaves the pool empty, while refusals come with a pool that is nearly full.
+	// A refusal by the bulkhead takes no time, and neither does a call to a dead dependency. So
+	// instant failures count as refusals only while the pool is nearly full.
 	const nearlyFull, instant = 0.7, 0.1
 	pool := s.now.Bulkhead
 	if pool == nil || failures.Or(0) == 0 {
@@ -170,7 +170,7 @@ func settleResilience4j(s *stretch) {
 	if !(s.raw["failed seconds"].Over(failures).Float() < instant*usual.Or(0.05)) {
 		return
 	}
-	// By Little's Law, which sees between two reads.
+	// The mean share in use, by Little's Law, also covers the time between two reads.
 	busy := s.SlotTime.Sum.Over(known(s.Seconds)).Over(pool.Size)
 	if max(fullness(pool), fullness(s.before.Bulkhead), busy.Or(0)) < nearlyFull {
 		return

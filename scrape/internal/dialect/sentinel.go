@@ -45,15 +45,15 @@ func sentinelGoCounts(g *group) (c measure.Counts, _ map[string]measure.Value) {
 // SentinelJava gives the one metric of Sentinel's Java exporter, which bears the
 // application's name. Each of its samples counts one second.
 func SentinelJava(metric string) *Family {
-	f := &Family{dialect: &sentinelJavaDialect, name: "second", kind: tally}
+	f := &Family{dialect: &sentinelJavaDialect, name: "second", kind: perSecond}
 	if metric != "SENTINEL_APP" {
 		f.application = metric
 	}
 	return f
 }
 
-// IsTally reports whether each sample holds what was counted at its own time.
-func (f *Family) IsTally() bool { return f.kind == tally }
+// IsPerSecond reports whether each sample holds what was counted at its own time.
+func (f *Family) IsPerSecond() bool { return f.kind == perSecond }
 
 // SentinelJavaMatchers find that metric in Prometheus.
 const SentinelJavaMatchers = `type="passQps",resource!="",classification!=""`

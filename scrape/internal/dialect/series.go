@@ -32,13 +32,15 @@ type group struct {
 	subject
 	dialect *dialect
 	metrics []*metric
-	// hasSteps means that its counters have differences, and stepwise that they are what it gives.
-	hasSteps, stepwise bool
+	// hasSteps means that its counters have differences from the last page.
+	hasSteps bool
+	// givesSteps means that its methods return those differences, and not the totals.
+	givesSteps bool
 }
 
 func (g *group) steps() *group {
 	view := *g
-	view.stepwise = true
+	view.givesSteps = true
 	return &view
 }
 
@@ -48,7 +50,7 @@ func (g *group) get(names ...string) series {
 	for _, name := range names {
 		for _, m := range g.metrics {
 			if m.family.name == name {
-				return series{m.samples, g.stepwise}
+				return series{m.samples, g.givesSteps}
 			}
 		}
 	}
@@ -59,8 +61,9 @@ func (g *group) has(names ...string) bool { return g.get(names...).exists() }
 
 func (g *group) sum(names ...string) measure.Value { return g.get(names...).sum() }
 
-// ever is a counter's total, even in a step. What is chosen by it holds for both.
-func (g *group) ever(names ...string) measure.Value {
+// total is a counter's total, even from a group that gives steps. A choice made by it is
+// the same for the step and for the total.
+func (g *group) total(names ...string) measure.Value {
 	return series{samples: g.get(names...).samples}.sum()
 }
 
@@ -95,7 +98,7 @@ func (g *group) split(label string) map[string]*group {
 			part := parts[show.Text(value)]
 			if part == nil {
 				part = &group{subject: g.subject, dialect: g.dialect, hasSteps: g.hasSteps}
-				parts[own(value)] = part
+				parts[safeCopy(value)] = part
 			}
 			to := part.metric(m.family)
 			to.samples = append(to.samples, s)
@@ -115,19 +118,19 @@ func (g *group) metric(f *Family) *metric {
 	return g.metrics[len(g.metrics)-1]
 }
 
-// own makes a name safe to print. It outlives the page, so it must not hold on to its line.
-func own(name string) string { return strings.Clone(show.Text(name)) }
+// safeCopy makes a name safe to print, and copies it so that it does not keep its whole line in memory.
+func safeCopy(name string) string { return strings.Clone(show.Text(name)) }
 
 // series are the samples of one metric, as totals or as steps.
 type series struct {
-	samples  []sample
-	stepwise bool
+	samples    []sample
+	givesSteps bool
 }
 
 func (all series) exists() bool { return len(all.samples) > 0 }
 
 func (all series) value(s *sample) float64 {
-	if all.stepwise {
+	if all.givesSteps {
 		return s.step
 	}
 	return s.total
@@ -182,7 +185,7 @@ func (all series) p99(unit float64) measure.Value {
 }
 
 func (all series) where(keep func(text.Labels) bool) series {
-	kept := series{stepwise: all.stepwise}
+	kept := series{givesSteps: all.givesSteps}
 	var passes bool
 	for i, s := range all.samples {
 		// A histogram's buckets share their labels.

@@ -19,30 +19,31 @@ type Source struct {
 	Name measure.Name
 	// Target holds the labels that Prometheus or a list has for the source.
 	Target text.Labels
-	// Relayed means that Prometheus has the series at second hand.
+	// Relayed means that the series reached Prometheus by a push, or through a collector.
 	Relayed bool
 
-	memories map[text.Labels]*memory
-	notes    []string // of the last page that was all new
-	several  bool     // a page has held several instances
-	// downJobs had an instance down on the last page. They stay ours while all of theirs are.
+	instances     map[text.Labels]*instanceState
+	notes         []string // of the last page that was all new
+	manyInstances bool     // a page has held several instances
+	// downJobs had an instance down on the last page. They are remembered, so that a job is
+	// still reported when all of its instances are down.
 	downJobs map[string]bool
 	sentinel sentinelResources
 }
 
-// memory is what is kept of one instance's last page.
-type memory struct {
+// instanceState is what is kept of one instance's last page.
+type instanceState struct {
 	differ
 	states  map[measure.EdgeKey]measure.State
-	pace    pace
-	stepped bool // ever
+	pushes  pushTracker
+	stepped bool // it has had a step
 }
 
 // ReadText reads a page in a text format. Its errors continue a sentence that
 // starts with the name of the source, apart from those of body itself.
 func (s *Source) ReadText(body io.Reader, at time.Time) (*measure.Reading, error) {
 	p := Page{seen: idSets.Get().(*idSet)}
-	tally, err := text.Scan(body, &p)
+	stats, err := text.Scan(body, &p)
 	p.seen.release()
 	if err != nil {
 		return nil, err
@@ -52,9 +53,9 @@ func (s *Source) ReadText(body io.Reader, at time.Time) (*measure.Reading, error
 		r, ok = &measure.Reading{At: at, Notes: []string{noRequestsYetNote}}, true
 	}
 	if !ok {
-		return nil, tally.WhyNothing()
+		return nil, stats.WhyNothing()
 	}
-	r.Notes = append(tally.Notes(), r.Notes...)
+	r.Notes = append(stats.Notes(), r.Notes...)
 	return r, nil
 }
 
@@ -71,13 +72,13 @@ func (s *Source) Read(p *Page, at time.Time) (*measure.Reading, bool) {
 	s.sentinel.fillIn(p)
 	p.splitByOtherLabels()
 	r := &measure.Reading{At: at}
-	memories := make(map[text.Labels]*memory, len(p.instances))
+	memories := make(map[text.Labels]*instanceState, len(p.instances))
 	var identities, down []text.Labels
 	for _, in := range p.instances {
 		if slices.ContainsFunc(in.groups, func(g *group) bool { return g.sum("up") == known(0) }) && in.identity != "" {
 			down = append(down, in.identity)
 		}
-		m := cmp.Or(s.memories[in.identity], new(memory))
+		m := cmp.Or(s.instances[in.identity], new(instanceState))
 		if process := s.readInstance(in, m, r); process != nil {
 			memories[in.identity] = m
 			r.Processes, identities = append(r.Processes, process), append(identities, in.identity)
@@ -86,7 +87,7 @@ func (s *Source) Read(p *Page, at time.Time) (*measure.Reading, bool) {
 	if len(r.Processes) == 0 && p.sentinel == nil {
 		return nil, false
 	}
-	// The dialects have not run on what is unchanged, and their notes still hold.
+	// The dialects did not read the unchanged instances, so their last notes are repeated.
 	if slices.ContainsFunc(r.Processes, func(p *measure.Process) bool { return p.Unchanged }) {
 		for _, note := range s.notes {
 			r.Note(note)
@@ -95,8 +96,8 @@ func (s *Source) Read(p *Page, at time.Time) (*measure.Reading, bool) {
 		s.notes = r.Notes
 	}
 	r.Down = s.ofOurJobs(down, identities)
-	s.memories, s.several = memories, s.several || len(r.Processes) > 1
-	if s.several {
+	s.instances, s.manyInstances = memories, s.manyInstances || len(r.Processes) > 1
+	if s.manyInstances {
 		for i, name := range NameInstances(identities) {
 			r.Processes[i].Name = name
 		}
@@ -110,7 +111,7 @@ func (s *Source) ofOurJobs(instances, read []text.Labels) []string {
 		return nil
 	}
 	ours := map[string]bool{}
-	for _, identity := range slices.AppendSeq(slices.Clip(read), maps.Keys(s.memories)) {
+	for _, identity := range slices.AppendSeq(slices.Clip(read), maps.Keys(s.instances)) {
 		ours[identity.Get("job")] = true
 	}
 	maps.Copy(ours, s.downJobs)
@@ -126,12 +127,12 @@ func (s *Source) ofOurJobs(instances, read []text.Labels) []string {
 }
 
 // readInstance returns nil for a process that has nothing of a known system.
-func (s *Source) readInstance(in *instance, m *memory, r *measure.Reading) *measure.Process {
+func (s *Source) readInstance(in *instance, m *instanceState, r *measure.Reading) *measure.Process {
 	slices.SortStableFunc(in.groups, compareGroups)
-	process := &measure.Process{At: in.at, Address: own(withoutSecrets(in.identity.Get("instance")))}
+	process := &measure.Process{At: in.at, Address: safeCopy(withoutSecrets(in.identity.Get("instance")))}
 	at := cmp.Or(in.at, r.At)
 	pushed := in.at.IsZero() && s.isPushed(in)
-	moved := pushed && m.pace.gaugesMoved(in)
+	moved := pushed && m.pushes.gaugesMoved(in)
 	if !m.at.IsZero() {
 		change := m.subtract(in)
 		stepped := true
@@ -139,8 +140,8 @@ func (s *Source) readInstance(in *instance, m *memory, r *measure.Reading) *meas
 		case !in.at.IsZero() && in.at.Equal(m.at):
 			return &measure.Process{Unchanged: true}
 		case pushed:
-			var wait bool
-			if wait, stepped = m.pace.observe(m.at, at, moved || !change.none()); wait {
+			var skip bool
+			if skip, stepped = m.pushes.observe(m.at, at, moved || !change.none()); skip {
 				if !m.stepped && at.Sub(m.at) > 3*time.Second {
 					r.Note(waitingNote)
 				}
@@ -150,18 +151,19 @@ func (s *Source) readInstance(in *instance, m *memory, r *measure.Reading) *meas
 		process.Fell = change.restarted()
 		if stepped && !process.Fell && at.After(m.at) {
 			process.Seconds = at.Sub(m.at).Seconds()
-			m.complete(in, at)
+			m.fillNewSeries(in, at)
 			m.stepped = true
 		}
 	}
 	if !in.read(s, process, m.states, r) {
 		return nil
 	}
-	if m.keep(in, at); process.Fell {
+	if m.remember(in, at); process.Fell {
 		m.gone = nil
 	}
 	m.states = nil
 	for i := range process.Edges {
+		// Only other systems' guards are reconciled with their last state.
 		if e := &process.Edges[i]; e.Rank == 0 && e.System != resilName {
 			if m.states == nil {
 				m.states = map[measure.EdgeKey]measure.State{}

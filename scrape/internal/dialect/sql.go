@@ -64,5 +64,5 @@ var otelPoolDialect = dialect{
 			return borrowCounts(held, g.sum("connection_timeouts_total", "connection_timeouts", "connections_timeouts_total", "connections_timeouts")), nil
 		})
 	},
-	settle: settleBorrows,
+	reconcile: reconcileBorrows,
 }

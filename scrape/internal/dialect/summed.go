@@ -44,10 +44,10 @@ func (p *SummedPage) Read(at time.Time, step time.Duration) *measure.Reading {
 		}
 		for i, name := range NameInstances(identities) {
 			in := page.instances[i]
-			process := &measure.Process{Name: name, Address: own(withoutSecrets(in.identity.Get("instance"))), Seconds: step.Seconds()}
+			process := &measure.Process{Name: name, Address: safeCopy(withoutSecrets(in.identity.Get("instance"))), Seconds: step.Seconds()}
 			in.readSummed(process, r)
 			if page == &p.edges {
-				process.Name, process.Servers = own(fmt.Sprintf("sum of {%.500s}", strings.TrimSuffix(string(in.identity), ","))), nil
+				process.Name, process.Servers = safeCopy(fmt.Sprintf("sum of {%.500s}", strings.TrimSuffix(string(in.identity), ","))), nil
 			} else {
 				process.Edges = nil
 			}

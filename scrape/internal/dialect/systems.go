@@ -3,6 +3,7 @@ package dialect
 import (
 	"cmp"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/resiltop/resiltop/scrape/internal/measure"
@@ -10,8 +11,8 @@ import (
 )
 
 const (
-	web = "http"
-	rpc = "rpc"
+	httpProtocol = "http"
+	rpcProtocol  = "rpc"
 
 	istio        = "Istio"
 	serviceGraph = "service graph"
@@ -26,7 +27,7 @@ const (
 var (
 	otelHosts   = []string{"peer_service", "server_address", "net_peer_name", "server_port", "net_peer_port"}
 	otelProbes  = []matcher{match("http_route", "([A-Z]+ )?("+probes+")"), match("http_target", probes)}
-	otelRPC     = append(otelHosts[:len(otelHosts):len(otelHosts)], "rpc_service", "rpc_method")
+	otelRPC     = slices.Concat(otelHosts, []string{"rpc_service", "rpc_method"})
 	rpcProbes   = []matcher{match("rpc_service", grpcProbes), match("rpc_method", grpcProbes)}
 	grpcIgnored = []matcher{match("grpc_service", grpcProbes)}
 	grpcStreams = []matcher{match("grpc_type", ".*_stream")}
@@ -34,38 +35,38 @@ var (
 
 // systems are in the order in which they are preferred, where one process has several.
 var systems = []system{
-	{name: "OpenTelemetry HTTP", protocol: web, timer: "http_client_request_duration", unit: seconds, inFlight: "http_client_active_requests",
+	{name: "OpenTelemetry HTTP", protocol: httpProtocol, timer: "http_client_request_duration", unit: seconds, inFlight: "http_client_active_requests",
 		callee: otelHosts, results: httpResults, outcome: httpOutcome},
-	{name: "OpenTelemetry HTTP", protocol: web, timer: "http_server_request_duration", unit: seconds, inFlight: "http_server_active_requests",
+	{name: "OpenTelemetry HTTP", protocol: httpProtocol, timer: "http_server_request_duration", unit: seconds, inFlight: "http_server_active_requests",
 		side: atCallee, results: httpResults, outcome: httpOutcome, ignore: otelProbes},
-	{name: "OpenTelemetry HTTP", protocol: web, timer: "http_client_duration", unit: milliseconds,
+	{name: "OpenTelemetry HTTP", protocol: httpProtocol, timer: "http_client_duration", unit: milliseconds,
 		callee: otelHosts, results: httpResults, outcome: olderClientOutcome},
-	{name: "OpenTelemetry HTTP", protocol: web, timer: "http_server_duration", unit: milliseconds,
+	{name: "OpenTelemetry HTTP", protocol: httpProtocol, timer: "http_server_duration", unit: milliseconds,
 		side: atCallee, results: httpResults, outcome: httpOutcome, ignore: otelProbes},
 
-	{name: "OpenTelemetry RPC", protocol: rpc, timer: "rpc_client_call_duration", unit: seconds,
+	{name: "OpenTelemetry RPC", protocol: rpcProtocol, timer: "rpc_client_call_duration", unit: seconds,
 		callee: otelRPC, results: rpcResults, outcome: rpcOutcome, ignore: rpcProbes},
-	{name: "OpenTelemetry RPC", protocol: rpc, timer: "rpc_server_call_duration", unit: seconds,
+	{name: "OpenTelemetry RPC", protocol: rpcProtocol, timer: "rpc_server_call_duration", unit: seconds,
 		side: atCallee, callee: []string{"rpc_service", "rpc_method"}, results: rpcResults, outcome: rpcOutcome, ignore: rpcProbes},
-	{name: "OpenTelemetry RPC", protocol: rpc, timer: "rpc_client_duration", unit: milliseconds,
+	{name: "OpenTelemetry RPC", protocol: rpcProtocol, timer: "rpc_client_duration", unit: milliseconds,
 		callee: otelRPC, results: rpcResults, outcome: rpcOutcome, ignore: rpcProbes},
-	{name: "OpenTelemetry RPC", protocol: rpc, timer: "rpc_server_duration", unit: milliseconds,
+	{name: "OpenTelemetry RPC", protocol: rpcProtocol, timer: "rpc_server_duration", unit: milliseconds,
 		side: atCallee, callee: []string{"rpc_service"}, results: rpcResults, outcome: rpcOutcome, ignore: rpcProbes},
 
 	{name: "OpenTelemetry database", protocol: "database", timer: "db_client_operation_duration", unit: seconds,
-		callee:  append(otelHosts[:len(otelHosts):len(otelHosts)], "db_namespace", "db_name", "db_system_name", "db_system"),
+		callee:  slices.Concat(otelHosts, []string{"db_namespace", "db_name", "db_system_name", "db_system"}),
 		results: []string{"error_type"}, outcome: databaseOutcome,
 		ignore: []matcher{match("pgx_operation_type", "acquire|connect|prepare")}},
 
-	{name: "Micrometer", protocol: web, timer: "http_client_requests", unit: seconds,
+	{name: "Micrometer", protocol: httpProtocol, timer: "http_client_requests", unit: seconds,
 		callee: []string{"client_name", "clientName"}, results: micrometerResults, outcome: micrometerOutcome},
-	{name: "Micrometer", protocol: web, timer: "http_server_requests", unit: seconds,
+	{name: "Micrometer", protocol: httpProtocol, timer: "http_server_requests", unit: seconds,
 		side: atCallee, results: micrometerResults, outcome: micrometerOutcome, ignore: []matcher{match("uri", probes)}},
 
-	{name: "go-grpc-middleware", protocol: rpc, timer: "grpc_client_handling", unit: seconds,
+	{name: "go-grpc-middleware", protocol: rpcProtocol, timer: "grpc_client_handling", unit: seconds,
 		counter: "grpc_client_handled_total", started: "grpc_client_started_total",
 		callee: []string{"grpc_service"}, results: rpcResults, outcome: rpcOutcome, ignore: grpcIgnored, untimed: grpcStreams},
-	{name: "go-grpc-middleware", protocol: rpc, timer: "grpc_server_handling", unit: seconds,
+	{name: "go-grpc-middleware", protocol: rpcProtocol, timer: "grpc_server_handling", unit: seconds,
 		counter: "grpc_server_handled_total", started: "grpc_server_started_total",
 		side: atCallee, callee: []string{"grpc_service"}, results: rpcResults, outcome: rpcOutcome, ignore: grpcIgnored, untimed: grpcStreams},
 
@@ -133,8 +134,8 @@ func istioName(l text.Labels, labels ...string) string {
 	return ""
 }
 
-// istioEnds tells a caller's series apart by their host. A request that reached
-// no pod has no other name for its callee, and those are the ones of an outage.
+// istioEnds names a caller's callee by its host. A request that reached no pod, as in an
+// outage, has no other name for it.
 func istioEnds(l text.Labels) (subject, bool) {
 	s := subject{caller: measure.Name{
 		Service:   istioName(l, "source_canonical_service", "source_app", "source_workload"),

@@ -71,7 +71,7 @@ func (h Histogram) Estimate(q float64) (seconds Value, rough bool) {
 // Plus merges two histograms. Where their buckets differ, the result has the
 // bounds that they share.
 func (h Histogram) Plus(g Histogram) Histogram {
-	// One that is empty must not take the other's buckets away.
+	// An empty histogram without buckets must not cost the other its buckets.
 	if !h.Count.IsKnown() || h.Count == Known(0) && h.Bounds == nil && g.Count.IsKnown() {
 		return g
 	}

@@ -48,7 +48,7 @@ type Process struct {
 	Unchanged bool `json:",omitzero"`
 	// Seconds is the time that its steps cover. It is 0 when it has none.
 	Seconds float64 `json:",omitzero"`
-	// Fell means that its counters began again.
+	// Fell means that its counters went down, as in a restart.
 	Fell bool `json:",omitzero"`
 	// Started and Uptime are in seconds.
 	Started   Value      `json:",omitzero"`
@@ -58,8 +58,8 @@ type Process struct {
 	Databases []Database `json:",omitzero"`
 }
 
-// Counts reports whether the process has counters, and not only gauges.
-func (p *Process) Counts() bool {
+// HasCounters reports whether the process has counters, and not only gauges.
+func (p *Process) HasCounters() bool {
 	return len(p.Servers) > 0 || slices.ContainsFunc(p.Edges, func(e Edge) bool { return e.Total.Arrivals.IsKnown() })
 }
 
@@ -85,7 +85,7 @@ type Name struct {
 	Namespace string `json:",omitzero"`
 }
 
-// Vantage is where requests were counted. A lower one is nearer to the code.
+// Vantage is where requests were counted. A lower one is nearer to the service's own code.
 type Vantage int
 
 // The vantages.
@@ -128,7 +128,7 @@ type Edge struct {
 	Workload Name `json:",omitzero"`
 	// Outside means that the caller is no service.
 	Outside bool `json:",omitzero"`
-	// Coarse marks a sidecar's cluster, whose calls the mesh's own metrics tell better.
+	// Coarse marks a sidecar's Envoy cluster. The mesh's request metrics are preferred for its calls.
 	Coarse bool `json:",omitzero"`
 	// Covers counts the instances in a sum that Prometheus made.
 	Covers int  `json:",omitzero"`

@@ -49,15 +49,15 @@ type Page interface {
 	Add(Sample) error
 }
 
-// Tally is what is known of a page's lines.
-type Tally struct {
+// Stats is what is known of a page's lines.
+type Stats struct {
 	first        byte // that is not blank
 	samples, bad int
 	notes        []string
 }
 
 // Notes name the lines that were skipped.
-func (t *Tally) Notes() []string {
+func (t *Stats) Notes() []string {
 	if more := t.bad - len(t.notes); more > 0 {
 		return append(t.notes, "skipped "+show.Count(more, "more line"))
 	}
@@ -65,7 +65,7 @@ func (t *Tally) Notes() []string {
 }
 
 // WhyNothing explains a page that had no known metric.
-func (t *Tally) WhyNothing() error {
+func (t *Stats) WhyNothing() error {
 	switch {
 	case t.first == 0 && t.bad == 0:
 		return ErrEmpty
@@ -89,14 +89,14 @@ func ID(series []byte) uint64 { return maphash.Bytes(seed, series) }
 
 type scanner struct {
 	page Page
-	// run is the last bucket's line as far as its bound, and runLabels its labels.
-	run       []byte
-	runLabels Labels
-	Tally
+	// bucketPrefix is the last line up to the value of its le label, if it was a bucket.
+	bucketPrefix []byte
+	bucketLabels Labels
+	Stats
 }
 
 // Scan reads a page to its end.
-func Scan(body io.Reader, page Page) (*Tally, error) {
+func Scan(body io.Reader, page Page) (*Stats, error) {
 	lines, limited := readers.Get().(*bufio.Reader), &io.LimitedReader{R: body, N: MaxPageBytes + 1}
 	lines.Reset(limited)
 	defer readers.Put(lines)
@@ -108,7 +108,7 @@ func Scan(body io.Reader, page Page) (*Tally, error) {
 	if limited.N == 0 {
 		return nil, ErrTooLarge
 	}
-	return &s.Tally, nil
+	return &s.Stats, nil
 }
 
 func (s *scanner) readLines(lines *bufio.Reader) error {
@@ -153,7 +153,7 @@ func (s *scanner) readSample(line []byte) error {
 	if bucket, ok := s.nextBucket(line); ok {
 		return s.page.Add(bucket)
 	}
-	s.run = s.run[:0]
+	s.bucketPrefix = s.bucketPrefix[:0]
 	name, rest, braced := cutName(line)
 	if bytes.IndexByte(name, '.') >= 0 {
 		name = bytes.ReplaceAll(name, []byte("."), []byte("_"))
@@ -186,7 +186,7 @@ func (s *scanner) readSample(line []byte) error {
 			sample.Bound = math.NaN()
 		}
 		if head, bound, found := bytes.Cut(series, boundLabel); found && bytes.IndexByte(bound, '"') == len(bound)-len(`"}`) {
-			s.run, s.runLabels = append(s.run, series[:len(head)+len(boundLabel)]...), sample.Labels
+			s.bucketPrefix, s.bucketLabels = append(s.bucketPrefix, series[:len(head)+len(boundLabel)]...), sample.Labels
 		}
 	}
 	return s.page.Add(sample)
@@ -212,16 +212,16 @@ var boundLabel = []byte(`",le="`)
 // nextBucket reads a line that differs from the last only in its bound and
 // count, as most lines do, without looking at its labels again.
 func (s *scanner) nextBucket(line []byte) (sample Sample, ok bool) {
-	rest, ok := bytes.CutPrefix(line, s.run)
+	rest, ok := bytes.CutPrefix(line, s.bucketPrefix)
 	end := bytes.IndexByte(rest, '"')
-	if !ok || len(s.run) == 0 || end < 0 || !bytes.HasPrefix(rest[end:], []byte(`"} `)) {
+	if !ok || len(s.bucketPrefix) == 0 || end < 0 || !bytes.HasPrefix(rest[end:], []byte(`"} `)) {
 		return Sample{}, false
 	}
 	var badBound, badCount error
 	sample.Bound, badBound = parseNumber(rest[:end])
 	// A count that a time or an exemplar follows is rare enough to be read as any line is.
 	sample.Value, badCount = parseNumber(rest[end+len(`"} `):])
-	sample.Labels, sample.ID = s.runLabels, ID(line[:len(s.run)+end+len(`"}`)])
+	sample.Labels, sample.ID = s.bucketLabels, ID(line[:len(s.bucketPrefix)+end+len(`"}`)])
 	return sample, badBound == nil && badCount == nil
 }
 

@@ -7,33 +7,33 @@ import (
 	"time"
 )
 
-// LongestPush is how long the series of an instance may stand still on a
+// MaxPushInterval is how long the series of an instance may stand still on a
 // collector's page: OpenTelemetry pushes every minute by default.
-const LongestPush = 75 * time.Second
+const MaxPushInterval = 75 * time.Second
 
 const waitingNote = "has counters that move only when they are pushed to it, which may be once a minute; rates start with the second move"
 
-// pace follows counters that rise in stairs, on a page without timestamps. A
-// step must run from one rise to the next, or rates are 0, 0, 0 and then fourfold.
-type pace struct {
+// pushTracker follows an instance on a collector's page, whose counters move only when it
+// pushes. A step must run from one push to the next, or the rate reads 0, 0, 0 and then fourfold.
+type pushTracker struct {
 	lastRise time.Time
 	// periods are the times between the last three rises.
 	periods [2]time.Duration
-	// started means that a page has been kept at a known point: a rise, or a long rest.
+	// started means that the page last kept came just after a push, or after a long time without one.
 	started bool
 	gauges  uint64
 }
 
-// observe says whether to pass over a page and, if not, whether it ends a step
-// that began at the page last kept.
-func (p *pace) observe(kept, now time.Time, moved bool) (wait, stepped bool) {
+// observe takes a page. skip means that no push has come since the page that was kept.
+// Otherwise, stepped says whether the time since that page is a whole step.
+func (p *pushTracker) observe(kept, now time.Time, moved bool) (skip, stepped bool) {
 	if !moved {
-		patience := LongestPush
+		longestGap := MaxPushInterval
 		if p.periods[1] > 0 {
 			// Pages are read out of step with the pushes, so one may seem to be missed.
-			patience = min(max(p.periods[0], p.periods[1])*5/2, patience)
+			longestGap = min(max(p.periods[0], p.periods[1])*5/2, longestGap)
 		}
-		if now.Sub(kept) < patience {
+		if now.Sub(kept) < longestGap {
 			return true, false
 		}
 		p.started = true
@@ -54,8 +54,8 @@ func (s *Source) isPushed(in *instance) bool {
 	})
 }
 
-// gaugesMoved reports whether any differs from the last time, which is a push too.
-func (p *pace) gaugesMoved(in *instance) bool {
+// gaugesMoved reports whether any gauge differs from the last page, which also shows a push.
+func (p *pushTracker) gaugesMoved(in *instance) bool {
 	var digest uint64
 	for _, g := range in.groups {
 		for _, m := range g.metrics {

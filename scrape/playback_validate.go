@@ -68,23 +68,23 @@ func checkShape(line []byte) error {
 	return nil
 }
 
-// admit holds a frame to the limits of pages, and treats the texts that a
-// dialect would have, since a recording may come from anyone. The tracker treats the rest.
-func (f *frame) admit() error {
+// validate holds a frame to the limits of a page, and makes its texts safe to print, since
+// a recording may come from anyone. The tracker does that for the names.
+func (f *frame) validate() error {
 	f.At = f.At.Local()
 	named := make(map[string]bool, len(f.Sources))
-	for _, news := range f.Sources {
-		if named[news.Name] {
-			return fmt.Errorf("a snapshot has the source %.80q twice", news.Name)
+	for _, source := range f.Sources {
+		if named[source.Name] {
+			return fmt.Errorf("a snapshot has the source %.80q twice", source.Name)
 		}
-		named[news.Name] = true
-		for _, r := range news.Readings {
+		named[source.Name] = true
+		for _, r := range source.Readings {
 			if r == nil || slices.Contains(r.Processes, nil) {
 				return errors.New("a reading is missing")
 			}
 			r.At = r.At.Local()
 			for _, p := range r.Processes {
-				if err := admitProcess(p); err != nil {
+				if err := validateProcess(p); err != nil {
 					return err
 				}
 			}
@@ -93,7 +93,7 @@ func (f *frame) admit() error {
 	return nil
 }
 
-func admitProcess(p *measure.Process) error {
+func validateProcess(p *measure.Process) error {
 	if !p.At.IsZero() {
 		p.At = p.At.Local()
 	}
@@ -108,7 +108,7 @@ func admitProcess(p *measure.Process) error {
 	seen := make(map[measure.EdgeKey]bool, len(p.Edges))
 	for i := range p.Edges {
 		e := &p.Edges[i]
-		if err := admitRow(e.Origin, e.Caller.Service, e.Dependency, e.Target.Service); err != nil {
+		if err := validateRow(e.Origin, e.Caller.Service, e.Dependency, e.Target.Service); err != nil {
 			return err
 		}
 		if e.Rank == 0 && seen[e.EdgeKey] {
@@ -122,14 +122,14 @@ func admitProcess(p *measure.Process) error {
 		}
 	}
 	for _, s := range p.Servers {
-		if err := admitRow(s.Origin, s.Name.Service); err != nil {
+		if err := validateRow(s.Origin, s.Name.Service); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func admitRow(origin measure.Origin, names ...string) error {
+func validateRow(origin measure.Origin, names ...string) error {
 	if origin.Vantage < 0 || origin.Vantage >= measure.NumVantages {
 		return errors.New("a row was counted at an unknown place")
 	}

@@ -64,14 +64,14 @@ func (f *Family) Pattern(name string) string {
 	return strings.ReplaceAll(name, ".", `\.`)
 }
 
-// IsOfASystem is false for the metrics that any process may have.
-func (f *Family) IsOfASystem() bool { return f.dialect != &processDialect }
+// BelongsToSystem is false for the metrics that any process may have.
+func (f *Family) BelongsToSystem() bool { return f.dialect != &processDialect }
 
 // IsCounted reports whether the family is not a gauge.
 func (f *Family) IsCounted() bool { return f.kind != gauge }
 
-// IsPart reports whether the family only goes with another, as sums and buckets do.
-func (f *Family) IsPart() bool { return f.kind == part }
+// IsSumOrBucket reports whether the family is a histogram's sum or bucket, or a counter of time.
+func (f *Family) IsSumOrBucket() bool { return f.kind == sumOrBucket }
 
 func (f *Family) isBucket() bool { return strings.HasSuffix(f.name, "_bucket") }
 
@@ -111,7 +111,7 @@ type Sum struct {
 	Counting bool
 	// Gauge means that the series are added as they are, and not as rates.
 	Gauge bool
-	// OfResults means that it counts requests by their result, where a new series is news.
+	// OfResults means that it counts requests by their result, so that a new series can hold the first errors.
 	OfResults bool
 }
 
@@ -146,11 +146,11 @@ func (f *Family) Sums() (sums []Sum) {
 			base.Matchers = append(base.Matchers, Matcher{"le", fmt.Sprintf("!~%q", `0\.5|([3-9]\d{4}|\d{6,})(\.0)?|.*e\+0[5-9]`)})
 		}
 	}
-	left := s.ignore
+	excluded := s.ignore
 	if timed {
-		left = slices.Concat(left, s.untimed)
+		excluded = slices.Concat(excluded, s.untimed)
 	}
-	for _, m := range left {
+	for _, m := range excluded {
 		base.Matchers = append(base.Matchers, Matcher{m.label, fmt.Sprintf("!~%q", m.pattern)})
 	}
 	where := func(sum Sum, operator string) Sum {
@@ -175,7 +175,7 @@ func (f *Family) Sums() (sums []Sum) {
 	}
 	if s.side == atCallee || s.calleeWhen.label != "" {
 		servers := where(base, "=~")
-		servers.By, servers.OfServers = slices.Concat(base.By, placeLabels[:len(placeLabels)-1], []string{exported + "instance"}), true
+		servers.By, servers.OfServers = slices.Concat(base.By, targetLabels, []string{exported + "instance"}), true
 		sums = append(sums, servers)
 	}
 	return sums
