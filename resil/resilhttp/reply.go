@@ -6,13 +6,13 @@ import (
 	"maps"
 	"net"
 	"net/http"
-	"strconv"
 	"strings"
 
 	"github.com/felixge/httpsnoop"
 
 	"github.com/resiltop/resiltop/resil"
 	"github.com/resiltop/resiltop/resil/internal/abort"
+	"github.com/resiltop/resiltop/resil/internal/watched"
 )
 
 const eventStream = "text/event-stream"
@@ -24,14 +24,9 @@ type reply struct {
 	request *resil.Request
 	outer   http.Header // as it was before the handler ran; nil if it was empty
 
-	status   int
-	written  int64
-	declared string // its Content-Length, when it began
-	flushed  bool
+	sent     watched.Response
 	hijacked bool
-	late     bool // the response began after the handler's time had run out
-	// withheld is a late 200. Frameworks, buffers and compressors send one for a
-	// handler that has given up, so it must follow a guarded call's timeout, and have a body.
+	// withheld is a late 200, which is not passed on until it is known to be meant.
 	withheld bool
 }
 
@@ -54,7 +49,7 @@ func (r *reply) writer() http.ResponseWriter {
 		Flush: func(next httpsnoop.FlushFunc) httpsnoop.FlushFunc {
 			return func() {
 				if r.begin(); !r.withheld {
-					r.flushed = true
+					r.sent.Flushed = true
 					next()
 				}
 			}
@@ -73,7 +68,7 @@ func (r *reply) writer() http.ResponseWriter {
 }
 
 func (r *reply) writeHeader(status int) {
-	if r.status == 0 && (status >= http.StatusOK || status == http.StatusSwitchingProtocols) {
+	if r.sent.Status == 0 && (status >= http.StatusOK || status == http.StatusSwitchingProtocols) {
 		r.start(status)
 	}
 	if !r.withheld {
@@ -83,15 +78,15 @@ func (r *reply) writeHeader(status int) {
 
 // begin is for what starts a response without giving a status.
 func (r *reply) begin() {
-	if r.status == 0 {
+	if r.sent.Status == 0 {
 		r.start(http.StatusOK)
 	}
 }
 
 func (r *reply) start(status int) {
 	h := r.w.Header()
-	r.status, r.late, r.declared = status, r.request.CutShort(), h.Get("Content-Length")
-	r.withheld = r.late && status == http.StatusOK
+	r.sent.Status, r.sent.Late, r.sent.Declared = status, r.request.CutShort(), h.Get("Content-Length")
+	r.withheld = r.sent.Late && status == http.StatusOK
 	switch {
 	case status >= http.StatusInternalServerError, status == http.StatusTooManyRequests:
 		if r.request.RetriesSpent() {
@@ -100,7 +95,7 @@ func (r *reply) start(status int) {
 		if r.request.DeadlineSpent() {
 			h.Set(deadlineSpentHeader, "1")
 		}
-	case status == http.StatusSwitchingProtocols, !r.late && strings.HasPrefix(h.Get("Content-Type"), eventStream):
+	case status == http.StatusSwitchingProtocols, !r.sent.Late && strings.HasPrefix(h.Get("Content-Type"), eventStream):
 		r.request.Opened()
 	}
 }
@@ -116,7 +111,7 @@ func (r *reply) write(p []byte) (int, error) {
 		r.withheld = false
 	}
 	n, err := r.w.Write(p)
-	r.written += int64(n)
+	r.sent.Written += int64(n)
 	return n, err
 }
 
@@ -127,27 +122,26 @@ func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
 // readFrom begins the response with the source's first bytes, as net/http does,
 // and leaves the rest to it: it can send a file without copying it.
 func (r *reply) readFrom(next httpsnoop.ReadFromFunc, source io.Reader) (first int64, err error) {
-	if r.status == 0 || r.withheld {
+	if r.sent.Status == 0 || r.withheld {
 		const sniffed = 512 // for the content type
 		if first, err = io.Copy(writerFunc(r.write), io.LimitReader(source, sniffed)); err != nil || first < sniffed {
 			return first, err
 		}
 	}
 	rest, err := next(source)
-	r.written += rest
+	r.sent.Written += rest
 	return first + rest, err
 }
 
 // finish is called when the handler has returned, and reports whether the request failed.
 func (r *reply) finish(req *http.Request) (failed bool) {
+	r.sent.CallRanOut = r.request.CallRanOut()
 	switch {
-	case !r.request.CutShort(), r.late && r.status >= http.StatusMultipleChoices:
-		return r.status >= http.StatusInternalServerError
+	case !r.request.CutShort(), !r.hijacked && r.sent.Whole():
+		return r.sent.Status >= http.StatusInternalServerError
 	case r.hijacked:
-	case r.status == 0, r.withheld:
+	case r.sent.Status == 0, r.withheld:
 		r.answerTimeout()
-	case r.late && !r.flushed, r.declared == strconv.FormatInt(r.written, 10):
-		return false // The handler answered knowing the time, as with a fallback, or had said all.
 	default:
 		abort.Response(r.w, req)
 	}

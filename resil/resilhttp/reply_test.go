@@ -99,6 +99,10 @@ func TestHandlerThatOutlastsItsTime(t *testing.T) {
 			fmt.Fprint(w, "all")
 			<-ctx.Done()
 		}, "200 all"},
+		"has answered 204": {func(w http.ResponseWriter, ctx context.Context, _ *resil.Guard) {
+			w.WriteHeader(http.StatusNoContent)
+			<-ctx.Done()
+		}, "204 "},
 		"never looks": {func(w http.ResponseWriter, _ context.Context, _ *resil.Guard) {
 			fmt.Fprint(w, "slow ")
 			time.Sleep(time.Minute)

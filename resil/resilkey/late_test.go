@@ -91,6 +91,11 @@ func TestAHandlerPastItsTimeoutIsBelievedOnlyIfItFinished(t *testing.T) {
 			w.WriteHeader(http.StatusNoContent)
 			<-c.Done()
 		}, 204, ""},
+		"answers 201 for itself": {func(c ctx, w writer) {
+			<-c.Done()
+			w.WriteHeader(http.StatusCreated)
+			fmt.Fprint(w, "all")
+		}, 201, "all"},
 		"has failed": {func(c ctx, w writer) {
 			http.Error(w, "declined", http.StatusPaymentRequired)
 			<-c.Done()

@@ -6,7 +6,6 @@ import (
 	"net"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/resiltop/resiltop/resil/internal/watched"
@@ -141,18 +140,13 @@ func (r *recorder) isTrailer(name string) bool {
 	return strings.HasPrefix(name, http.TrailerPrefix)
 }
 
-// stands reports whether the response can be believed although the handler may
-// have stopped because its context ended. A success that was under way then may
-// be cut short, unless its length shows otherwise.
-func (r *recorder) stands() bool {
-	if r.hijacked || r.status == http.StatusNoContent || r.status >= http.StatusMultipleChoices {
-		return true
-	}
-	if !r.begunLate {
-		return r.frozen.Get("Content-Length") == strconv.FormatInt(r.length, 10)
-	}
-	// A late 200 need not be meant: frameworks, buffers and compressors send one for a handler that gave up.
-	return r.status != http.StatusOK || r.length > 0 && r.ctx.CallRanOut()
+// whole is for a handler that may have stopped because its context ended. A
+// refusal is kept in any case, as a 504 would make its repeats think that it may have run.
+func (r *recorder) whole() bool {
+	return r.hijacked || r.status >= http.StatusMultipleChoices || watched.Response{
+		Status: r.status, Late: r.begunLate, Flushed: r.sent,
+		Declared: r.frozen.Get("Content-Length"), Written: r.length, CallRanOut: r.ctx.CallRanOut(),
+	}.Whole()
 }
 
 // response is what to store. It leaves out the headers of outer middleware,

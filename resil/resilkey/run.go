@@ -53,7 +53,7 @@ func (k *Keys) run(w http.ResponseWriter, r bufferedRequest, next http.Handler, 
 		}()
 		r.lend(ctx, func(r *http.Request) {
 			next.ServeHTTP(rec, r)
-			cutShort = ctx.Watched() && ended(ctx) && !rec.stands()
+			cutShort = ctx.Watched() && ended(ctx) && !rec.whole()
 		})
 		// To run the key again after a timeout could charge twice, so that is stored too.
 		if cutShort {
