@@ -34,8 +34,9 @@ var (
 	soakSeed    = flag.Uint64("seed", 1, "seed of the faults")
 )
 
-// TestSoak runs the shop, the load and the dashboard together. Each minute has
-// 45 s of trouble, and then 15 s of calm, after which resources are measured.
+// TestSoak runs the shop, the load and the dashboard together. A minute has
+// 45 s of trouble, or every third one a dependency's drills. Calm follows, and
+// then resources are measured.
 func TestSoak(t *testing.T) {
 	books := &books{called: map[string]float64{}, scraped: map[string]float64{}, read: map[string]time.Time{}}
 	shop, err := fixtures.Start(fixtures.Config{Trace: books.add, Concurrency: 150})
@@ -51,33 +52,36 @@ func TestSoak(t *testing.T) {
 	check(t, err)
 
 	var result *load.Result
-	ctx, stopDashboard := context.WithCancel(t.Context())
-	group, ctx := errgroup.WithContext(ctx)
+	running, stop := context.WithCancel(t.Context())
+	defer stop()
+	group, ctx := errgroup.WithContext(running)
 	keys, terminal := openTerminal(t)
 	group.Go(func() error { return tui.Run(ctx, tui.Options{Feed: books, Client: client, Terminal: terminal}) })
 	group.Go(func() (err error) {
-		defer stopDashboard()
-		result, err = load.Run(ctx, demo.UsualTraffic.Plan(shop, time.Duration(*soakMinutes)*time.Minute+2*time.Second))
+		result, err = load.Run(ctx, demo.UsualTraffic.Plan(shop, load.Forever))
 		return err
 	})
 
 	c := chaos{t: t, shop: shop, client: client, keys: keys, random: rand.New(rand.NewPCG(*soakSeed, 0))}
 	var samples []resources
+	var sent load.Tally
 	for minute := range *soakMinutes {
 		end := time.After(time.Minute)
-		for range 15 {
-			c.strike()
-			time.Sleep(3 * time.Second)
+		if minute%3 == 2 {
+			sent.Merge(runDrills(t, shop, client, everyEdge[minute/3%len(everyEdge)]))
+		} else {
+			c.disturb()
 		}
-		c.shop.Heal()
 		<-end
 		samples = append(samples, measure(t))
 		t.Logf("minute %2d: %+v", minute+1, samples[minute])
 	}
+	stop()
 	check(t, group.Wait())
+	sent.Merge(&result.Tally)
 	t.Logf("%d faults, %d restarts, %d changes", c.faults, c.restarts, c.changes)
 	checkFlat(t, samples)
-	books.audit(t, result)
+	books.audit(t, &sent)
 }
 
 func check(t *testing.T, err error) {
@@ -110,6 +114,14 @@ type chaos struct {
 
 func pick[T any](random *rand.Rand, from ...T) T { return from[random.IntN(len(from))] }
 
+func (c *chaos) disturb() {
+	for range 15 {
+		c.strike()
+		time.Sleep(3 * time.Second)
+	}
+	c.shop.Heal()
+}
+
 func (c *chaos) strike() {
 	_, err := io.WriteString(c.keys, pick(c.random, "\t", "j", "k", "s", "\r"))
 	check(c.t, err)
@@ -131,7 +143,6 @@ func (c *chaos) strike() {
 		set := pick(c.random, map[string]string{"bulkhead.size": strconv.Itoa(1 + c.random.IntN(80))},
 			map[string]string{"bulkhead.queue": "20"}, map[string]string{"breaker.force": "open"},
 			map[string]string{"degrade": "true"}, map[string]string{"hedge.delay": "80ms"}, map[string]string{"bulkhead.adaptive": pick(c.random, "true", "false")},
-			// What a drill injects.
 			map[string]string{"fault.errors": "1"}, map[string]string{"fault.delay": "450ms"}, map[string]string{"fault.hang": "on"})
 		_, err := c.client.Apply(c.t.Context(), edge[0]+"/metrics", resiladmin.Change{Dependency: edge[1], Set: set, TTLSeconds: 8})
 		check(c.t, err)
@@ -206,7 +217,7 @@ func (b *books) Next(ctx context.Context) (*scrape.Snapshot, error) {
 	return snapshot, nil
 }
 
-func (b *books) audit(t *testing.T, result *load.Result) {
+func (b *books) audit(t *testing.T, result *load.Tally) {
 	received, answered, unsent := b.received.Load(), result.Answered(), result.Unsent()
 	t.Logf("loadgen: %d scheduled, %d answered, errors %v, %d not sent; the gateway received %d",
 		result.Scheduled, answered, result.Errors, unsent, received)
