@@ -9,6 +9,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/resiltop/resiltop/resil"
 	"github.com/resiltop/resiltop/resil/internal/spelling"
 )
 
@@ -70,11 +71,21 @@ func parseSpring(documents []node, profiles []string) (*File, error) {
 			}
 		}
 	}
+	var untimed []string
 	for _, entry := range r.instances {
 		if err := r.translate(&entry); err != nil {
 			return nil, err
 		}
-		file.Guards = append(file.Guards, entry)
+		if file.Guards = append(file.Guards, entry); entry.Policy.Timeout == 0 {
+			untimed = append(untimed, entry.Name)
+		}
+	}
+	if len(file.Guards) == 0 && file.Defaults != nil && file.Defaults.Policy.Timeout == 0 {
+		untimed = []string{file.Defaults.Name}
+	}
+	if len(untimed) > 0 {
+		r.note("no timelimiter applies to %.200s; Resilience4j then sets no timeout, and resil its default, %s",
+			strings.Join(untimed, ", "), resil.Policy{}.WithDefaults().Get("timeout"))
 	}
 	if file.Defaults == nil && len(file.Guards) == 0 {
 		return nil, errorAt(documents[0].line, "%s", strings.Join(append([]string{"no Resilience4j instances or default configs apply"}, r.notes...), "; "))

@@ -112,9 +112,6 @@ func (r *springReader) translate(entry *Entry) error {
 			return t.err
 		}
 	}
-	if entry.Policy.Timeout == 0 {
-		r.note("an instance without a timelimiter has no timeout in Resilience4j; resil gives it the default timeout, %s", resil.Policy{}.WithDefaults().Get("timeout"))
-	}
 	return entry.validate(t.lines)
 }
 

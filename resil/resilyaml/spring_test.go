@@ -209,6 +209,16 @@ func TestSpringNamesWhatDoesNotCarryOver(t *testing.T) {
 	}
 }
 
+func TestOnlyAnInstanceWithoutATimeLimiterIsNamedForIt(t *testing.T) {
+	file, err := resilyaml.Parse("application.yml", []byte(`resilience4j:
+  circuitbreaker.configs.default.slidingWindowSize: 30
+  timelimiter.instances.stock.timeoutDuration: 1s
+  bulkhead.instances.tax.maxConcurrentCalls: 5
+`))
+	must(t, err)
+	wantNote(t, file, "no timelimiter applies to tax;")
+}
+
 func TestABadSpringFileNamesItsLineAndKey(t *testing.T) {
 	const a = "resilience4j.circuitbreaker:\n  instances:\n    a:\n      "
 	for text, want := range map[string]string{
