@@ -1,17 +1,23 @@
 package e2e
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math"
+	"runtime"
 	"slices"
+	"sync"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 
 	"github.com/resiltop/resiltop/cmd/resiltop/demo"
 	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/fixtures"
+	"github.com/resiltop/resiltop/internal/teststall"
+	"github.com/resiltop/resiltop/resil/resiladmin"
 	"github.com/resiltop/resiltop/scrape"
 )
 
@@ -20,64 +26,94 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // stage is a running demo, watched as the dashboard watches it.
 type stage struct {
 	*demo.Demo
-	t        *testing.T
+	ctx      context.Context
+	failure  string
 	ledger   ledger
 	analyzer *diagnose.Analyzer
 	snapshot *scrape.Snapshot
 	report   *diagnose.Report
 }
 
-// start runs a healthy shop for one window, in which no alert may fire.
-func start(t *testing.T, traffic demo.Traffic) *stage {
+// mostTries bounds how often a scene is played on a machine that keeps stalling.
+const mostTries = 4
+
+// perform plays a scene on a new shop. A machine that stalls makes the shop itself
+// sick, and resiltop then rightly says so. A scene that fails after a stall is played again.
+func perform(t *testing.T, traffic demo.Traffic, scene func(*stage)) {
 	t.Parallel()
-	s := &stage{t: t, analyzer: diagnose.NewAnalyzer()}
-	var err error
-	if s.Demo, err = demo.Start(fixtures.Config{Trace: s.ledger.add}, scrape.Config{}, traffic); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		if err := s.Close(); err != nil {
-			t.Error(err)
+	stalls := teststall.Watch(t)
+	for try := 1; ; try++ {
+		s, began := &stage{ctx: t.Context(), analyzer: diagnose.NewAnalyzer()}, time.Now()
+		var err error
+		if s.Demo, err = demo.Start(fixtures.Config{Trace: s.ledger.add}, scrape.Config{}, traffic); err != nil {
+			t.Fatal(err)
 		}
-	})
+		var playing sync.WaitGroup
+		playing.Go(func() {
+			s.beginHealthy()
+			scene(s)
+		})
+		playing.Wait()
+		if err := s.Close(); err != nil {
+			t.Fatal(err)
+		}
+		switch {
+		case s.failure == "":
+			return
+		case !stalls.Since(began) || try == mostTries:
+			t.Fatal(s.failure)
+		}
+		t.Logf("playing it again after a stall: %s", s.failure)
+	}
+}
+
+// fail ends the scene.
+func (s *stage) fail(format string, args ...any) {
+	s.failure = fmt.Sprintf(format, args...)
+	runtime.Goexit()
+}
+
+func (s *stage) must(err error) {
+	if err != nil {
+		s.fail("%v", err)
+	}
+}
+
+// beginHealthy watches for one window, in which no alert may fire.
+func (s *stage) beginHealthy() {
 	// On a busy machine the shop itself stalls, and would then rightly reject calls.
 	roomy := fixtures.Sound()
 	roomy.Orders.Bulkhead.Size, roomy.Risk.Bulkhead.Size = 100, 100
 	roomy.Credit.Bulkhead.Size, roomy.Recommendations.Bulkhead.Size = 100, 100
-	if err := s.Shop.Apply(roomy); err != nil {
-		t.Fatal(err)
-	}
+	s.must(s.Shop.Apply(roomy))
 	for range 6 {
 		if s.next(); len(s.report.Alerts) > 0 {
-			t.Fatalf("an alert while healthy: %#v", s.report.Alerts)
+			s.fail("an alert while healthy: %#v", s.report.Alerts)
 		}
 	}
-	return s
 }
 
 func (s *stage) next() {
-	s.t.Helper()
 	var err error
-	if s.snapshot, err = s.Feed.Next(s.t.Context()); err != nil {
-		s.t.Fatal(err)
-	}
+	s.snapshot, err = s.Feed.Next(s.ctx)
+	s.must(err)
 	s.report = s.analyzer.Observe(s.snapshot)
 }
 
 func (s *stage) play(name string) {
-	s.t.Helper()
 	scene, err := demo.FindScene(name)
-	if err == nil {
-		err = scene.Stage(s.Shop)
-	}
-	if err != nil {
-		s.t.Fatal(err)
-	}
+	s.must(err)
+	s.must(scene.Stage(s.Shop))
+}
+
+// tune changes a setting of one of the gateway's guards.
+func (s *stage) tune(dependency, setting, value string) {
+	_, err := s.Client.Apply(s.ctx, s.Shop.Gateway.MetricsURL(), resiladmin.Change{Dependency: dependency, Set: map[string]string{setting: value}})
+	s.must(err)
 }
 
 // within waits for a report that passes every check. Reports come once a second.
 func (s *stage) within(seconds int, checks ...func() error) {
-	s.t.Helper()
 	var err error
 	for range seconds {
 		s.next()
@@ -89,14 +125,13 @@ func (s *stage) within(seconds int, checks ...func() error) {
 			return
 		}
 	}
-	s.t.Fatalf("after %d s: %v\nalerts: %#v", seconds, err, s.report.Alerts)
+	s.fail("after %d s: %v\nalerts: %#v", seconds, err, s.report.Alerts)
 }
 
 func (s *stage) row(dependency string) diagnose.Dependency {
-	s.t.Helper()
 	i := slices.IndexFunc(s.report.Dependencies, func(d diagnose.Dependency) bool { return d.Dependency == dependency })
 	if i < 0 {
-		s.t.Fatalf("no row for %s", dependency)
+		s.fail("no row for %s", dependency)
 	}
 	return s.report.Dependencies[i]
 }

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"testing"
 	"time"
+
+	"github.com/resiltop/resiltop/internal/teststall"
 )
 
 // window is long enough that a short pause at its edge stays within the tolerance.
@@ -49,7 +51,7 @@ type shown struct {
 // resiltop is the command, built from this tree.
 type resiltop struct {
 	path   string
-	stalls *stalls
+	stalls *teststall.Stalls
 	// giveUp is when no more snapshots are taken again.
 	giveUp time.Time
 }
@@ -61,7 +63,7 @@ func build(t *testing.T) resiltop {
 	if output, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("building resiltop: %v\n%s", err, output)
 	}
-	return resiltop{path, watchStalls(t), time.Now().Add(patience)}
+	return resiltop{path, teststall.Watch(t), time.Now().Add(patience)}
 }
 
 // expect checks a snapshot. A stall of the machine sets the test's timers apart
@@ -76,7 +78,7 @@ func (r resiltop) expect(t *testing.T, e expectation, args ...string) {
 		} else {
 			found = e.check(shown)
 		}
-		stalled := r.stalls.since(began.Add(-window - e.lag))
+		stalled := r.stalls.Since(began.Add(-window - e.lag))
 		if len(found.wrong) > 0 && stalled && time.Now().Before(r.giveUp) {
 			t.Logf("trying again after a stall: %q", found.wrong)
 			time.Sleep(time.Until(began.Add(window / 4)))

@@ -1,4 +1,5 @@
-package interop
+// Package teststall tells a test in real time whether the machine kept it from running.
+package teststall
 
 import (
 	"sync"
@@ -10,11 +11,12 @@ import (
 // stall is how late a timer must fire for the machine to count as stalled.
 const stall = 100 * time.Millisecond
 
-// stalls remembers when the machine last kept the test from running.
-type stalls struct{ last atomic.Int64 }
+// Stalls remembers when the machine last kept the test from running.
+type Stalls struct{ last atomic.Int64 }
 
-func watchStalls(t *testing.T) *stalls {
-	s := new(stalls)
+// Watch goes on until the test ends.
+func Watch(t *testing.T) *Stalls {
+	s := new(Stalls)
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)
 	running.Go(func() {
@@ -29,4 +31,5 @@ func watchStalls(t *testing.T) *stalls {
 	return s
 }
 
-func (s *stalls) since(moment time.Time) bool { return s.last.Load() > moment.UnixNano() }
+// Since reports whether there has been a stall after that moment.
+func (s *Stalls) Since(moment time.Time) bool { return s.last.Load() > moment.UnixNano() }
