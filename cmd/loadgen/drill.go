@@ -63,7 +63,7 @@ A fault ends on every exit, and by itself if loadgen is killed.`,
 	flags.StringSliceVar(&f.given.Skip, "skip", nil, "leave out this `NAME` or CALLER/NAME; repeatable")
 	flags.StringSliceVar(&f.faults, "fault", nil, "run only this `FAULT`, slow or hung, after failing; or only failing")
 	flags.DurationVar(&f.given.Recovery, "recovery", 0, "the time allowed to recover (default: 1.5 steps, at least 10s, plus the pauses of breakers that opened)")
-	flags.StringVar(&f.maxHarm, "max-harm", "", "end a fault once over this `PERCENTAGE` of all requests fail or are late")
+	flags.StringVar(&f.maxHarm, "max-harm", "", "end a fault once over this `PERCENTAGE` of all requests fail or are late (default: end only a total outage)")
 	flags.BoolVar(&f.allowCommands, "allow-commands", false, "run the scenario's inject and heal commands")
 	f.judge.add(cmd)
 	flags.Lookup("threshold").Usage = "a `CONDITION` that each request must keep to, such as 'p99<500ms' or 'checkout:errors<5%'; repeatable"
@@ -177,7 +177,10 @@ func (f *drillFlags) apply(cmd *cobra.Command, r *drill.Runner) (err error) {
 func (f *drillFlags) showCommands(cmd *cobra.Command, commands []drill.Command) error {
 	for _, c := range commands {
 		cmd.PrintErrln(show.Text(fmt.Sprintf("Commands for %s %s:", c.Dependency, c.Fault)))
-		for _, part := range [][2]string{{"  inject: ", c.Inject}, {"  heal:   ", c.Heal}} {
+		for _, part := range [][2]string{{"  inject: ", c.Inject}, {"  confirm: ", c.Confirm}, {"  heal:   ", c.Heal}} {
+			if part[1] == "" {
+				continue
+			}
 			label := part[0]
 			for line := range strings.SplitSeq(strings.TrimSpace(part[1]), "\n") {
 				cmd.PrintErrln(label + show.Text(strings.ReplaceAll(line, "\t", " ")))

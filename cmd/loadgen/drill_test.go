@@ -33,10 +33,8 @@ import (
 	"github.com/resiltop/resiltop/tuning"
 )
 
-const drillToken = "the-token-of-the-drills"
-
 func spawnDrill(t *testing.T, args ...string) *process {
-	return spawn(t, "export "+tuning.TokenVariable+"="+drillToken, append([]string{"drill"}, args...)...)
+	return spawn(t, "", append([]string{"drill"}, args...)...)
 }
 
 // verdicts checks the exit status and the verdicts of a run with --json, each with who suffered or whom it spread to.
@@ -75,7 +73,7 @@ func must[T any](t *testing.T) func(T, error) T {
 }
 
 func startShop(t *testing.T, settings fixtures.Settings) (scenario string) {
-	shop := must[*fixtures.Shop](t)(fixtures.Start(fixtures.Config{Token: drillToken}))
+	shop := must[*fixtures.Shop](t)(fixtures.Start(fixtures.Config{Token: adminToken}))
 	t.Cleanup(func() { _ = shop.Close() })
 	if err := shop.Apply(settings); err != nil {
 		t.Fatal(err)
@@ -112,7 +110,7 @@ func TestLaxShopSpreadsUntilItTakesTheAdvice(t *testing.T) {
 	if carrier := result.Drills[1].Carrier; !strings.Contains(carrier, "the workers of gateway") {
 		t.Error(carrier)
 	}
-	client := must[*tuning.Client](t)(tuning.NewClient(tuning.ClientConfig{Token: drillToken}))
+	client := must[*tuning.Client](t)(tuning.NewClient(tuning.ClientConfig{Token: adminToken}))
 	for _, a := range result.Drills[1].Advice {
 		source := strings.Fields(a.Command)[2]
 		must[*resiladmin.Result](t)(client.Apply(t.Context(), source, resiladmin.Change{Caller: a.Caller, Dependency: a.Dependency, Set: a.Set}))
@@ -131,7 +129,7 @@ func startWeb(t *testing.T, stock string, policy resil.Policy, options ...resil.
 	guard := must[*resil.Guard](t)(registry.Guard("stock", policy))
 	client, mux := &http.Client{Transport: resilhttp.Transport(guard, nil)}, http.NewServeMux()
 	mux.Handle("/metrics", registry.Handler())
-	mux.Handle("/resil/", must[http.Handler](t)(registry.AdminHandler(drillToken, append(options, resil.AdminLog(slog.New(slog.DiscardHandler)))...)))
+	mux.Handle("/resil/", must[http.Handler](t)(registry.AdminHandler(adminToken, append(options, resil.AdminLog(slog.New(slog.DiscardHandler)))...)))
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		select {
 		case workers <- struct{}{}:
@@ -197,7 +195,7 @@ drill:
 `, "PROXY", "http://"+api+"/proxies/"+name)
 		// The proxied service is drilled as one without resil would be: with no metrics and no token.
 		for way, p := range map[string]*process{
-			"toxiproxy": spawn(t, "", "drill", "--json", "--step=2s", "--allow-commands", proxied.scenario(t, commands)),
+			"toxiproxy": spawn(t, "unset "+tuning.TokenVariable, "drill", "--json", "--step=2s", "--allow-commands", proxied.scenario(t, commands)),
 			"guard":     spawnDrill(t, "--json", "--step=2s", "--scrape", guarded.URL+"/metrics", guarded.scenario(t, "")),
 		} {
 			t.Run(name+" "+way, func(t *testing.T) {
@@ -252,6 +250,27 @@ func TestCommandIsHealedOnceHoweverTheDrillEnds(t *testing.T) {
 			if traceOf(scenario) != c.trace {
 				t.Error(traceOf(scenario))
 			}
+		})
+	}
+}
+
+func TestCommandThatChangesNothingPassesOnlyIfConfirmed(t *testing.T) {
+	for name, c := range map[string]struct {
+		lines  string
+		status int
+		says   string
+	}{
+		"it does nothing":           {"inject: 'true', heal: 'true'", 1, "nothing shows that the command had an effect"},
+		"it is confirmed":           {"inject: touch down, heal: rm down, confirm: test -e down", 0, "failing: contained"},
+		"it is not confirmed":       {"inject: 'true', heal: 'true', confirm: test -e down", 2, "finds no fault"},
+		"anything would confirm it": {"inject: 'true', heal: 'true', confirm: 'true'", 2, "succeeds before the fault"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			// Answers take long enough that a busy machine does not double them.
+			server := startCounter(t, func(http.ResponseWriter, *http.Request) { time.Sleep(400 * time.Millisecond) })
+			scenario := web{Server: server.Server}.scenario(t, "drill: {step: 1s, commands: [{dependency: stock, failing: {"+c.lines+"}}]}")
+			invoke(t, "drill", "--allow-commands", scenario).expect(t, c.status, c.says)
 		})
 	}
 }

@@ -15,16 +15,20 @@ import (
 	"time"
 
 	"github.com/resiltop/resiltop/internal/cli"
+	"github.com/resiltop/resiltop/tuning"
 )
 
 // asCommand makes the test binary act as loadgen, for tests that need a process.
 const asCommand = "LOADGEN_TEST_AS_COMMAND"
 
+const adminToken = "the-token-of-the-tests"
+
 func TestMain(m *testing.M) {
 	if os.Getenv(asCommand) != "" {
 		main()
 	}
-	_ = flag.Set("test.parallel", "6") // these tests mostly wait
+	_ = os.Setenv(tuning.TokenVariable, adminToken) // here, since t.Setenv would keep the longest tests from running in parallel
+	_ = flag.Set("test.parallel", "12")             // these tests mostly wait
 	os.Exit(m.Run())
 }
 

@@ -16,7 +16,6 @@ import (
 	"github.com/resiltop/resiltop/littlelaw"
 	"github.com/resiltop/resiltop/load/proof"
 	"github.com/resiltop/resiltop/resil"
-	"github.com/resiltop/resiltop/tuning"
 )
 
 // others is the most connections that the exporter itself has.
@@ -24,7 +23,7 @@ const others = 3
 
 func sizeOnPostgres(t *testing.T, pool resil.Bulkhead, mean time.Duration, flags string) (result proof.Result) {
 	postgres := testdb.Postgres(t, "max_connections=200")
-	service := stock.Start(t, postgres, sizeToken, pool, mean)
+	service := stock.Start(t, postgres, adminToken, pool, mean)
 	var out, errs bytes.Buffer
 	root := rootCommand()
 	root.SetOut(&out)
@@ -53,7 +52,7 @@ func sizeOnPostgres(t *testing.T, pool resil.Bulkhead, mean time.Duration, flags
 func foundFull(trial proof.Trial) float64 { return max(trial.Rejections.Or(0), trial.Waits.Or(0)) }
 
 func TestSizeOnPostgres(t *testing.T) {
-	t.Setenv(tuning.TokenVariable, sizeToken)
+	t.Parallel()
 	if *prove == 0 {
 		quickProofOnPostgres(t)
 		return
@@ -81,8 +80,8 @@ func quickProofOnPostgres(t *testing.T) {
 	if len(result.Trials) != 2 {
 		t.Fatal("not both sizes were tried")
 	}
-	// 400 calls give the rate only within 10%, and on a busy machine they come in bursts.
-	best := float64(littlelaw.Traffic{Rate: 60, Mean: 0.4, Burstiness: result.Sizing.Burstiness.Or(1)}.Minimum(0.001))
+	// 400 calls give the rate only within 10%, and on a busy machine they come in bursts and take longer.
+	best := float64(littlelaw.Traffic{Rate: 60, Mean: max(0.4, result.Sizing.MeanSeconds.Or(0)), Burstiness: result.Sizing.Burstiness.Or(1)}.Minimum(0.001))
 	if minimum := result.Sizing.Minimum.Or(0); math.Abs(minimum-best) > 0.25*best {
 		t.Errorf("minimum is %v, and the best size %v", minimum, best)
 	}

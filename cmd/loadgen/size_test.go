@@ -26,8 +26,6 @@ var prove = flag.Duration("prove", 0, "measure each latency shape for this long,
 
 var proveFlags = flag.String("prove-flags", "", "more flags for loadgen size, with -prove")
 
-const sizeToken = "the-token-of-the-shop"
-
 // sizedShop is a shop whose pool for recommendations is far too small.
 type sizedShop struct {
 	*fixtures.Shop
@@ -95,7 +93,7 @@ var latencyShapes = map[string]fixtures.ServiceTime{
 }
 
 func TestSize(t *testing.T) {
-	t.Setenv(tuning.TokenVariable, sizeToken)
+	t.Parallel()
 	run := func(name string, test func(*testing.T)) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -115,7 +113,7 @@ func TestSize(t *testing.T) {
 }
 
 func proveOnTheShop(t *testing.T, takes fixtures.ServiceTime) {
-	shop := startSizedShop(t, sizeToken, takes)
+	shop := startSizedShop(t, adminToken, takes)
 	status, stdout, stderr := shop.size(t.Context(), fmt.Sprintf("--json --rate 500 --measure %s --step %s %s", *prove, *prove/3, *proveFlags))
 	var result proof.Result
 	if err := json.Unmarshal([]byte(stdout), &result); err != nil {
@@ -138,7 +136,7 @@ func proveOnTheShop(t *testing.T, takes fixtures.ServiceTime) {
 const quickProof = "--rate 100 --measure 5s --step 2s --timeout 30s "
 
 func startQuickShop(t *testing.T) *sizedShop {
-	shop := startSizedShop(t, sizeToken, steady(300*time.Millisecond))
+	shop := startSizedShop(t, adminToken, steady(300*time.Millisecond))
 	change := resiladmin.Change{Dependency: "recommendations", Set: map[string]string{"bulkhead.size": "28"}}
 	if _, err := shop.client.Apply(t.Context(), shop.Gateway.MetricsURL(), change); err != nil {
 		t.Fatal(err)
@@ -154,7 +152,7 @@ func (s *sizedShop) wantOverrideBack(t *testing.T) {
 }
 
 func sizeCountsFlows(t *testing.T) {
-	shop := startSizedShop(t, sizeToken, steady(20*time.Millisecond))
+	shop := startSizedShop(t, adminToken, steady(20*time.Millisecond))
 	path := writeTemp(t, "s.yaml", "base_url: "+shop.Gateway.URL()+`
 setup: [{url: /browse, think: 2s}, {url: /browse}]
 requests: [{steps: [{url: /browse, think: 500ms}, {url: /browse}]}]`)
@@ -224,7 +222,7 @@ func sizeRefuses(t *testing.T) {
 		"--rate 100 --step 0s":        "--step",
 		"--rate 100 --dependency rec": "gateway/recommendations",
 	} {
-		if status, _, stderr := shop.size(t.Context(), flags); status != 2 || !strings.Contains(stderr, want) || strings.Contains(stderr, sizeToken) {
+		if status, _, stderr := shop.size(t.Context(), flags); status != 2 || !strings.Contains(stderr, want) || strings.Contains(stderr, adminToken) {
 			t.Errorf("%s: status %d, %q; want %q", flags, status, stderr, want)
 		}
 	}

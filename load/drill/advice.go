@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// stormy is the number of attempts per call from which retries add real load.
-	stormy = 1.2
+	// manyRetries is the number of attempts per call from which retries add real load.
+	manyRetries = 1.2
 	// leastTimeout outlasts a collector's pause or a lost packet.
 	leastTimeout = 250 * time.Millisecond
 )
@@ -102,7 +102,7 @@ func (b *baseline) adviseOnSpread(c *counsel, t *trial, d *Drill) {
 	}
 	b.boundPileUp(c, t, d)
 	during := t.during()
-	for _, up := range b.above(t.guard) {
+	for _, up := range b.guards.above(t.guard) {
 		if t.seen.guard(up.Edge).open == 0 {
 			continue
 		}
@@ -155,7 +155,7 @@ func (b *baseline) shortenWait(c *counsel, t *trial, d *Drill) {
 			patience, whose = room, "the thresholds leave"
 		}
 	}
-	for _, up := range b.above(g) {
+	for _, up := range b.guards.above(g) {
 		if up.tunable && up.timeout < patience {
 			patience, whose = up.timeout, fmt.Sprintf("%s waits for %s", up.Caller, up.Dependency)
 		}
@@ -175,7 +175,7 @@ func (b *baseline) shortenWait(c *counsel, t *trial, d *Drill) {
 
 // saneTimeout is three times the P99, and leaves the guards below time to give up first.
 func (b *baseline) saneTimeout(g *guard) time.Duration {
-	below := b.below(g)
+	below := b.guards.below(g)
 	timeout := max(3*g.p99, leastTimeout) * time.Duration(2+min(len(below), 4)) / 2
 	for _, down := range below {
 		if down.deadline < g.timeout {
@@ -212,7 +212,7 @@ func (b *baseline) boundPileUp(c *counsel, t *trial, d *Drill) {
 func (b *baseline) whatWasHeld(t *trial) string {
 	during := t.during()
 	var held, services []string
-	for _, g := range append(b.above(t.guard), t.guard) {
+	for _, g := range append(b.guards.above(t.guard), t.guard) {
 		if g != t.guard && during.guard(g.Edge).full > 2*b.usual.guard(g.Edge).full {
 			held = append(held, fmt.Sprintf("the pool of %s", g.Edge))
 		}
@@ -244,7 +244,7 @@ func (b *baseline) poolFor(g *guard) (least, roomy int) {
 func slotsFor(busy float64) int { return int(math.Ceil(busy + 3*math.Sqrt(busy) + 2)) }
 
 func (b *baseline) adviseOnStuck(c *counsel, t *trial, d *Drill, back recovery) {
-	late := t.seen.between(t.healed+back.allowed/2, t.healed+back.allowed)
+	late := t.lateRecovery(back)
 	for _, g := range b.guards {
 		if now := late.guard(g.Edge); now.open > 0 && g.openFor >= back.allowed/2 {
 			c.blame("the breaker of %s, which stays open for %s", g.Edge, show.Age(g.openFor))
@@ -257,7 +257,7 @@ func (b *baseline) adviseOnStuck(c *counsel, t *trial, d *Drill, back recovery) 
 		overloaded := func(g *guard) bool {
 			return share{late.guard(g.Edge).timeouts, late.guard(g.Edge).attempts}.over(background)
 		}
-		if !overloaded(g) || g.adaptive || slices.ContainsFunc(b.below(g), overloaded) {
+		if !overloaded(g) || g.adaptive || slices.ContainsFunc(b.guards.below(g), overloaded) {
 			continue
 		}
 		c.blame("a backlog in %s, so long that %s of the attempts from %s time out", g.Dependency, show.Percent(min(now.timeouts/now.attempts, 1)), g.Caller)
@@ -272,7 +272,7 @@ func (b *baseline) adviseOnStuck(c *counsel, t *trial, d *Drill, back recovery) 
 func (b *baseline) curbRetries(c *counsel, s stretch) {
 	for _, g := range b.guards {
 		now := s.guard(g.Edge)
-		if times := now.amplification().Or(1); times > stormy && now.first >= fewCalls {
+		if times := now.amplification().Or(1); times > manyRetries && now.first >= fewCalls {
 			c.blame("the retries of %s, at %s attempts a call", g.Edge, show.Number(times))
 			switch {
 			case g.retryBudget > 0.2:

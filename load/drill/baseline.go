@@ -27,7 +27,7 @@ const (
 // baseline is the system while it is well: what every drill is compared with.
 type baseline struct {
 	users
-	guards []*guard
+	guards graph
 	usual  stretch
 	// These are by name.
 	meantToFail []bool
@@ -59,7 +59,7 @@ func lateRule(within time.Duration) rule {
 	return rule{Rule: report.Rule{Text: fmt.Sprint("p99<", within), Within: within, Allowed: strictShare}, builtIn: true}
 }
 
-func newBaseline(u users, guards []*guard, usual stretch, thresholds []report.Threshold) *baseline {
+func newBaseline(u users, guards graph, usual stretch, thresholds []report.Threshold) *baseline {
 	b := &baseline{users: u, guards: guards, usual: usual}
 	for name := range b.names {
 		b.meantToFail = append(b.meantToFail, usual.share(name, failed).value() > 0.5)

@@ -25,14 +25,17 @@ const (
 	runLine = `sh -c "$DRILL_LINE" 3>&-; exit $?`
 )
 
-// inject runs the first line, and returns the way to run the second. The second
-// also runs if the first fails half-way, or if this process is killed.
+// inject puts the fault on, and returns the way to heal it. Heal also runs if
+// Inject fails half-way, or if this process is killed.
 func (c *Command) inject() (heal func() error, err error) {
 	listen, tell, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
 	defer listen.Close()
+	if c.Confirm != "" && c.run(c.Confirm, tell) == nil {
+		return nil, errors.Join(fmt.Errorf("the confirm command for %s %s succeeds before the fault; it must succeed only while that is on", c.Dependency, c.Fault), tell.Close())
+	}
 	dog := c.shell(context.Background(), watchdog, c.Heal)
 	dog.Stdin = listen
 	if err := dog.Start(); err != nil {
@@ -50,6 +53,12 @@ func (c *Command) inject() (heal func() error, err error) {
 	}
 	if err := c.run(c.Inject, tell); err != nil {
 		return nil, errors.Join(fmt.Errorf("the inject command for %s %s failed: %w", c.Dependency, c.Fault, err), heal())
+	}
+	if c.Confirm == "" {
+		return heal, nil
+	}
+	if err := c.run(c.Confirm, tell); err != nil {
+		return nil, errors.Join(fmt.Errorf("the confirm command for %s %s finds no fault: %w", c.Dependency, c.Fault, err), heal())
 	}
 	return heal, nil
 }

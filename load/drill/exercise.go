@@ -47,9 +47,9 @@ func (e *exercise) once(ctx context.Context) (d Drill, doubtful bool) {
 	if t == nil {
 		return untested(e.target, e.halt), false
 	}
-	if e.fault == Failing && e.halt == "" && b.blurs(t) && e.mayChange(b.above(t.guard)) {
+	if e.fault == Failing && e.halt == "" && b.blurs(t) && e.mayChange(b.guards.above(t.guard)) {
 		e.say("%s: a breaker further up opened; it is held closed for one more step, to see which requests need %s", e.label, e.edge.Dependency)
-		if probe, _ := e.try(ctx, slices.DeleteFunc(b.above(t.guard), func(g *guard) bool { return g.openFor == 0 })); probe != nil {
+		if probe, _ := e.try(ctx, slices.DeleteFunc(b.guards.above(t.guard), func(g *guard) bool { return g.openFor == 0 })); probe != nil {
 			t.need = b.needOf(probe)
 		}
 	}
@@ -61,7 +61,7 @@ func (e *exercise) once(ctx context.Context) (d Drill, doubtful bool) {
 		}
 	}
 	d.Injected, d.timeline = e.injected, b.timeline(t)
-	return d, b.wantsRepeat(t, &d)
+	return d, b.wantsRepeat(t, &d, back)
 }
 
 // mayChange reports whether all the breakers among these guards are in services that allow faults.
@@ -90,7 +90,8 @@ func (e *exercise) try(ctx context.Context, spared []*guard) (t *trial, back rec
 		e.halt = other.Error()
 		return nil, back
 	}
-	t = &trial{guard: e.baseline.find(e.edge), fault: e.fault, think: e.think, byCommand: e.command != nil}
+	t = &trial{guard: e.baseline.guards.find(e.edge), fault: e.fault, think: e.think, byCommand: e.command != nil}
+	t.confirmed = t.byCommand && e.command.Confirm != ""
 	if t.byCommand && e.command.NeededBy != nil {
 		t.need = &need{names: e.command.NeededBy}
 	} else if e.fault != Failing {
@@ -113,7 +114,7 @@ func (e *exercise) try(ctx context.Context, spared []*guard) (t *trial, back rec
 		e.halt = interrupted
 		return nil, back
 	}
-	t.strain, t.stalled = e.log.strainSince(t.began), e.log.stalledSince(t.began)
+	t.generator = e.log.generatorSince(t.began)
 	if !back.recovered {
 		e.halt = fmt.Sprintf("the system had not recovered from %s %s", title(e.edge), e.fault)
 	}
@@ -160,9 +161,7 @@ func (e *exercise) hurt(ctx context.Context, t *trial, spared []*guard) (err err
 			told = now
 			e.say("%s: after %s, %s of requests fail or are late", e.label, show.Age(now-t.began), show.Percent(e.baseline.harmNow(t, nil, e.hold())))
 		}
-		var over bool
-		over, t.cut = e.baseline.isOver(&e.Plan, t)
-		return over
+		return e.baseline.endFault(&e.Plan, t)
 	})
 	return nil
 }

@@ -3,7 +3,6 @@ package drill
 import (
 	"cmp"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/resiltop/resiltop/diagnose"
@@ -33,7 +32,7 @@ type guard struct {
 }
 
 // guardsOf takes the strictest timeout where instances differ, so that a slow call is inside all of them.
-func guardsOf(snapshot *scrape.Snapshot) (guards []*guard) {
+func guardsOf(snapshot *scrape.Snapshot) (guards graph) {
 	urls := map[string]string{}
 	for _, s := range snapshot.Sources {
 		urls[s.Source] = s.URL
@@ -65,7 +64,7 @@ func guardsOf(snapshot *scrape.Snapshot) (guards []*guard) {
 func (b *baseline) sizePools(report *diagnose.Report) []Pool {
 	pools := []Pool{}
 	for _, d := range report.Dependencies {
-		g, usual := b.find(d.Edge), b.usual.guard(d.Edge)
+		g, usual := b.guards.find(d.Edge), b.usual.guard(d.Edge)
 		// A transaction or a stream holds its slot for longer than the attempt that opens it.
 		g.p99 = timecalc.FromSeconds(min(usual.slotTime.Quantile(0.99).Or(0), usual.attemptTime.Quantile(0.99).Or(math.Inf(1))))
 		if d.Outside || d.Bulkhead == nil && !g.tunable {
@@ -98,33 +97,4 @@ func (b *baseline) unreadShare(service string) float64 {
 		return 0
 	}
 	return 1 - served/sent
-}
-
-// above lists the guards whose calls lead to a guard's caller, nearest first.
-func (b *baseline) above(g *guard) []*guard {
-	return b.walk(g, func(from, next *guard) bool { return next.target == from.Caller })
-}
-
-// below lists the guards that a guard's calls lead on to, nearest first.
-func (b *baseline) below(g *guard) []*guard {
-	return b.walk(g, func(from, next *guard) bool { return next.Caller == from.target })
-}
-
-func (b *baseline) walk(start *guard, linked func(from, next *guard) bool) []*guard {
-	found := []*guard{start}
-	for i := 0; i < len(found); i++ {
-		for _, next := range b.guards {
-			if linked(found[i], next) && !slices.Contains(found, next) {
-				found = append(found, next)
-			}
-		}
-	}
-	return found[1:]
-}
-
-func (b *baseline) find(edge diagnose.Edge) *guard {
-	if i := slices.IndexFunc(b.guards, func(g *guard) bool { return g.Edge == edge }); i >= 0 {
-		return b.guards[i]
-	}
-	return &guard{Edge: edge}
 }

@@ -128,7 +128,7 @@ func (b *baseline) harm(s stretch, name int, rules, missed []rule) Harm {
 	return h
 }
 
-// trace finds whether far more requests suffered than need the dependency. One
+// trace finds whether more requests suffered than need the dependency. One
 // URL may hold both kinds, so it goes by shares: of the name, or else of the pool.
 func (b *baseline) trace(h *Harm, s stretch, name int, missed []rule, pool [][]rule, evidence *need) (known bool) {
 	if evidence == nil {
@@ -149,6 +149,9 @@ func (b *baseline) trace(h *Harm, s stretch, name int, missed []rule, pool [][]r
 		}
 		usual, now := b.usual.pooled(rules, harmed), s.pooled(rules, harmed)
 		needing, early := evidence.whole.pooled(rules, harmed), evidence.early.pooled(rules, harmed)
+		// One that ended well after the quick errors had ceased may have missed them.
+		last := evidence.whole.endedSince(evidence.whole.to).pooled(rules, harmed)
+		needing.all -= last.all - last.bad
 		// One that was well at first does not need the dependency: the quick errors spread to it.
 		switch {
 		case early.all >= fewRequests && early.chance(usual, r.Allowed) > 0.05 && needing.exceeds(early, r.Allowed):
@@ -167,12 +170,22 @@ func (b *baseline) trace(h *Harm, s stretch, name int, missed []rule, pool [][]r
 		if pool != nil {
 			h.Needing = evidence.whole.share(name, failed).value()
 		}
-		more := now.value()-usual.value() > 2*(needing.value()-usual.value()) && h.Needing < 0.5
-		if h.Spread = more && now.chance(needing, r.Allowed) < spreadChance; h.Spread {
+		if h.Spread = beyondNeed(usual, needing, now, r.Allowed) && (pool == nil || h.Needing < 0.5); h.Spread {
 			break
 		}
 	}
 	return true
+}
+
+// beyondNeed takes how many suffer usually, under quick errors and now. Besides those that
+// need the dependency, as many again must suffer, or else a fifth of the others.
+func beyondNeed(usual, needing, now share, allowed float64) bool {
+	needed, more := needing.value()-usual.value(), now.value()-needing.value()
+	if needed < 0.5 && more > needed {
+		return now.chance(needing, allowed) < spreadChance
+	}
+	// Past nine in ten, the others may be no more than those that just missed the quick errors.
+	return needed < 0.9 && more > (1-needing.value())/5 && now.tail(needing) < spreadChance
 }
 
 // timeoutRoom eases the built-in limit on latency when late requests were only

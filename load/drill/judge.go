@@ -33,12 +33,12 @@ func (b *baseline) judge(t *trial, back recovery) Drill {
 
 	// Harm that was seen stands. Its absence counts only if the drill could have shown it.
 	switch {
-	case (spread || back.stuck()) && t.strain != "":
-		d.Verdict, d.Reason = Untested, t.strain
+	case (spread || back.stuck()) && t.generator.strain != "":
+		d.Verdict, d.Reason = Untested, t.generator.strain
 	case back.stuck() && unreached != "" && !d.BreakerSeconds.IsKnown() && d.Calls.Or(fewCalls) < fewCalls && !spread:
 		d.Verdict, d.Reason = Untested, unreached+"; "+back.why()
-	case back.stuck() && t.stalled && b.strangersFail(t):
-		d.Verdict, d.Reason = Untested, "loadgen stalled and unrelated calls timed out, so the machine may be to blame; "+back.why()
+	case back.stuck() && b.starvation(t, back) != "":
+		d.Verdict, d.Reason = Untested, back.why()+"; but "+b.starvation(t, back)+", so the machine may be short of CPU"
 	case back.stuck():
 		d.Verdict, d.Reason = Stuck, back.why()
 	case spread && (d.Calls.Or(1) > 0 || unreached == ""):
@@ -48,7 +48,7 @@ func (b *baseline) judge(t *trial, back recovery) Drill {
 		if d.Reason = cmp.Or(t.cut, unreached, doubt); d.Reason != "" {
 			d.Verdict = Untested
 		} else if len(d.Requests) > 0 {
-			d.Verdict = Isolated
+			d.Verdict, d.Reason = Isolated, t.outage
 		}
 	}
 	for name := range b.names {
@@ -59,19 +59,34 @@ func (b *baseline) judge(t *trial, back recovery) Drill {
 	return d
 }
 
-// strangersFail reports timeouts on a guard that neither leads to the faulty one nor follows from it.
-func (b *baseline) strangersFail(t *trial) bool {
-	related := slices.Concat(b.above(t.guard), b.below(t.guard), []*guard{t.guard})
-	return slices.ContainsFunc(b.guards, func(g *guard) bool {
+// unrelatedTimeouts finds a guard whose calls time out, though the fault cannot reach them.
+func (b *baseline) unrelatedTimeouts(faulty *guard, s stretch) *guard {
+	related := b.guards.related(faulty)
+	for _, g := range b.guards {
 		timeouts := func(s stretch) share { return share{s.guard(g.Edge).timeouts, s.guard(g.Edge).attempts} }
-		return !slices.Contains(related, g) && timeouts(t.seen).exceeds(timeouts(b.usual), strictShare)
-	})
+		if !slices.Contains(related, g) && timeouts(s).exceeds(timeouts(b.usual), strictShare) {
+			return g
+		}
+	}
+	return nil
+}
+
+// starvation names a sign that the system would have been unwell without the fault, when it should have been recovering.
+func (b *baseline) starvation(t *trial, back recovery) string {
+	late := t.lateRecovery(back)
+	if g := b.unrelatedTimeouts(t.guard, late); g != nil {
+		return fmt.Sprintf("calls on %s timed out too, which the fault did not touch", g.Edge)
+	}
+	if t.generator.stalled() && t.generator.longestRun(late.from, late.to) < min(2*back.hold, late.to-late.from) {
+		return "loadgen itself kept stalling"
+	}
+	return ""
 }
 
 // wantsRepeat reports harm that something else may have done, such as a stall of the whole machine.
-func (b *baseline) wantsRepeat(t *trial, d *Drill) bool {
+func (b *baseline) wantsRepeat(t *trial, d *Drill, back recovery) bool {
 	slight := func(h Harm) bool { return h.Spread || h.Failed+h.Late < 0.5 }
-	return (d.Verdict == Stuck || slices.ContainsFunc(d.Requests, slight)) && (t.stalled || b.strangersFail(t))
+	return (back.stuck() || slices.ContainsFunc(d.Requests, slight)) && (t.generator.stalled() || b.unrelatedTimeouts(t.guard, t.seen) != nil)
 }
 
 // confirm withholds a repeat's verdict if it is as doubtful as the first, and differs from it.
@@ -95,8 +110,10 @@ func (b *baseline) showsNeed(t *trial, d *Drill) bool {
 func (b *baseline) unreached(t *trial, harmed bool) string {
 	c, usual := t.during().guard(t.guard.Edge), b.usual.guard(t.guard.Edge)
 	switch {
-	case t.byCommand && (harmed || usual.seconds == 0):
+	case t.byCommand && harmed, t.byCommand && usual.seconds == 0 && (t.confirmed || b.slowedAny(t)):
 		return ""
+	case t.byCommand && usual.seconds == 0:
+		return "nothing shows that the command had an effect: no request changed, and no source has the calls; give --scrape, or a confirm command"
 	case t.lostOn() != "":
 		return t.lostOn() + " restarted or can no longer be read, so the fault may have been lost"
 	case c.arrived < fewCalls && !(harmed && usual.arrived >= fewCalls): // unless the harm itself cut the calls off
@@ -108,4 +125,15 @@ func (b *baseline) unreached(t *trial, harmed bool) string {
 		return "the command had no effect on the calls"
 	}
 	return ""
+}
+
+// slowedAny reports a request of which many took far longer than nearly any does otherwise.
+func (b *baseline) slowedAny(t *trial) bool {
+	for name := range b.names {
+		slow := func(r request) bool { return r.latency > 2*b.p99[name]+shortestStall }
+		if t.during().share(name, slow).exceeds(b.usual.share(name, slow), 0.25) {
+			return true
+		}
+	}
+	return false
 }

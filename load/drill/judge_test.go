@@ -151,6 +151,14 @@ func TestVerdicts(t *testing.T) {
 		"a rare call that takes the only worker": {resil.Policy{Timeout: time.Minute}, false, func(w *world) {
 			w.services[0].workers, w.mix[1].weight, w.plan.Faults = 1, 0.012, []Fault{Hung}
 		}, "untested spread", nil},
+		"one URL, most of which needs it": {resil.Policy{Timeout: time.Minute}, false, func(w *world) {
+			w.services[0].workers, w.mix[0].name, w.mix[1].weight, w.plan.Faults = 30, "buy", 2, []Fault{Hung}
+		}, "isolated spread", []string{"of them need stock"}},
+		"one URL that calls it late": {resil.Policy{Timeout: 4 * time.Second}, false, func(w *world) {
+			w.services[0].work, w.mix, w.plan.Step, w.plan.Faults = 900*ms, w.mix[1:], 4*time.Second, []Fault{Hung}
+		}, "isolated isolated", nil},
+		"a total outage": {quick, false, func(w *world) { w.mix, w.plan.Step = w.mix[1:], time.Minute },
+			"isolated contained isolated", []string{"Cut short: after 5 s, over 90% of every request failed"}},
 		"harm under the limit": {quick, false, func(w *world) { w.plan.MaxHarm = 0.8 }, "isolated contained isolated", nil},
 		"many rare requests": {resil.Policy{Timeout: 400 * ms}, false, func(w *world) {
 			w.services[0].workers, w.services[0].wait, w.mix = 14, 20*ms, w.mix[1:]
@@ -227,6 +235,69 @@ func TestHarmFromElsewhereIsNotCalledSpread(t *testing.T) {
 			t.Error("the other trouble missed the drill")
 		}
 	})
+}
+
+func TestStarvedSystemIsNotCalledStuck(t *testing.T) {
+	for says, starved := range map[string][]string{
+		"untested": {"stock", "pages"},
+		"stuck":    {"stock"}, // only what the fault touched
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			w := shop(quick, true)
+			w.services = append(w.services, &service{name: "pages", work: 5 * ms})
+			w.services[0].policies["pages"], w.services[0].routes["browse"] = quick, []call{{to: "pages"}}
+			w.plan.Dependencies, w.plan.Faults = []string{"stock"}, []Fault{Failing}
+			w.start(t)
+			time.AfterFunc(14*time.Second, func() {
+				for _, name := range starved {
+					w.service(name).starved.Store(true)
+				}
+			})
+			wantVerdicts(t, must(w.drill(t.Context())), says)
+		})
+	}
+}
+
+func TestRecoveryIsNotJudgedWhileLoadgenKeepsStalling(t *testing.T) {
+	for period, want := range map[time.Duration]Verdict{2 * time.Second: Untested, 20 * time.Second: Stuck} {
+		synctest.Test(t, func(t *testing.T) {
+			w := shop(quick, true)
+			w.plan.Faults = []Fault{Failing}
+			w.start(t)
+			time.AfterFunc(14*time.Second, func() { w.service("stock").starved.Store(true) })
+			w.running.Go(func() {
+				for w.sleep(context.Background(), period) == nil {
+					l := w.sent.Load()
+					l.mu.Lock()
+					l.generator.noteLateness(l.now()-200*ms, l.now())
+					l.mu.Unlock()
+				}
+			})
+			wantVerdicts(t, must(w.drill(t.Context())), string(want))
+		})
+	}
+}
+
+func TestCommandMustBeSeenToAct(t *testing.T) {
+	requests := func(from, latency time.Duration) (s stretch) {
+		for i := range 100 {
+			s.requests = append(s.requests, request{due: from + time.Duration(i)*10*ms, latency: latency, status: 200})
+		}
+		s.from, s.to = from, from+time.Second
+		return s
+	}
+	u := users{names: []string{"buy"}, think: []time.Duration{0}, timeout: 5 * time.Second}
+	for _, c := range []struct {
+		latency   time.Duration
+		confirmed bool
+		want      Verdict
+	}{{10 * ms, false, Untested}, {10 * ms, true, Contained}, {300 * ms, false, Contained}} {
+		fault := &trial{guard: &guard{}, fault: Failing, byCommand: true, confirmed: c.confirmed, think: u.think,
+			began: time.Second, healing: 2 * time.Second, seen: requests(time.Second, c.latency)}
+		if d := newBaseline(u, nil, requests(0, 10*ms), nil).judge(fault, recovery{recovered: true}); d.Verdict != c.want {
+			t.Errorf("%+v: %s, %s", c, d.Verdict, d.Reason)
+		}
+	}
 }
 
 func TestInstanceThatIsNotScrapedGivesNoVerdict(t *testing.T) {
@@ -343,8 +414,8 @@ func TestGeneratorsOwnStallIsTakenOutOfTheLatency(t *testing.T) {
 		for _, r := range l.since(0).requests {
 			got = append(got, r.latency)
 		}
-		if !slices.Equal(got, []time.Duration{100 * ms, 30 * ms, 30 * ms}) || !l.stalledSince(0) || l.strainSince(0) == "" {
-			t.Errorf("got %v, and the stalls %v", got, l.stalls)
+		if !slices.Equal(got, []time.Duration{100 * ms, 30 * ms, 30 * ms}) || !l.generator.stalled() || l.generator.strain == "" {
+			t.Errorf("got %v, and the stalls %v", got, l.generator.stalls)
 		}
 	})
 }

@@ -18,44 +18,15 @@ type log struct {
 	names map[string]int
 	think []time.Duration
 
-	mu       sync.Mutex
-	ended    []request
-	pending  map[request]int
-	readings []reading
-	stalls   []stall
-	// strainedAt is when the generator last fell short, and strain how.
-	strainedAt time.Duration
-	strain     string
-	snapshot   *scrape.Snapshot
-	report     *diagnose.Report
+	mu        sync.Mutex
+	ended     []request
+	pending   map[request]int
+	readings  []reading
+	generator generator
+	snapshot  *scrape.Snapshot
+	report    *diagnose.Report
 	// fresh is closed at the next read.
 	fresh chan struct{}
-}
-
-// stall is a time in which the generator did not run. It is no fault of the system's.
-type stall struct{ from, to time.Duration }
-
-const (
-	shortestStall = 20 * time.Millisecond
-	// tellingStall can time out calls, if the services share the machine.
-	tellingStall = 100 * time.Millisecond
-	// longStall sends such a burst afterwards that the burst may do harm by itself.
-	longStall = time.Second
-)
-
-func (l *log) noteStall(due, now time.Duration) {
-	if now-due < shortestStall {
-		return
-	}
-	if now-due >= longStall {
-		l.strainedAt, l.strain = now, "loadgen itself stalled for "+seconds(now-due)+", so the harm may be its own; give it more CPU, or lower the rate"
-	}
-	if n := len(l.stalls); n > 0 {
-		due = max(due, l.stalls[n-1].to)
-	}
-	if now-due >= shortestStall {
-		l.stalls = append(l.stalls, stall{due, now})
-	}
 }
 
 func (l *log) begin(start time.Time, u users) {
@@ -75,7 +46,7 @@ func (l *log) request(p load.Progress) {
 	r := request{name: l.names[p.Name], due: p.Due}
 	if !p.Ended {
 		l.pending[r]++
-		l.noteStall(p.Due, l.now())
+		l.generator.noteLateness(p.Due, l.now())
 		return
 	}
 	if l.pending[r]--; l.pending[r] == 0 {
@@ -85,31 +56,16 @@ func (l *log) request(p load.Progress) {
 	l.ended = append(l.ended, r)
 }
 
-// interval watches for requests that waited for each other in the generator,
-// which would look like a fault spreading.
 func (l *log) interval(in *load.Interval) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if in.OwnLimit != "" {
-		l.strainedAt, l.strain = l.now(), "loadgen ran out of files or ports, so the harm may be its own; raise ulimit -n, or lower the rate"
-	} else if in.Waited > 0 {
-		l.strainedAt, l.strain = l.now(), "requests waited for one of loadgen's connections, so the harm may be its own; raise --connections"
-	}
+	l.generator.noteInterval(in, l.now())
 }
 
-func (l *log) stalledSince(t time.Duration) bool {
+func (l *log) generatorSince(t time.Duration) generator {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return slices.ContainsFunc(l.stalls, func(s stall) bool { return s.to > t && s.to-s.from >= tellingStall })
-}
-
-func (l *log) strainSince(t time.Duration) string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.strainedAt < t {
-		return ""
-	}
-	return l.strain
+	return l.generator.since(t)
 }
 
 func (l *log) read(snapshot *scrape.Snapshot, report *diagnose.Report) {
@@ -217,7 +173,7 @@ func (l *log) latest() (*scrape.Snapshot, *diagnose.Report) {
 func (l *log) since(from time.Duration) stretch {
 	// The lists only grow, so they can be read after the engine has the lock back.
 	l.mu.Lock()
-	s, ended, stalls := stretch{to: l.now(), readings: l.readings}, l.ended, l.stalls
+	s, ended, own := stretch{to: l.now(), readings: l.readings}, l.ended, l.generator
 	for r, n := range l.pending {
 		r.pending, r.latency = true, max(s.to-r.due-l.think[r.name], 0)
 		s.requests = append(s.requests, slices.Repeat([]request{r}, n)...)
@@ -226,19 +182,7 @@ func (l *log) since(from time.Duration) stretch {
 	s.requests = append(s.requests, ended...)
 	slices.SortFunc(s.requests, func(a, b request) int { return cmp.Compare(a.due, b.due) })
 	s = s.between(from, s.to)
-	for i := range s.requests {
-		r := &s.requests[i]
-		for len(stalls) > 0 && stalls[0].to <= r.due {
-			stalls = stalls[1:]
-		}
-		end := r.due + r.latency
-		for _, stall := range stalls {
-			if stall.from >= end {
-				break
-			}
-			r.latency -= min(stall.to, end) - max(stall.from, r.due)
-		}
-	}
+	own.takeOutStalls(s.requests)
 	return s
 }
 
@@ -247,6 +191,6 @@ func (l *log) forget(before time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.ended = slices.DeleteFunc(slices.Clone(l.ended), func(r request) bool { return r.due < before })
-	l.stalls = slices.DeleteFunc(slices.Clone(l.stalls), func(s stall) bool { return s.to < before })
+	l.generator = l.generator.since(before)
 	l.readings = slices.DeleteFunc(slices.Clone(l.readings), func(r reading) bool { return r.to < before })
 }

@@ -24,9 +24,9 @@ func (b *baseline) measure(t *trial, d *Drill) {
 	}
 	d.HasBreaker, d.Amplification = c.breaker != "", c.amplification()
 	usual := b.usual.guard(t.guard.Edge)
-	for _, g := range b.above(t.guard) {
+	for _, g := range b.guards.above(t.guard) {
 		// Retries further up arrive as more calls, so the layers multiply.
-		if above := during.guard(g.Edge).amplification(); above.Or(1) > stormy {
+		if above := during.guard(g.Edge).amplification(); above.Or(1) > manyRetries {
 			d.Amplification = d.Amplification.Max(above).Max(c.amplification().Times(c.arrived / c.seconds / (usual.arrived / usual.seconds)))
 		}
 	}

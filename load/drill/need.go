@@ -52,7 +52,7 @@ func (b *baseline) needOf(failing *trial) *need {
 }
 
 func (b *baseline) openedAbove(t *trial) []*guard {
-	return slices.DeleteFunc(b.above(t.guard), func(g *guard) bool { return t.seen.guard(g.Edge).openedAt == 0 })
+	return slices.DeleteFunc(b.guards.above(t.guard), func(g *guard) bool { return t.seen.guard(g.Edge).openedAt == 0 })
 }
 
 // blurs reports whether a breaker further up may have failed requests that do not need the dependency.

@@ -56,7 +56,8 @@ type Plan struct {
 	Step time.Duration
 	// Recovery is the time allowed after a fault. Zero leaves it to the step and the breakers.
 	Recovery time.Duration
-	// MaxHarm ends a fault once more than this share of all requests fail.
+	// MaxHarm ends a fault once more than this share of all requests fail or are
+	// late. Zero ends only a total outage, once it has nothing more to show.
 	MaxHarm float64
 
 	Dependencies, Skip []string
@@ -80,6 +81,8 @@ type Command struct {
 	Dependency   string
 	Fault        Fault
 	Inject, Heal string
+	// Confirm, if given, is a line that succeeds only while the fault is on.
+	Confirm string
 	// NeededBy names the requests that need the dependency, in place of a failing drill.
 	NeededBy []string
 	// Dir is where the lines run.

@@ -26,6 +26,8 @@ type recovery struct {
 	settled bool
 	// allowed is the time it may take. It is worth waiting for patience, to go on with other drills.
 	allowed, patience time.Duration
+	// hold is how long it must be well.
+	hold time.Duration
 }
 
 func (r recovery) stuck() bool { return !r.recovered || r.took > r.allowed }
@@ -41,7 +43,7 @@ func (r recovery) why() string {
 // a fallback, or an overload behind one, is not a recovery.
 func (b *baseline) recovery(t *trial, plan *Plan) recovery {
 	after := t.after()
-	r := recovery{patience: plan.usualRecovery() + b.openTime(t), trouble: "too many requests or calls still failed"}
+	r := recovery{hold: plan.hold(), patience: plan.usualRecovery() + b.openTime(t), trouble: "too many requests or calls still failed"}
 	r.allowed, r.patience = cmp.Or(plan.Recovery, r.patience), max(plan.Recovery, r.patience)
 	last, known := t.healed, after.to
 	note := func(at time.Duration, trouble string) {
@@ -64,7 +66,7 @@ func (b *baseline) recovery(t *trial, plan *Plan) recovery {
 		r.settled = r.settled && after.guard(g.Edge).breaker != scrape.HalfOpen
 	}
 	r.took = last - t.healed
-	r.recovered = known-last >= plan.hold() && b.wellIn(after.between(last+1, known))
+	r.recovered = known-last >= r.hold && b.wellIn(after.between(last+1, known))
 	r.settled = r.settled && r.recovered
 	return r
 }

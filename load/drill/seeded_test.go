@@ -152,7 +152,7 @@ func missingFallback(b *build, gateway *service) {
 func sharedWorkers(b *build, gateway *service) {
 	oneURL, optional := b.r.IntN(3) == 0, b.coin()
 	if b.route("order", b.between(0.5, 1.5), oneURL); oneURL {
-		b.mix[1].weight = b.mix[0].weight * b.between(0.2, 0.4)
+		b.mix[1].weight = b.mix[0].weight * b.between(0.2, 3)
 	}
 	leaf, caller, shared := b.add("credit", b.lasting(5*ms, 30*ms)), gateway, gateway
 	if b.coin() {

@@ -106,7 +106,7 @@ func (s *session) measureBaseline(ctx context.Context) error {
 		usual := s.log.since(from).between(from, from+s.step()+s.Interval()/2)
 		s.baseline = newBaseline(s.users, guardsOf(snapshot), usual, s.Options.Thresholds)
 		err := s.baseline.check(s.Options.Thresholds)
-		if err == nil && (try == tries || s.log.strainSince(from) == "") {
+		if err == nil && (try == tries || s.log.generatorSince(from).strain == "") {
 			return nil
 		} else if try == tries {
 			return fmt.Errorf("the system is not well, so no fault was injected:\n%w\nMend that, lower the rate, or allow it with a threshold", err)
@@ -128,11 +128,11 @@ func (s *session) seen() (*scrape.Snapshot, *diagnose.Report) {
 func (s *session) announce(targets []target) {
 	least, most := s.baseline.estimate(&s.Plan, targets)
 	s.say("%s at %s will take about %s, or up to %s if the system is slow to recover.", show.Count(len(targets), "drill"), show.Rate(s.Rate), show.Age(least), show.Age(most))
-	limit := ""
+	limit := fmt.Sprintf("%s of every request", show.Percent(totalOutage))
 	if s.MaxHarm > 0 {
-		limit = fmt.Sprintf("over %s of all requests suffer, or ", show.Percent(s.MaxHarm))
+		limit = fmt.Sprintf("%s of all requests", show.Percent(s.MaxHarm))
 	}
-	s.say("A fault ends early if %sover %s of the requests that it has spread to suffer.", limit, show.Percent(spreadHarm))
+	s.say("A fault ends early if it harms over %s, or over %s of those that it has spread to.", limit, show.Percent(spreadHarm))
 }
 
 func (s *session) notes(targets []target) (notes []string) {

@@ -31,11 +31,15 @@ func (s share) exceeds(usual share, allowed float64) bool {
 }
 
 // chance is how likely so many bad ones are, if nothing has changed since an
-// earlier sample. It is the tail of the beta-binomial distribution, so it
-// allows for both samples being small.
+// earlier sample of a system that was found to keep to the allowed share.
 func (s share) chance(earlier share, allowed float64) float64 {
-	a := earlier.bad + priorRequests*allowed + 0.5
-	b := earlier.all - earlier.bad + priorRequests*(1-allowed) + 0.5
+	return s.tail(share{earlier.bad + priorRequests*allowed, earlier.all + priorRequests})
+}
+
+// tail is chance with nothing known but the earlier sample. It is the tail of the
+// beta-binomial distribution, so it allows for both samples being small.
+func (s share) tail(earlier share) float64 {
+	a, b := earlier.bad+0.5, earlier.all-earlier.bad+0.5
 	if s.value() <= a/(a+b) {
 		return 1 // no more than expected
 	}

@@ -135,7 +135,7 @@ func tenths(s float64) string {
 	return show.Number(timecalc.FromSeconds(s).Round(100*time.Millisecond).Seconds()) + " s"
 }
 
-var reasonLabels = map[Verdict]string{Spread: "Cut short: ", Stuck: "Stuck: ", Untested: "No verdict: "}
+var reasonLabels = map[Verdict]string{Isolated: "Cut short: ", Spread: "Cut short: ", Stuck: "Stuck: ", Untested: "No verdict: "}
 
 // facts are the sentences on a drill, but for its advice.
 func (d *Drill) facts() (facts []string) {

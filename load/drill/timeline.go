@@ -59,7 +59,7 @@ func (b *baseline) timeline(t *trial) *timeline {
 	for _, r := range t.seen.readings {
 		line.Reads = append(line.Reads, since(r.to))
 	}
-	guards := append([]*guard{t.guard}, b.above(t.guard)...)
+	guards := append([]*guard{t.guard}, b.guards.above(t.guard)...)
 	for _, g := range guards[:min(len(guards), chartLines)] {
 		one := guardLine{Name: g.String()}
 		for _, r := range t.seen.readings {

@@ -14,6 +14,8 @@ const (
 	spreadHarm = 0.5
 	// spreadTime is how long the fault lasts even so, to show who else suffers and what carries it.
 	spreadTime = 5 * time.Second
+	// totalOutage is the share of every request from which a fault has nobody left to spread to.
+	totalOutage = 0.9
 )
 
 // step leaves flows the time to take all their steps.
@@ -28,21 +30,36 @@ func (b *baseline) longest(plan *Plan, g *guard, fault Fault) time.Duration {
 	return max(b.step(plan), slices.Max(b.think)+wait+plan.hold())
 }
 
-// isOver reports whether a fault should end now, and if that is before its time, why.
-func (b *baseline) isOver(plan *Plan, t *trial) (over bool, cut string) {
+// endFault reports whether a fault should end now. If that is before its time, it tells the trial why.
+func (b *baseline) endFault(plan *Plan, t *trial) bool {
 	// It is asked at each read, so the nearest one is the time.
-	lasted, slack := t.seen.to-t.began, plan.Interval()/2
-	spread := b.spreadTo(t)
-	if lasted+slack >= b.longest(plan, t.guard, t.fault) || lasted+slack >= b.step(plan) && (len(spread) > 0 || t.waitedOut(plan.hold()+slices.Max(b.think))) {
-		return true, ""
+	lasted, spread := t.seen.to-t.began, b.spreadTo(t)
+	hasLasted := func(d time.Duration) bool { return lasted+plan.Interval()/2 >= d }
+	waitedOut := t.waitedOut(plan.hold() + slices.Max(b.think))
+	switch all, victims := b.harmNow(t, nil, plan.hold()), b.harmNow(t, spread, plan.hold()); {
+	case hasLasted(b.longest(plan, t.guard, t.fault)), hasLasted(b.step(plan)) && (len(spread) > 0 || waitedOut):
+	case plan.MaxHarm > 0 && all > plan.MaxHarm:
+		t.cut = fmt.Sprintf("after %s, %s of requests failed or were late, and the harm limit is %s", show.Lasted(lasted), show.Percent(all), show.Percent(plan.MaxHarm))
+	case len(spread) > 0 && victims > spreadHarm && hasLasted(spreadTime):
+		t.cut = fmt.Sprintf("after %s, %s of the requests that it had spread to failed or were late", show.Lasted(lasted), show.Percent(victims))
+	case plan.MaxHarm == 0 && hasLasted(spreadTime) && waitedOut && b.isTotalOutage(t, plan.hold()):
+		t.outage = fmt.Sprintf("after %s, over %s of every request failed or was late", show.Lasted(lasted), show.Percent(totalOutage))
+	default:
+		return false
 	}
-	if harm := b.harmNow(t, nil, plan.hold()); plan.MaxHarm > 0 && harm > plan.MaxHarm {
-		return true, fmt.Sprintf("after %s, %s of requests failed or were late, and the harm limit is %s", show.Lasted(lasted), show.Percent(harm), show.Percent(plan.MaxHarm))
+	return true
+}
+
+// isTotalOutage is false while the fault may yet change how the system recovers:
+// while the breaker has yet to open, or retries may be building up a backlog.
+func (b *baseline) isTotalOutage(t *trial, hold time.Duration) bool {
+	for name := range b.names {
+		if b.harmNow(t, []int{name}, hold) <= totalOutage {
+			return false
+		}
 	}
-	if harm := b.harmNow(t, spread, plan.hold()); len(spread) > 0 && harm > spreadHarm && lasted+slack >= spreadTime {
-		return true, fmt.Sprintf("after %s, %s of the requests that it had spread to failed or were late", show.Lasted(lasted), show.Percent(harm))
-	}
-	return false, ""
+	own := t.during().guard(t.guard.Edge)
+	return (own.breaker == "" || own.openedAt > 0) && own.amplification().Or(1) <= manyRetries
 }
 
 // harmNow is the share that suffers of the requests of these names, or without any of all.
@@ -76,7 +93,7 @@ func (b *baseline) estimate(plan *Plan, targets []target) (usual, most time.Dura
 		if t.refusal != nil {
 			continue
 		}
-		g := b.find(t.edge)
+		g := b.guards.find(t.edge)
 		longest := b.longest(plan, g, t.fault)
 		most += longest + max(plan.Recovery, plan.usualRecovery()+min(pauses, longestOpen)) + plan.hold()
 		usual += min(longest, max(b.step(plan), b.timeout+plan.hold())) + plan.hold() + 2*plan.Interval()

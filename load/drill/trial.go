@@ -15,14 +15,16 @@ type trial struct {
 	// seen starts a little before the fault, and ends now.
 	seen  stretch
 	think []time.Duration // by name
-	// byCommand means that nothing but its effect shows that the fault was on.
-	byCommand bool
+	// byCommand means that only its effect shows that the fault was on, unless it is confirmed.
+	byCommand, confirmed bool
 	// need says which requests need the dependency. A failing trial is its own evidence, unless it has this.
 	need *need
-	// cut says why the fault ended before its time, and strain how the generator fell short.
-	cut, strain string
-	// stalled means that the generator paused for long enough that its machine may have too.
-	stalled bool
+	// cut says why the fault ended before it had shown all it could.
+	cut string
+	// outage says that it ended early with nothing left to show.
+	outage string
+	// generator is how loadgen itself fared since the fault began.
+	generator generator
 }
 
 // during has the readings that lie mostly in the fault, which begins and ends just after a read.
@@ -45,6 +47,11 @@ func (t *trial) lostOn() string {
 }
 
 func (t *trial) after() stretch { return t.seen.between(t.healed, t.seen.to) }
+
+// lateRecovery is the second half of the time allowed, when a sound system is well again.
+func (t *trial) lateRecovery(back recovery) stretch {
+	return t.seen.between(t.healed+back.allowed/2, t.healed+back.allowed)
+}
 
 // waitedOut reports whether the guard's calls have been ending for that long, or none waits.
 func (t *trial) waitedOut(hold time.Duration) bool {

@@ -76,6 +76,8 @@ type service struct {
 
 	up   []*instance
 	next atomic.Uint64
+	// starved adds a second to its work.
+	starved atomic.Bool
 }
 
 type call struct {
@@ -252,6 +254,9 @@ func (w *world) serve(ctx context.Context, s *service, route string) (err error)
 		return errDown
 	}
 	work := s.work.Seconds() * math.Exp(0.4*w.draw((*rand.Rand).NormFloat64)-0.08)
+	if s.starved.Load() {
+		work++
+	}
 	if w.sleep(ctx, timecalc.FromSeconds(work)) != nil || w.draw((*rand.Rand).Float64) < s.errors {
 		return errDown
 	}

@@ -21,6 +21,9 @@ import (
 	"github.com/resiltop/resiltop/tuning/sizing"
 )
 
+// maxRemeasures is how often the measuring is extended while calls come and give no size.
+const maxRemeasures = 2
+
 // Proof says what to prove. Only Dependency, Sizes and Progress may be zero.
 type Proof struct {
 	// Plan is the load. Its stages are replaced by Rate, for as long as it takes.
@@ -154,9 +157,16 @@ func (s *session) prove(ctx context.Context) (*Result, error) {
 	if err := s.watch(ctx, s.Measure, nil); err != nil {
 		return nil, err
 	}
+	// A pause of the service, or thin traffic, can leave too few calls to size from.
+	for again := 0; again < maxRemeasures && !s.hasSize() && s.row().Rate.Or(0) > 0; again++ {
+		s.say("There is no size yet; measuring for another %s.", s.Measure)
+		if err := s.watch(ctx, s.Measure, nil); err != nil {
+			return nil, err
+		}
+	}
 	row := s.row()
-	if figures := row.Sizing; figures == nil || !figures.Minimum.IsKnown() || figures.Baseline {
-		return nil, s.noSize(figures)
+	if !s.hasSize() {
+		return nil, s.noSize(row.Sizing)
 	}
 	s.sizedMean = row.Sizing.MeanSeconds.Or(0)
 	pool := row.Sizing.Pool()
@@ -172,6 +182,12 @@ func (s *session) prove(ctx context.Context) (*Result, error) {
 		}
 	}
 	return result, nil
+}
+
+// hasSize is false for a size that was kept from before the dependency turned slow.
+func (s *session) hasSize() bool {
+	figures := s.row().Sizing
+	return figures != nil && figures.Minimum.IsKnown() && !figures.Baseline
 }
 
 func (s *session) noSize(figures *sizing.Sizes) error {

@@ -36,8 +36,9 @@ type drillCommands struct {
 }
 
 type drillLines struct {
-	Inject scalar `yaml:"inject"`
-	Heal   scalar `yaml:"heal"`
+	Inject  scalar `yaml:"inject"`
+	Heal    scalar `yaml:"heal"`
+	Confirm scalar `yaml:"confirm"`
 }
 
 func (r *reader) drill(in *drillSection) drill.Plan {
@@ -77,7 +78,7 @@ func (r *reader) drill(in *drillSection) drill.Plan {
 
 func (r *reader) drillCommands(in *drillCommands) (commands []drill.Command) {
 	for i, lines := range []drillLines{in.Failing, in.Slow, in.Hung} {
-		at := firstGiven(lines.Inject, lines.Heal)
+		at := firstGiven(lines.Inject, lines.Heal, lines.Confirm)
 		if !at.given() {
 			continue
 		}
@@ -89,7 +90,7 @@ func (r *reader) drillCommands(in *drillCommands) (commands []drill.Command) {
 		}
 		c := drill.Command{
 			Dependency: in.Dependency.text, Fault: []drill.Fault{drill.Failing, drill.Slow, drill.Hung}[i],
-			Inject: lines.Inject.text, Heal: lines.Heal.text, Dir: filepath.Dir(r.path),
+			Inject: lines.Inject.text, Heal: lines.Heal.text, Confirm: strings.TrimSpace(lines.Confirm.text), Dir: filepath.Dir(r.path),
 		}
 		if in.NeededBy != nil {
 			c.NeededBy = append([]string{}, r.names(*in.NeededBy)...)
