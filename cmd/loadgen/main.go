@@ -3,28 +3,12 @@
 package main
 
 import (
-	"os"
-	"runtime"
-	"runtime/debug"
-
 	"github.com/spf13/cobra"
 
 	"github.com/resiltop/resiltop/internal/cli"
 )
 
-func main() {
-	// A run makes little garbage, so collecting early is cheap, and memory
-	// levels off within seconds instead of creeping to twice what is in use.
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(40)
-	}
-	// A small heap would then be collected several times a second, and each time
-	// makes requests late. This counts as in use, but is never touched.
-	ballast := make([]byte, 24<<20)
-	defer runtime.KeepAlive(ballast)
-	runtime.GC() // or the collection that it sets off would run into the first requests
-	cli.Main(rootCommand())
-}
+func main() { cli.Main(rootCommand()) }
 
 func rootCommand() *cobra.Command {
 	root := &cobra.Command{

@@ -39,6 +39,10 @@ var decoders = sync.Pool{New: func() any { return new(decoder) }}
 // Decompress undoes the body's encodings, the last one first. If it cannot, it
 // says why in Unread.
 func (a *Answer) Decompress() {
+	// Most answers have no encoding. Both names end in "g:", and one search for that is quicker than a look at each field.
+	if !bytes.Contains(a.Header, []byte("g:")) && !bytes.Contains(a.Header, []byte("G:")) {
+		return
+	}
 	var room [4]string
 	codings := room[:0]
 	for _, name := range [...]string{"Content-Encoding", "Transfer-Encoding"} {

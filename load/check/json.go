@@ -153,52 +153,85 @@ func skipColon(text []byte, i int) int {
 	return skipSpace(text, i+1)
 }
 
-// skipValue keeps its own stack, which is quicker than calling itself.
+// skipValue keeps its own stack, which is quicker than calling itself. Most of a
+// body is short strings, so keys and values go through one loop that reads those in place.
 func skipValue(text []byte, i int) int {
 	var room [16]byte
-	closers := room[:0]
-	for {
-		switch c := at(text, i); c {
-		case '"':
-			i = skipString(text, i)
-		case '{', '[':
+	outer := room[:0]
+	var closer byte // of the innermost list or object, or 0
+	for isKey := false; ; {
+		switch c := at(text, i); {
+		case c == '"':
+			if end := plainRun(text, i+1); at(text, end) == '"' {
+				i = end + 1
+			} else {
+				i = skipString(text, i)
+			}
+			if isKey {
+				if isKey = false; at(text, i) != ':' {
+					i = skipSpace(text, i)
+				}
+				if at(text, i) != ':' {
+					return bad
+				}
+				i++
+				continue
+			}
+		case c <= ' ':
+			if next := skipSpace(text, i); next != i {
+				i = next
+				continue
+			}
+			return bad
+		case isKey:
+			return bad
+		case c == '{' || c == '[':
 			if i = skipSpace(text, i+1); at(text, i) == closing(c) {
 				i++
 				break
 			}
-			if closers = append(closers, closing(c)); len(closers) > maxDepth {
+			if outer, closer, isKey = append(outer, closer), closing(c), c == '{'; len(outer) > maxDepth {
 				return bad
-			}
-			if c == '{' {
-				i = skipColon(text, skipString(text, i))
 			}
 			continue
-		case 't':
-			i = skipWord(text, i, "true")
-		case 'f':
-			i = skipWord(text, i, "false")
-		case 'n':
-			i = skipWord(text, i, "null")
-		default:
+		case c <= '9':
 			i = skipNumber(text, i)
+		case c == 't':
+			i = skipWord(text, i, "true")
+		case c == 'f':
+			i = skipWord(text, i, "false")
+		default:
+			i = skipWord(text, i, "null")
 		}
 		for {
-			if len(closers) == 0 {
+			if closer == 0 {
 				return i
 			}
-			closer := closers[len(closers)-1]
-			if i = skipSpace(text, i); at(text, i) == ',' {
-				if i = skipSpace(text, i+1); closer == '}' {
-					i = skipColon(text, skipString(text, i))
-				}
-				break
+			if at(text, i) != ',' {
+				i = skipSpace(text, i)
 			}
-			if at(text, i) != closer {
+			if c := at(text, i); c == ',' {
+				i, isKey = i+1, closer == '}'
+				break
+			} else if c != closer {
 				return bad
 			}
-			i, closers = i+1, closers[:len(closers)-1]
+			i, closer, outer = i+1, outer[len(outer)-1], outer[:len(outer)-1]
 		}
 	}
+}
+
+// plainRun goes eight bytes at a time to the first quote, backslash or control
+// character. It stops short of that in the text's last seven bytes.
+func plainRun(text []byte, i int) int {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	for ; i+8 <= len(text); i += 8 {
+		w := binary.LittleEndian.Uint64(text[i : i+8])
+		if stops := (((w ^ '"'*ones) - ones) | ((w ^ '\\'*ones) - ones) | (w - ' '*ones)) &^ w & highs; stops != 0 {
+			return i + bits.TrailingZeros64(stops)>>3
+		}
+	}
+	return i
 }
 
 func skipWord(text []byte, i int, word string) int {
@@ -213,16 +246,7 @@ func skipString(text []byte, i int) int {
 		return bad
 	}
 	for i++; ; {
-		// Eight bytes at a time, to the first quote, backslash or control character.
-		for i+8 <= len(text) {
-			const ones, highs = 0x0101010101010101, 0x8080808080808080
-			w := binary.LittleEndian.Uint64(text[i:])
-			if stops := (((w ^ '"'*ones) - ones) | ((w ^ '\\'*ones) - ones) | (w - ' '*ones)) &^ w & highs; stops != 0 {
-				i += bits.TrailingZeros64(stops) / 8
-				break
-			}
-			i += 8
-		}
+		i = plainRun(text, i)
 		switch c := at(text, i); {
 		case c == '"':
 			return i + 1
