@@ -33,12 +33,12 @@ import (
 	"github.com/resiltop/resiltop/tuning"
 )
 
-func spawnDrill(t *testing.T, args ...string) *process {
+func spawnDrill(t testing.TB, args ...string) *process {
 	return spawn(t, "", append([]string{"drill"}, args...)...)
 }
 
 // verdicts checks the exit status and the verdicts of a run with --json, each with who suffered or whom it spread to.
-func (o outcome) verdicts(t *testing.T, status int, want string) (result drill.Result) {
+func (o outcome) verdicts(t testing.TB, status int, want string) (result drill.Result) {
 	t.Helper()
 	if err := json.Unmarshal([]byte(o.expect(t, status).stdout), &result); err != nil {
 		t.Fatal(err)
@@ -62,7 +62,7 @@ func (o outcome) verdicts(t *testing.T, status int, want string) (result drill.R
 	return result
 }
 
-func must[T any](t *testing.T) func(T, error) T {
+func must[T any](t testing.TB) func(T, error) T {
 	return func(v T, err error) T {
 		t.Helper()
 		if err != nil {
@@ -72,7 +72,7 @@ func must[T any](t *testing.T) func(T, error) T {
 	}
 }
 
-func startShop(t *testing.T, settings fixtures.Settings) (scenario string) {
+func startShop(t testing.TB, settings fixtures.Settings) (scenario string) {
 	shop := must[*fixtures.Shop](t)(fixtures.Start(fixtures.Config{Token: adminToken}))
 	t.Cleanup(func() { _ = shop.Close() })
 	if err := shop.Apply(settings); err != nil {
@@ -90,32 +90,34 @@ drill: {step: 2s, dependencies: [credit]}
 }
 
 func TestSoundShopContainsCreditAndItsRunFileSaysSoAgain(t *testing.T) {
-	t.Parallel()
-	file := filepath.Join(t.TempDir(), "drill.jsonl")
-	o := spawnDrill(t, "--json", "--rate=30", "--out", file, startShop(t, fixtures.Sound())).wait().
-		expect(t, 0, "3 drills at 30/s will take about", `"caller": "risk"`, `"dependency": "credit"`, `"recovery_seconds"`)
-	o.verdicts(t, 0, "failing=contained[] slow=contained[] hung=contained[]")
-	if again := invoke(t, "report", "--json", file).expect(t, 0); again.stdout != o.stdout {
-		t.Errorf("the run gave\n%s\nand its file\n%s", o.stdout, again.stdout)
-	}
-	invoke(t, "report", file).expect(t, 0, "risk -> credit  contained  contained  contained", "PASSED")
-	invoke(t, "report", "--html", file).expect(t, 0, "Pool sizes", "The doctor's findings", "Calls in flight", `class="open"`, "fault.hang=on")
-	invoke(t, "report", "--threshold", "p99<1s", file).expect(t, 2, "judged as they ran")
+	inRealTime(t, func(t testing.TB) {
+		file := filepath.Join(t.TempDir(), "drill.jsonl")
+		o := spawnDrill(t, "--json", "--rate=30", "--out", file, startShop(t, fixtures.Sound())).wait().
+			expect(t, 0, "3 drills at 30/s will take about", `"caller": "risk"`, `"dependency": "credit"`, `"recovery_seconds"`)
+		o.verdicts(t, 0, "failing=contained[] slow=contained[] hung=contained[]")
+		if again := invoke(t, "report", "--json", file).expect(t, 0); again.stdout != o.stdout {
+			t.Errorf("the run gave\n%s\nand its file\n%s", o.stdout, again.stdout)
+		}
+		invoke(t, "report", file).expect(t, 0, "risk -> credit  contained  contained  contained", "PASSED")
+		invoke(t, "report", "--html", file).expect(t, 0, "Pool sizes", "The doctor's findings", "Calls in flight", `class="open"`, "fault.hang=on")
+		invoke(t, "report", "--threshold", "p99<1s", file).expect(t, 2, "judged as they ran")
+	})
 }
 
 func TestLaxShopSpreadsUntilItTakesTheAdvice(t *testing.T) {
-	t.Parallel()
-	scenario := startShop(t, fixtures.Lax())
-	result := spawnDrill(t, "--json", "--fault=hung", scenario).wait().verdicts(t, 1, "failing=isolated[checkout] hung=spread[browse]")
-	if carrier := result.Drills[1].Carrier; !strings.Contains(carrier, "the workers of gateway") {
-		t.Error(carrier)
-	}
-	client := must[*tuning.Client](t)(tuning.NewClient(tuning.ClientConfig{Token: adminToken}))
-	for _, a := range result.Drills[1].Advice {
-		source := strings.Fields(a.Command)[2]
-		must[*resiladmin.Result](t)(client.Apply(t.Context(), source, resiladmin.Change{Caller: a.Caller, Dependency: a.Dependency, Set: a.Set}))
-	}
-	spawnDrill(t, "--json", "--fault=hung", scenario).wait().verdicts(t, 0, "failing=isolated[checkout] hung=isolated[checkout]")
+	inRealTime(t, func(t testing.TB) {
+		scenario := startShop(t, fixtures.Lax())
+		result := spawnDrill(t, "--json", "--fault=hung", scenario).wait().verdicts(t, 1, "failing=isolated[checkout] hung=spread[browse]")
+		if carrier := result.Drills[1].Carrier; !strings.Contains(carrier, "the workers of gateway") {
+			t.Error(carrier)
+		}
+		client := must[*tuning.Client](t)(tuning.NewClient(tuning.ClientConfig{Token: adminToken}))
+		for _, a := range result.Drills[1].Advice {
+			source := strings.Fields(a.Command)[2]
+			must[*resiladmin.Result](t)(client.Apply(t.Context(), source, resiladmin.Change{Caller: a.Caller, Dependency: a.Dependency, Set: a.Set}))
+		}
+		spawnDrill(t, "--json", "--fault=hung", scenario).wait().verdicts(t, 0, "failing=isolated[checkout] hung=isolated[checkout]")
+	})
 }
 
 // web has 20 workers, a page that needs nothing, and one that needs stock.
@@ -124,7 +126,7 @@ type web struct {
 	guard *resil.Guard
 }
 
-func startWeb(t *testing.T, stock string, policy resil.Policy, options ...resil.AdminOption) web {
+func startWeb(t testing.TB, stock string, policy resil.Policy, options ...resil.AdminOption) web {
 	registry, workers := resil.NewRegistry("web", resil.WithLog(slog.New(slog.DiscardHandler))), make(chan struct{}, 20)
 	guard := must[*resil.Guard](t)(registry.Guard("stock", policy))
 	client, mux := &http.Client{Transport: resilhttp.Transport(guard, nil)}, http.NewServeMux()
@@ -153,29 +155,11 @@ func startWeb(t *testing.T, stock string, policy resil.Policy, options ...resil.
 	return web{server, guard}
 }
 
-func (w web) scenario(t *testing.T, more string) string {
+func (w web) scenario(t testing.TB, more string) string {
 	return writeTemp(t, "web.yaml", "base_url: "+w.URL+"\nrate: 50\nrequests: [{name: home, url: /}, {name: buy, url: /buy}]\n"+more)
 }
 
-func TestToxiproxyGivesTheVerdictsOfTheGuardsOwnFaults(t *testing.T) {
-	t.Parallel()
-	testprog.Find(t, "curl")
-	api := testprog.FreeAddress(t)
-	host, port, _ := net.SplitHostPort(api)
-	testprog.Serve(t, api, "toxiproxy-server", "-host", host, "-port", port)
-	for name, c := range map[string]struct {
-		pool, status int
-		want         string
-	}{
-		"lax":   {100, 1, "failing=isolated[buy] slow=spread[home] hung=spread[home]"},
-		"sound": {10, 0, "failing=isolated[buy] slow=isolated[buy] hung=isolated[buy]"},
-	} {
-		policy := resil.Policy{Timeout: 3 * time.Second, Bulkhead: resil.Bulkhead{Size: c.pool}}
-		stock, proxy := startCounter(t, nil), testprog.FreeAddress(t)
-		create := fmt.Sprintf(`{"name": %q, "listen": %q, "upstream": %q}`, name, proxy, stock.Listener.Addr())
-		_ = must[*http.Response](t)(http.Post("http://"+api+"/proxies", "application/json", strings.NewReader(create))).Body.Close()
-		proxied, guarded := startWeb(t, "http://"+proxy, policy), startWeb(t, stock.URL, policy, resil.AllowFaults())
-		commands := strings.ReplaceAll(`
+const toxiproxyCommands = `
 drill:
   commands:
     - dependency: stock
@@ -192,17 +176,39 @@ drill:
         inject: |
           curl -fsS PROXY/toxics -d '{"name": "drill", "type": "timeout", "attributes": {"timeout": 0}}'
         heal: curl -fsS -X DELETE PROXY/toxics/drill
-`, "PROXY", "http://"+api+"/proxies/"+name)
-		// The proxied service is drilled as one without resil would be: with no metrics and no token.
-		for way, p := range map[string]*process{
-			"toxiproxy": spawn(t, "unset "+tuning.TokenVariable, "drill", "--json", "--step=2s", "--allow-commands", proxied.scenario(t, commands)),
-			"guard":     spawnDrill(t, "--json", "--step=2s", "--scrape", guarded.URL+"/metrics", guarded.scenario(t, "")),
-		} {
-			t.Run(name+" "+way, func(t *testing.T) {
-				t.Parallel()
-				p.wait().verdicts(t, c.status, c.want)
+`
+
+// throughToxiproxy gives the address of a proxy to the server, and the commands that break it.
+func throughToxiproxy(t testing.TB, server *counter) (url, commands string) {
+	testprog.Find(t, "curl")
+	api, proxy := testprog.FreeAddress(t), testprog.FreeAddress(t)
+	host, port, _ := net.SplitHostPort(api)
+	testprog.Serve(t, api, "toxiproxy-server", "-host", host, "-port", port)
+	create := fmt.Sprintf(`{"name": "stock", "listen": %q, "upstream": %q}`, proxy, server.Listener.Addr())
+	_ = must[*http.Response](t)(http.Post("http://"+api+"/proxies", "application/json", strings.NewReader(create))).Body.Close()
+	return "http://" + proxy, strings.ReplaceAll(toxiproxyCommands, "PROXY", "http://"+api+"/proxies/stock")
+}
+
+func TestToxiproxyGivesTheVerdictsOfTheGuardsOwnFaults(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		pool, status int
+		want         string
+	}{
+		"lax":   {100, 1, "failing=isolated[buy] slow=spread[home] hung=spread[home]"},
+		"sound": {10, 0, "failing=isolated[buy] slow=isolated[buy] hung=isolated[buy]"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inRealTime(t, func(t testing.TB) {
+				policy, stock := resil.Policy{Timeout: 3 * time.Second, Bulkhead: resil.Bulkhead{Size: c.pool}}, startCounter(t, nil)
+				proxy, commands := throughToxiproxy(t, stock)
+				proxied, guarded := startWeb(t, proxy, policy), startWeb(t, stock.URL, policy, resil.AllowFaults())
+				// The proxied service is drilled as one without resil would be: with no metrics and no token.
+				byCommand := spawn(t, "unset "+tuning.TokenVariable, "drill", "--json", "--step=2s", "--allow-commands", proxied.scenario(t, commands))
+				spawnDrill(t, "--json", "--step=2s", "--scrape", guarded.URL+"/metrics", guarded.scenario(t, "")).wait().verdicts(t, c.status, c.want)
+				byCommand.wait().verdicts(t, c.status, c.want)
 			})
-		}
+		})
 	}
 }
 
@@ -243,7 +249,7 @@ func TestCommandIsHealedOnceHoweverTheDrillEnds(t *testing.T) {
 			t.Parallel()
 			scenario := web{Server: startCounter(t, nil).Server}.scenario(t, marks(c.inject))
 			p := spawnDrill(t, "--allow-commands", scenario)
-			await(t, "the fault is on", func() bool { return traceOf(scenario) != "" })
+			p.await(t, "the fault is on", func() bool { return traceOf(scenario) != "" })
 			_ = p.Process.Signal(c.signal)
 			p.wait().expect(t, c.status, c.says)
 			await(t, "it is healed", func() bool { return strings.HasSuffix(traceOf(scenario), "heal") })
@@ -266,24 +272,26 @@ func TestCommandThatChangesNothingPassesOnlyIfConfirmed(t *testing.T) {
 		"anything would confirm it": {"inject: 'true', heal: 'true', confirm: 'true'", 2, "succeeds before the fault"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			// Answers take long enough that a busy machine does not double them.
-			server := startCounter(t, func(http.ResponseWriter, *http.Request) { time.Sleep(400 * time.Millisecond) })
-			scenario := web{Server: server.Server}.scenario(t, "drill: {step: 1s, commands: [{dependency: stock, failing: {"+c.lines+"}}]}")
-			invoke(t, "drill", "--allow-commands", scenario).expect(t, c.status, c.says)
+			inRealTime(t, func(t testing.TB) {
+				// Answers take long enough that a busy machine does not double them.
+				server := startCounter(t, func(http.ResponseWriter, *http.Request) { time.Sleep(400 * time.Millisecond) })
+				scenario := web{Server: server.Server}.scenario(t, "drill: {step: 1s, commands: [{dependency: stock, failing: {"+c.lines+"}}]}")
+				invoke(t, "drill", "--allow-commands", scenario).expect(t, c.status, c.says)
+			})
 		})
 	}
 }
 
 func TestGuardsFaultEndsAfterKill9AndTheFileKeepsThePlan(t *testing.T) {
-	t.Parallel()
-	w, file := startWeb(t, startCounter(t, nil).URL, resil.Policy{}, resil.AllowFaults()), filepath.Join(t.TempDir(), "drill.jsonl")
-	p := spawnDrill(t, "--step=1s", "--out", file, "--scrape", w.URL+"/metrics", w.URL+"/buy")
-	await(t, "the fault is on", func() bool { return w.guard.Policy().Fault.On() })
-	_ = p.Process.Kill()
-	p.wait()
-	await(t, "it has ended", func() bool { return !w.guard.Policy().Fault.On() })
-	invoke(t, "report", file).expect(t, 1, "UNTESTED", "the run was killed")
+	inRealTime(t, func(t testing.TB) {
+		w, file := startWeb(t, startCounter(t, nil).URL, resil.Policy{}, resil.AllowFaults()), filepath.Join(t.TempDir(), "drill.jsonl")
+		p := spawnDrill(t, "--step=1s", "--out", file, "--scrape", w.URL+"/metrics", w.URL+"/buy")
+		p.await(t, "the fault is on", func() bool { return w.guard.Policy().Fault.On() })
+		_ = p.Process.Kill()
+		p.wait()
+		await(t, "it has ended", func() bool { return !w.guard.Policy().Fault.On() })
+		invoke(t, "report", file).expect(t, 1, "UNTESTED", "the run was killed")
+	})
 }
 
 func TestDrillRefusesBeforeAnyLoad(t *testing.T) {
@@ -328,14 +336,14 @@ func (h health) Check(ctx context.Context, r *grpc_health_v1.HealthCheckRequest)
 }
 
 func TestFlowIsJudgedWholeAcrossItsThinkTimeOverGRPC(t *testing.T) {
-	t.Parallel()
-	w := startWeb(t, "", resil.Policy{Timeout: 300 * time.Millisecond}, resil.AllowFaults())
-	server, listener := grpc.NewServer(), must[net.Listener](t)(net.Listen("tcp", "127.0.0.1:0"))
-	grpc_health_v1.RegisterHealthServer(server, health{guard: w.guard})
-	reflection.Register(server)
-	go func() { _ = server.Serve(listener) }()
-	t.Cleanup(server.Stop)
-	scenario := writeTemp(t, "flow.yaml", "base_url: grpc://"+listener.Addr().String()+`
+	inRealTime(t, func(t testing.TB) {
+		w := startWeb(t, "", resil.Policy{Timeout: 300 * time.Millisecond}, resil.AllowFaults())
+		server, listener := grpc.NewServer(), must[net.Listener](t)(net.Listen("tcp", "127.0.0.1:0"))
+		grpc_health_v1.RegisterHealthServer(server, health{guard: w.guard})
+		reflection.Register(server)
+		go func() { _ = server.Serve(listener) }()
+		t.Cleanup(server.Stop)
+		scenario := writeTemp(t, "flow.yaml", "base_url: grpc://"+listener.Addr().String()+`
 rate: 30
 requests:
   - {name: ping, url: /grpc.health.v1.Health/Check, json: '{}'}
@@ -344,16 +352,18 @@ requests:
       - {url: /grpc.health.v1.Health/Check, json: '{}', think: 1500ms}
       - {url: /grpc.health.v1.Health/Check, json: '{"service": "stock"}'}
 `)
-	result := spawnDrill(t, "--json", "--step=1s", "--fault=hung", "--scrape", w.URL+"/metrics", scenario).wait().
-		verdicts(t, 0, "failing=isolated[order] hung=isolated[order]")
-	if slices.ContainsFunc(result.Drills, func(d drill.Drill) bool { return d.Requests[0].Failed < 0.8 }) {
-		t.Errorf("%+v", result.Drills)
-	}
+		result := spawnDrill(t, "--json", "--step=1s", "--fault=hung", "--scrape", w.URL+"/metrics", scenario).wait().
+			verdicts(t, 0, "failing=isolated[order] hung=isolated[order]")
+		if slices.ContainsFunc(result.Drills, func(d drill.Drill) bool { return d.Requests[0].Failed < 0.8 }) {
+			t.Errorf("%+v", result.Drills)
+		}
+	})
 }
 
 func TestOurOwnConnectionLimitIsNotCalledSpread(t *testing.T) {
-	t.Parallel()
-	w := startWeb(t, startCounter(t, nil).URL, resil.Policy{Timeout: time.Minute}, resil.AllowFaults())
-	spawnDrill(t, "--step=2s", "--timeout=3s", "--connections=10", "--threshold=p90<1s", "--fault=hung", "--scrape", w.URL+"/metrics", w.scenario(t, "")).wait().
-		expect(t, 1, "hung: untested", "raise --connections")
+	inRealTime(t, func(t testing.TB) {
+		w := startWeb(t, startCounter(t, nil).URL, resil.Policy{Timeout: time.Minute}, resil.AllowFaults())
+		spawnDrill(t, "--step=2s", "--timeout=3s", "--connections=10", "--threshold=p90<1s", "--fault=hung", "--scrape", w.URL+"/metrics", w.scenario(t, "")).wait().
+			expect(t, 1, "hung: untested", "raise --connections")
+	})
 }

@@ -19,7 +19,7 @@ import (
 )
 
 // scenarioFor writes a scenario for the server, and any further files beside it.
-func scenarioFor(t *testing.T, server *counter, text string, namesAndContents ...string) string {
+func scenarioFor(t testing.TB, server *counter, text string, namesAndContents ...string) string {
 	t.Helper()
 	path := writeTemp(t, "s.yaml", "base_url: "+server.URL+"\n"+text)
 	for file := range slices.Chunk(namesAndContents, 2) {
@@ -54,7 +54,7 @@ type checkGroup struct {
 	Count                   int
 }
 
-func (o outcome) flows(t *testing.T) (r flowReport) {
+func (o outcome) flows(t testing.TB) (r flowReport) {
 	t.Helper()
 	o.report(t)
 	if err := json.Unmarshal([]byte(o.stdout), &r); err != nil {
@@ -63,7 +63,7 @@ func (o outcome) flows(t *testing.T) (r flowReport) {
 	return r
 }
 
-func runJSON(t *testing.T, status int, args ...string) flowReport {
+func runJSON(t testing.TB, status int, args ...string) flowReport {
 	t.Helper()
 	return invoke(t, append([]string{"run", "--json", "--quiet"}, args...)...).expect(t, status).flows(t)
 }

@@ -28,7 +28,7 @@ func TestMain(m *testing.M) {
 		main()
 	}
 	_ = os.Setenv(tuning.TokenVariable, adminToken) // here, since t.Setenv would keep the longest tests from running in parallel
-	_ = flag.Set("test.parallel", "12")             // these tests mostly wait
+	_ = flag.Set("test.parallel", "8")              // these tests mostly wait
 	os.Exit(m.Run())
 }
 
@@ -37,7 +37,7 @@ type outcome struct {
 	stdout, stderr string
 }
 
-func invoke(t *testing.T, args ...string) outcome {
+func invoke(t testing.TB, args ...string) outcome {
 	var stdout, stderr strings.Builder
 	root := rootCommand()
 	root.SetArgs(args)
@@ -47,7 +47,7 @@ func invoke(t *testing.T, args ...string) outcome {
 	return outcome{status, stdout.String(), stderr.String()}
 }
 
-func (o outcome) expect(t *testing.T, status int, texts ...string) outcome {
+func (o outcome) expect(t testing.TB, status int, texts ...string) outcome {
 	t.Helper()
 	missing := slices.DeleteFunc(texts, func(text string) bool { return strings.Contains(o.stdout+o.stderr, text) })
 	if o.status != status || len(missing) > 0 {
@@ -70,7 +70,7 @@ type printed struct {
 }
 
 // report also checks that every request is accounted for.
-func (o outcome) report(t *testing.T) (p printed) {
+func (o outcome) report(t testing.TB) (p printed) {
 	t.Helper()
 	if err := json.Unmarshal([]byte(o.stdout), &p); err != nil {
 		t.Fatalf("%v in:\n%s\n%s", err, o.stdout, o.stderr)
@@ -109,7 +109,7 @@ func newCounter(handle http.HandlerFunc) *counter {
 	return c
 }
 
-func startCounter(t *testing.T, handle http.HandlerFunc) *counter {
+func startCounter(t testing.TB, handle http.HandlerFunc) *counter {
 	c := newCounter(handle)
 	c.Start()
 	t.Cleanup(c.Close)
@@ -122,7 +122,7 @@ func (c *counter) requests() []*http.Request {
 	return slices.Clone(c.got)
 }
 
-func writeTemp(t *testing.T, name, text string) string {
+func writeTemp(t testing.TB, name, text string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), name)
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
@@ -131,7 +131,7 @@ func writeTemp(t *testing.T, name, text string) string {
 	return path
 }
 
-func await(t *testing.T, what string, done func() bool) {
+func await(t testing.TB, what string, done func() bool) {
 	t.Helper()
 	for giveUp := time.Now().Add(time.Minute); !done(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(giveUp) {

@@ -17,26 +17,45 @@ import (
 type process struct {
 	*exec.Cmd
 	stdout, stderr strings.Builder
+	ended          chan struct{}
 }
 
 // command runs loadgen after a line of shell.
-func command(t *testing.T, prelude string, args ...string) *exec.Cmd {
+func command(t testing.TB, prelude string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(t.Context(), "sh", append([]string{"-c", prelude + "\nexec \"$0\" \"$@\"", os.Args[0]}, args...)...)
 	cmd.Env = append(os.Environ(), asCommand+"=1", "GORACE=atexit_sleep_ms=0", "TERM=xterm")
 	return cmd
 }
 
-func spawn(t *testing.T, prelude string, args ...string) *process {
-	p := &process{Cmd: command(t, prelude, args...)}
+func spawn(t testing.TB, prelude string, args ...string) *process {
+	p := &process{Cmd: command(t, prelude, args...), ended: make(chan struct{})}
 	p.Stdout, p.Stderr = &p.stdout, &p.stderr
 	if err := p.Start(); err != nil {
 		t.Fatal(err)
 	}
+	go func() {
+		defer close(p.ended)
+		_ = p.Wait()
+	}()
 	return p
 }
 
+// await gives up as soon as the process has ended.
+func (p *process) await(t testing.TB, what string, done func() bool) {
+	await(t, what, func() bool {
+		select {
+		case <-p.ended:
+			if !done() {
+				t.Fatalf("it ended before %s: %+v", what, p.wait())
+			}
+		default:
+		}
+		return done()
+	})
+}
+
 func (p *process) wait() outcome {
-	_ = p.Wait()
+	<-p.ended
 	return outcome{p.ProcessState.ExitCode(), p.stdout.String(), p.stderr.String()}
 }
 
@@ -57,21 +76,24 @@ func TestCtrlCPrintsTheReportSoFar(t *testing.T) {
 func TestSecondCtrlCExitsAtOnce(t *testing.T) {
 	t.Parallel()
 	server := startCounter(t, hangs)
-	p := spawn(t, "", "run", "--rate", "20", "-z", "1m", "--timeout", "1m", server.URL)
-	await(t, "a request hangs", func() bool { return len(server.requests()) > 0 })
-	ended := make(chan outcome)
-	go func() { ended <- p.wait() }()
-	for {
-		_ = p.Process.Signal(os.Interrupt)
-		select {
-		case o := <-ended:
-			if o.expect(t, -1); o.stdout != "" {
-				t.Errorf("it waited for the report:\n%s", o.stdout)
-			}
-			return
-		case <-time.After(10 * time.Millisecond):
-		}
+	// Its stdout is a full pipe, so it cannot end by printing its report.
+	unread, full, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
 	}
+	defer unread.Close()
+	defer full.Close()
+	for n := 1; n > 0; n, _ = full.Write(make([]byte, 1<<20)) {
+		_ = full.SetWriteDeadline(time.Now().Add(200 * time.Millisecond))
+	}
+	cmd := command(t, "", "run", "--rate", "20", "-z", "1m", "--timeout", "1m", server.URL)
+	cmd.Stdout = full
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	await(t, "a request hangs", func() bool { return len(server.requests()) > 0 })
+	go func() { _ = cmd.Wait() }()
+	await(t, "a signal has ended it", func() bool { return cmd.Process.Signal(os.Interrupt) != nil })
 }
 
 func TestKilledRunKeepsWhatItHadMeasured(t *testing.T) {

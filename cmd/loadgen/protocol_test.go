@@ -37,7 +37,7 @@ func (s *rpcServer) UnaryCall(ctx context.Context, r *pb.SimpleRequest) (*pb.Sim
 	return &pb.SimpleResponse{Username: asked.GetMessage(), OauthScope: rpcToken}, status.Error(codes.Code(asked.GetCode()), "100% as asked")
 }
 
-func startRPC(t *testing.T, options ...grpc.ServerOption) *rpcServer {
+func startRPC(t testing.TB, options ...grpc.ServerOption) *rpcServer {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)

@@ -168,19 +168,20 @@ func TestFallbackThatHidesAnOpenBreakerFailsTheRun(t *testing.T) {
 	t.Parallel()
 	for _, failing := range []bool{false, true} {
 		t.Run(fmt.Sprint("failing ", failing), func(t *testing.T) {
-			t.Parallel()
-			shop, err := fixtures.Start(fixtures.Config{})
-			if err != nil {
-				t.Fatal(err)
-			}
-			defer shop.Close()
-			args := []string{"run", "--rate", "40", "-z", "2s", "--timeout", "30s", "--scrape", shop.Gateway.MetricsURL(), shop.Gateway.URL() + "/browse"}
-			if !failing {
-				invoke(t, append(args, "--threshold", "amplification<1.5")...).expect(t, 0, "200: 80", "gateway -> recommendations", "ok      amplification")
-				return
-			}
-			shop.Recommendations.SetFault(fixtures.Fault{Errors: 1})
-			invoke(t, args...).expect(t, 1, "200: 80", "recommendations: closed -> open", "FAILED  hidden open breaker: gateway -> recommendations")
+			inRealTime(t, func(t testing.TB) {
+				shop, err := fixtures.Start(fixtures.Config{})
+				if err != nil {
+					t.Fatal(err)
+				}
+				defer shop.Close()
+				args := []string{"run", "--rate", "40", "-z", "2s", "--timeout", "30s", "--scrape", shop.Gateway.MetricsURL(), shop.Gateway.URL() + "/browse"}
+				if !failing {
+					invoke(t, append(args, "--threshold", "amplification<1.5")...).expect(t, 0, "200: 80", "gateway -> recommendations", "ok      amplification")
+					return
+				}
+				shop.Recommendations.SetFault(fixtures.Fault{Errors: 1})
+				invoke(t, args...).expect(t, 1, "200: 80", "recommendations: closed -> open", "FAILED  hidden open breaker: gateway -> recommendations")
+			})
 		})
 	}
 }

@@ -21,7 +21,7 @@ import (
 // others is the most connections that the exporter itself has.
 const others = 3
 
-func sizeOnPostgres(t *testing.T, pool resil.Bulkhead, mean time.Duration, flags string) (result proof.Result) {
+func sizeOnPostgres(t testing.TB, pool resil.Bulkhead, mean time.Duration, flags string) (result proof.Result) {
 	postgres := testdb.Postgres(t, "max_connections=200")
 	service := stock.Start(t, postgres, adminToken, pool, mean)
 	var out, errs bytes.Buffer
@@ -52,9 +52,8 @@ func sizeOnPostgres(t *testing.T, pool resil.Bulkhead, mean time.Duration, flags
 func foundFull(trial proof.Trial) float64 { return max(trial.Rejections.Or(0), trial.Waits.Or(0)) }
 
 func TestSizeOnPostgres(t *testing.T) {
-	t.Parallel()
 	if *prove == 0 {
-		quickProofOnPostgres(t)
+		inRealTime(t, quickProofOnPostgres)
 		return
 	}
 	for name, pool := range map[string]resil.Bulkhead{"without a queue": {Size: 40}, "with a queue": {Size: 40, Queue: 50}} {
@@ -75,7 +74,7 @@ func TestSizeOnPostgres(t *testing.T) {
 }
 
 // The queries are long, so that a busy machine hardly changes them.
-func quickProofOnPostgres(t *testing.T) {
+func quickProofOnPostgres(t testing.TB) {
 	result := sizeOnPostgres(t, resil.Bulkhead{Size: 60, Queue: 20}, 400*time.Millisecond, "--rate 60 --warmup 3s --measure 7s --step 2s --timeout 30s --sizes 12,70")
 	if len(result.Trials) != 2 {
 		t.Fatal("not both sizes were tried")

@@ -34,7 +34,7 @@ type sizedShop struct {
 	called, received atomic.Int64
 }
 
-func startSizedShop(t *testing.T, token string, takes fixtures.ServiceTime) *sizedShop {
+func startSizedShop(t testing.TB, token string, takes fixtures.ServiceTime) *sizedShop {
 	s := new(sizedShop)
 	count := func(e fixtures.Event) {
 		switch {
@@ -70,7 +70,7 @@ func (s *sizedShop) size(ctx context.Context, flags string) (status int, stdout,
 	return cli.Run(ctx, root), out.String(), errs.String()
 }
 
-func (s *sizedShop) state(t *testing.T) *resiladmin.State {
+func (s *sizedShop) state(t testing.TB) *resiladmin.State {
 	t.Helper()
 	state, err := s.client.State(t.Context(), s.Gateway.MetricsURL(), "recommendations")
 	if err != nil {
@@ -94,15 +94,12 @@ var latencyShapes = map[string]fixtures.ServiceTime{
 
 func TestSize(t *testing.T) {
 	t.Parallel()
-	run := func(name string, test func(*testing.T)) {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			test(t)
-		})
+	run := func(name string, test func(testing.TB)) {
+		t.Run(name, func(t *testing.T) { inRealTime(t, test) })
 	}
 	if *prove > 0 {
 		for name, takes := range latencyShapes {
-			run(name, func(t *testing.T) { proveOnTheShop(t, takes) })
+			run(name, func(t testing.TB) { proveOnTheShop(t, takes) })
 		}
 		return
 	}
@@ -112,7 +109,7 @@ func TestSize(t *testing.T) {
 	run("sends nothing when it cannot do its job", sizeRefuses)
 }
 
-func proveOnTheShop(t *testing.T, takes fixtures.ServiceTime) {
+func proveOnTheShop(t testing.TB, takes fixtures.ServiceTime) {
 	shop := startSizedShop(t, adminToken, takes)
 	status, stdout, stderr := shop.size(t.Context(), fmt.Sprintf("--json --rate 500 --measure %s --step %s %s", *prove, *prove/3, *proveFlags))
 	var result proof.Result
@@ -135,7 +132,7 @@ func proveOnTheShop(t *testing.T, takes fixtures.ServiceTime) {
 // The slot time is long, so that a busy machine hardly changes it.
 const quickProof = "--rate 100 --measure 5s --step 2s --timeout 30s "
 
-func startQuickShop(t *testing.T) *sizedShop {
+func startQuickShop(t testing.TB) *sizedShop {
 	shop := startSizedShop(t, adminToken, steady(300*time.Millisecond))
 	change := resiladmin.Change{Dependency: "recommendations", Set: map[string]string{"bulkhead.size": "28"}}
 	if _, err := shop.client.Apply(t.Context(), shop.Gateway.MetricsURL(), change); err != nil {
@@ -144,14 +141,14 @@ func startQuickShop(t *testing.T) *sizedShop {
 	return shop
 }
 
-func (s *sizedShop) wantOverrideBack(t *testing.T) {
+func (s *sizedShop) wantOverrideBack(t testing.TB) {
 	t.Helper()
 	if left := s.state(t).Overrides; len(left) != 1 || left[0].Value != "28" || left[0].SecondsLeft != nil {
 		t.Errorf("the overrides are now %+v", left)
 	}
 }
 
-func sizeCountsFlows(t *testing.T) {
+func sizeCountsFlows(t testing.TB) {
 	shop := startSizedShop(t, adminToken, steady(20*time.Millisecond))
 	path := writeTemp(t, "s.yaml", "base_url: "+shop.Gateway.URL()+`
 setup: [{url: /browse, think: 2s}, {url: /browse}]
@@ -168,7 +165,7 @@ requests: [{steps: [{url: /browse, think: 500ms}, {url: /browse}]}]`)
 	}
 }
 
-func sizeMeasures(t *testing.T) {
+func sizeMeasures(t testing.TB) {
 	shop := startQuickShop(t)
 	_, stdout, stderr := shop.size(t.Context(), quickProof+"--json --sizes 6,500")
 	var result proof.Result
@@ -187,7 +184,7 @@ func sizeMeasures(t *testing.T) {
 	shop.wantOverrideBack(t)
 }
 
-func sizeRestores(t *testing.T) {
+func sizeRestores(t testing.TB) {
 	shop := startQuickShop(t)
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
@@ -213,7 +210,7 @@ func sizeRestores(t *testing.T) {
 	shop.wantOverrideBack(t)
 }
 
-func sizeRefuses(t *testing.T) {
+func sizeRefuses(t testing.TB) {
 	shop := startSizedShop(t, "another-token", steady(time.Millisecond))
 	for flags, want := range map[string]string{
 		"--rate 100":                  "token",
