@@ -44,6 +44,7 @@ With --kubernetes, print them as a PrometheusRule for the Prometheus Operator.`,
 	cmd.Flags().DurationVar(&window, "window", time.Minute, "time that rates are taken over; at least four scrape intervals")
 	cmd.Flags().BoolVar(&kubernetes, "kubernetes", false, "print a PrometheusRule object")
 	cmd.Flags().StringToStringVar(&labels, "label", nil, "give that object a label, as `NAME=VALUE`, for your Prometheus's ruleSelector")
+	cmd.Flags().Lookup("label").DefValue = "" // or the help says "(default [])"
 	addByFlag(cmd, &by)
 	return cmd
 }

@@ -34,6 +34,7 @@ func (f *sourceFlags) add(cmd *cobra.Command) {
 	flags.DurationVar(&f.config.Timeout, "timeout", 0, "limit on one read of one source (default 2.5s, 30s for Prometheus)")
 	flags.StringArrayVar(&f.config.Lists, "sources", nil, "`file` that lists sources, one a line or as Prometheus file_sd")
 	flags.StringToStringVar(&f.config.Aliases, "alias", nil, "call a service by another name, as `OLD=NEW`")
+	flags.Lookup("alias").DefValue = "" // or the help says "(default [])"
 	flags.StringVar(&f.httpConfig, "http-config", "", "`file` with bearer, basic and TLS settings, as in a Prometheus scrape job")
 	flags.StringVar(&f.config.Prometheus, "prometheus", "", "ask the Prometheus at this `URL` instead of reading sources")
 	flags.StringVar(&f.config.Selector, "selector", "", "label `matchers` for --prometheus, such as 'job=\"shop\"'")
