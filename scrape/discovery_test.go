@@ -49,6 +49,7 @@ func TestListsReadTheSameHoweverTheyWereSaved(t *testing.T) {
 }
 
 func TestABadListIsRefusedWithItsLine(t *testing.T) {
+	t.Parallel()
 	for list, want := range map[string]string{
 		"a:1\n\norders\n":                     `line 3: "orders" is not a source`,
 		"- targets: [a:9,101]":                "a comma in a port",

@@ -68,6 +68,7 @@ var servers = map[string]func(t *testing.T, address string, samples func(unit in
 }
 
 func TestAServersOwnSumsAgreeWithItsSamples(t *testing.T) {
+	t.Parallel()
 	for name, start := range servers {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -17,6 +17,7 @@ import (
 func age(at time.Time) int { return int(at.Unix() - 946_000_000) }
 
 func TestDialectsReadTheSameFromPrometheus(t *testing.T) {
+	t.Parallel()
 	for _, page := range []func(int) string{resilience4jPage, envoyPage, growing(hikariPages[0]), growing(oldHAProxyPage)} {
 		direct := only(t, watched(t, page))
 		synctest.Test(t, func(t *testing.T) {
@@ -60,6 +61,7 @@ func TestAPastMomentComesWithItsHistory(t *testing.T) {
 }
 
 func TestTargetsGoDownAndAwayAndPrometheusItselfMay(t *testing.T) {
+	t.Parallel()
 	for _, selector := range []string{"", `{pool="main"}`} {
 		synctest.Test(t, func(t *testing.T) {
 			began := time.Now()
@@ -95,6 +97,7 @@ func TestTargetsGoDownAndAwayAndPrometheusItselfMay(t *testing.T) {
 }
 
 func TestAFleetIsAskedForInBatchesAndOnlyAfterAScrape(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		const fleet = 3 * batchSize
 		began := time.Now()
@@ -126,6 +129,7 @@ func TestAFleetIsAskedForInBatchesAndOnlyAfterAScrape(t *testing.T) {
 }
 
 func TestASelectorThatMatchesNothingDoesNotFloodPrometheus(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		s := store{scrape: func(time.Time) map[string]string {
 			pages := map[string]string{}
@@ -244,6 +248,7 @@ func TestARefusalIsNamedAsWhatItIs(t *testing.T) {
 }
 
 func TestSamplesThatArriveAMinuteLateStillShow(t *testing.T) {
+	t.Parallel()
 	for _, pushed := range []bool{false, true} {
 		synctest.Test(t, func(t *testing.T) {
 			s := hikariStore()
@@ -281,6 +286,7 @@ func TestTargetsAreToldApartByAllTheirLabels(t *testing.T) {
 }
 
 func TestQueriesStayShortAndNameOnlyWhatIsThere(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		pages := map[string]string{}
 		for i := range 600 {

@@ -163,6 +163,7 @@ var requestCases = map[string]struct {
 }
 
 func TestRequestTelemetry(t *testing.T) {
+	t.Parallel()
 	for name, c := range requestCases {
 		t.Run(name, func(t *testing.T) {
 			wantRows(t, watched(t, growing(c.page)), c.want...)

@@ -2,15 +2,14 @@ package main
 
 import (
 	"errors"
-	"net/http"
 	"net/http/httptest"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
+
+	"github.com/spf13/cobra"
 
 	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/internal/cli"
@@ -57,41 +56,36 @@ func TestCheckJudgesAllThatItWatchedAndNoHistory(t *testing.T) {
 }
 
 func TestCheckFailsOnABreakerThatClosedWhileItWatched(t *testing.T) {
-	t.Parallel()
-	registry := resil.NewRegistry("orders")
-	guard, err := registry.Guard("risk", resil.Policy{Breaker: resil.Breaker{Force: resil.ForceOpen}})
-	if err != nil {
-		t.Fatal(err)
-	}
-	var reads atomic.Int32
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if reads.Add(1) == 4 {
-			_ = guard.SetPolicy(resil.Policy{})
+	synctest.Test(t, func(t *testing.T) {
+		registry := resil.NewRegistry("orders")
+		guard, err := registry.Guard("risk", resil.Policy{Breaker: resil.Breaker{Force: resil.ForceOpen}})
+		if err != nil {
+			t.Fatal(err)
 		}
-		registry.Handler().ServeHTTP(w, r)
-	}))
-	defer server.Close()
-	status, stdout, stderr := runResiltop(t, "check", "--json", "--window=8s", "--interval=100ms", "--timeout=30s", server.URL)
-	if !strings.Contains(stdout, `"alerts": []`) || !strings.Contains(stdout, `"kind": "breaker_forced"`) || status != 1 {
-		t.Errorf("status %d:\n%s%s", status, stdout, stderr)
-	}
+		time.AfterFunc(3500*time.Millisecond, func() { _ = guard.SetPolicy(resil.Policy{}) })
+		var out strings.Builder
+		cmd := new(cobra.Command)
+		cmd.SetContext(t.Context())
+		cmd.SetOut(&out)
+		err = runCheck(cmd, &sourceFlags{config: scrape.Config{Window: time.Minute, Transport: inProcess{registry.Handler()}}}, []string{"orders:1"}, true)
+		if !errors.Is(err, cli.ErrFinding) || !strings.Contains(out.String(), `"alerts": []`) || !strings.Contains(out.String(), `"kind": "breaker_forced"`) {
+			t.Errorf("%v:\n%s", err, &out)
+		}
+	})
 }
 
 func TestCheckDoesNotPassAServiceThatShowsNothing(t *testing.T) {
 	t.Parallel()
 	server := httptest.NewServer(resil.NewRegistry("orders").Handler())
 	defer server.Close()
-	status, stdout, stderr := runResiltop(t, "check", "--window=200ms", "--interval=100ms", "--timeout=30s", server.URL)
+	status, stdout, stderr := runResiltop(t, "check", "--window=200ms", "--interval=100ms", server.URL)
 	if status != 2 || !strings.Contains(stderr, "no source shows a dependency or a service") {
 		t.Errorf("status %d:\n%s%s", status, stdout, stderr)
 	}
 }
 
 func TestCheckDoesNotPassASavedPageOfCounters(t *testing.T) {
-	page := filepath.Join(t.TempDir(), "saved.prom")
-	if err := os.WriteFile(page, []byte("traces_service_graph_request_total{client=\"web\",server=\"pay\"} 90\n"), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	page := savedAs(t, "saved.prom", `traces_service_graph_request_total{client="web",server="pay"} 90`)
 	if status, stdout, stderr := runResiltop(t, "check", page); status != 2 || !strings.Contains(stderr, "two reads") {
 		t.Errorf("status %d:\n%s%s", status, stdout, stderr)
 	}

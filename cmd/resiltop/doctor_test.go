@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/resiltop/resiltop/fixtures"
-	"github.com/resiltop/resiltop/resil/resilyaml"
 )
 
 func TestDoctorPassesTheShopOnlyWithSoundSettings(t *testing.T) {
@@ -28,17 +27,6 @@ func TestDoctorPassesTheShopOnlyWithSoundSettings(t *testing.T) {
 			t.Fatal(err)
 		}
 		expectCommand(t, line, 1, want)
-	}
-}
-
-func TestTheYAMLThatSizePrintsLoads(t *testing.T) {
-	_, text, _ := strings.Cut(expectCommand(t, "size --rate 500 --p99 141ms --mean 50ms", 0), "\n#")
-	file, err := resilyaml.Parse("pasted", []byte("#"+text))
-	if err != nil {
-		t.Fatal(err)
-	}
-	if policy, _ := file.Policy("risk"); policy.Bulkhead.Size != 106 {
-		t.Errorf("got %s", policy)
 	}
 }
 

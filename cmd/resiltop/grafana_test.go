@@ -146,7 +146,7 @@ func startTroubledShop(t *testing.T) *fixtures.Shop {
 		t.Fatal(err)
 	}
 	settings := fixtures.SmallPool()
-	settings.Recommendations.Bulkhead.Size, settings.CautiousScore = 3, false
+	settings.Recommendations.Bulkhead.Size, settings.CautiousScore = 1, false
 	settings.Orders.Breaker, settings.Risk.Breaker, settings.Credit.Breaker.OpenFor = resil.Breaker{}, resil.Breaker{}, time.Hour
 	settings.Risk.Bulkhead.Adaptive = true
 	settings.Orders.Retry = resil.Retry{Attempts: 2, Backoff: time.Millisecond, Budget: 1, EveryLayer: true}
@@ -160,7 +160,7 @@ func startTroubledShop(t *testing.T) *fixtures.Shop {
 	ctx, stop := context.WithCancel(context.Background())
 	done := make(chan error)
 	go func() {
-		_, err := load.Run(ctx, demo.Traffic{Browse: 100, Checkout: 30}.Plan(shop, load.Forever))
+		_, err := load.Run(ctx, demo.Traffic{Browse: 20, Checkout: 10}.Plan(shop, load.Forever))
 		done <- err
 	}()
 	t.Cleanup(func() {
@@ -175,26 +175,27 @@ func startTroubledShop(t *testing.T) *fixtures.Shop {
 func TestEveryGrafanaQueryReturnsWhatResiltopShows(t *testing.T) {
 	t.Parallel()
 	testprog.Find(t, "prometheus")
-	const window = 3 * time.Second
-	queries, shop, dir := dashboardQueries(t, window), startTroubledShop(t), t.TempDir()
+	// A range needs one scrape more than a window to hold the same steps.
+	const interval, window = time.Second, 3 * time.Second
+	queries, shop, dir := dashboardQueries(t, window+interval), startTroubledShop(t), t.TempDir()
 	host := func(s *fixtures.Service) string { return strings.TrimPrefix(s.URL(), "http://") }
 	// The gateway is in a second namespace too, which must be left out.
 	config := fmt.Sprintf(`
-global: {scrape_interval: 200ms}
+global: {scrape_interval: %[4]v}
 scrape_configs:
 - {job_name: shop, static_configs: [{targets: [%[1]q, %[2]q, %[3]q], labels: {namespace: shop}}]}
 - {job_name: other, static_configs: [{targets: [%[1]q], labels: {namespace: other}}]}
-`, host(shop.Gateway), host(shop.Orders), host(shop.Risk))
+`, host(shop.Gateway), host(shop.Orders), host(shop.Risk), interval)
 	address := testprog.FreeAddress(t)
 	testprog.Serve(t, address, "prometheus", "--web.listen-address="+address,
-		"--config.file="+writeScratch(t, dir, "prometheus.yml", config), "--storage.tsdb.path="+filepath.Join(dir, "data"))
+		"--config.file="+savedIn(t, dir, "prometheus.yml", config), "--storage.tsdb.path="+filepath.Join(dir, "data"))
 
-	// The two windows may differ by a scrape, so a stall of the machine can set them apart. A later look agrees.
+	// A stall of the machine can cost a scrape, and set the two apart. A later look agrees.
 	var err error
-	for giveUp := time.Now().Add(45 * time.Second); time.Now().Before(giveUp); time.Sleep(500 * time.Millisecond) {
-		at := time.Now().Add(-500 * time.Millisecond).Truncate(time.Millisecond)
-		status, text, problem := runSnapshot(t, "--json", "--prometheus", address, "--selector", `namespace="shop"`,
-			"--window", window.String(), "--history", "10s", "--at", at.Format(time.RFC3339Nano))
+	for giveUp := time.Now().Add(longestWait); time.Now().Before(giveUp); time.Sleep(interval) {
+		at := time.Now().Add(-interval).Truncate(time.Millisecond)
+		status, text, problem := runResiltop(t, "snapshot", "--json", "--prometheus", address, "--selector", `namespace="shop"`,
+			"--window", window.String(), "--history", "5s", "--at", at.Format(time.RFC3339Nano))
 		var r diagnose.Report
 		if err = json.Unmarshal([]byte(text), &r); status != 0 || err != nil || r.Users == nil || len(r.Dependencies) < 4 {
 			err = fmt.Errorf("the shop is not read yet: %s", problem)

@@ -64,6 +64,7 @@ func TestOnPostgres(t *testing.T) {
 }
 
 func resizeOnPostgres(t *testing.T, postgres *testdb.Server) {
+	t.Parallel()
 	const callers = 8
 	service := stock.Start(t, postgres, tuneToken, resil.Bulkhead{Size: 6, Queue: 50}, 50*time.Millisecond)
 	keepBusy(t, callers, func(ctx context.Context) {
@@ -71,7 +72,7 @@ func resizeOnPostgres(t *testing.T, postgres *testdb.Server) {
 	})
 	serverHas := func(want int) {
 		t.Helper()
-		for giveUp := time.Now().Add(30 * time.Second); service.Connections(t) != want; time.Sleep(20 * time.Millisecond) {
+		for giveUp := time.Now().Add(longestWait); service.Connections(t) != want; time.Sleep(20 * time.Millisecond) {
 			if time.Now().After(giveUp) {
 				t.Fatalf("the server has %d connections, want %d", service.Connections(t), want)
 			}
@@ -90,6 +91,7 @@ func resizeOnPostgres(t *testing.T, postgres *testdb.Server) {
 }
 
 func addUpOnPostgres(t *testing.T, postgres *testdb.Server, exporter string) {
+	t.Parallel()
 	var instances []string
 	for range 3 {
 		service := stock.Start(t, postgres, tuneToken, resil.Bulkhead{Size: 30}, 10*time.Millisecond)
@@ -99,7 +101,7 @@ func addUpOnPostgres(t *testing.T, postgres *testdb.Server, exporter string) {
 			})
 		}
 	}
-	doctor, two := "doctor --window 1s --timeout 30s ", strings.Join(instances[:2], " ")
+	doctor, two := "doctor --window 100ms ", strings.Join(instances[:2], " ")
 	three := two + " " + instances[2]
 	expectCommand(t, doctor+two+" "+exporter, 0, "60 connections", "within its limit of 87")
 	expectCommand(t, doctor+three+" "+exporter, 1, "pools_exceed_database", "90 in stock on 3 instances", "over its limit of 87 (max_connections 90, less 3 reserved)")
@@ -110,7 +112,7 @@ func addUpOnPostgres(t *testing.T, postgres *testdb.Server, exporter string) {
 		Suggested float64
 		Database  connections.Total
 	}
-	stdout := expectCommand(t, "size --json --window 5s --timeout 30s --times 20 --instances 20 "+instances[0]+" "+exporter, 0)
+	stdout := expectCommand(t, "size --json --window 5s --times 20 --instances 20 "+instances[0]+" "+exporter, 0)
 	if err := json.Unmarshal([]byte(stdout), &plan); err != nil || !plan.Database.Over || plan.Database.Pooled != 20*plan.Suggested || plan.Database.Open.Or(0) < 4 {
 		t.Errorf("%v in %s", err, stdout)
 	}
@@ -125,7 +127,7 @@ func TestSizeFromNumbersKeepsToALimit(t *testing.T) {
 }
 
 func reportAndJSON(t *testing.T, source string) (report diagnose.Report, text string) {
-	text = expectCommand(t, "snapshot --json --timeout 30s "+source, 0)
+	text = expectCommand(t, "snapshot --json "+source, 0)
 	if err := json.Unmarshal([]byte(text), &report); err != nil {
 		t.Fatal(err)
 	}
@@ -133,6 +135,7 @@ func reportAndJSON(t *testing.T, source string) (report diagnose.Report, text st
 }
 
 func starveOnPostgres(t *testing.T, postgres *testdb.Server) {
+	t.Parallel()
 	guards, page, db := resil.NewRegistry("web"), prometheus.NewRegistry(), openPlain(t, postgres.URL("starved"))
 	guard, err := guards.Guard("postgres", resil.Policy{Timeout: 10 * time.Second, Bulkhead: resil.Bulkhead{Size: 10}})
 	if err != nil {
@@ -197,6 +200,7 @@ func exportPgBouncer(t *testing.T, bouncer *testdb.Server) string {
 }
 
 func readRealPgBouncer(t *testing.T, postgres *testdb.Server, exporter string) {
+	t.Parallel()
 	bouncer := testdb.PgBouncer(t, postgres, "pool_mode=transaction", "default_pool_size=2", "reserve_pool_size=90", "reserve_pool_timeout=600")
 	page, db := exportPgBouncer(t, bouncer), openPlain(t, bouncer.URL("pooled"))
 	keepBusy(t, 6, func(ctx context.Context) { _, _ = db.ExecContext(ctx, "SELECT pg_sleep(0.2)") })
@@ -208,5 +212,5 @@ func readRealPgBouncer(t *testing.T, postgres *testdb.Server, exporter string) {
 		len(row.Advice) != 1 || row.Advice[0].Setting != "pool_size" {
 		t.Error(text)
 	}
-	expectCommand(t, "doctor --window 1s --timeout 30s "+page+" "+exporter, 1, "92 connections to PostgreSQL at "+postgres.Addr)
+	expectCommand(t, "doctor --window 100ms "+page+" "+exporter, 1, "92 connections to PostgreSQL at "+postgres.Addr)
 }

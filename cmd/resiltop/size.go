@@ -38,8 +38,9 @@ type sizeFlags struct {
 	json       bool
 }
 
-func sizeCommand() *cobra.Command {
-	var f sizeFlags
+func sizeCommand() *cobra.Command { return new(sizeFlags).command() }
+
+func (f *sizeFlags) command() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "size [SOURCE...]",
 		Short: "Work out a pool size, from numbers or from live traffic",
@@ -51,7 +52,7 @@ rejections, and YAML to paste into a policy file.
   little_p99  Little's Law: rate x P99 of the time that a call holds a slot
   minimum     the smallest pool that meets --rejections; needs the mean
   with_room   minimum for --headroom times the rate, and a caller that pauses
-  suggested   little_p99 with --headroom, and never under with_room`,
+  suggested   the size to set: little_p99 with --headroom, and never under with_room`,
 		Example: `  resiltop size --rate 500 --p99 141ms --mean 50ms
   resiltop size --dependency recommendations --times 5 --instances 4 127.0.0.1:9101`,
 		RunE: f.run,

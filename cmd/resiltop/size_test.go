@@ -4,14 +4,17 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"net/http/httptest"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"github.com/resiltop/resiltop/internal/cli"
 	"github.com/resiltop/resiltop/resil"
 	"github.com/resiltop/resiltop/resil/resilyaml"
+	"github.com/resiltop/resiltop/tuning/sizing"
 )
 
 func sizeFigures(t *testing.T, line string) string {
@@ -85,43 +88,55 @@ func TestSizePrintsATableAndYAMLThatLoads(t *testing.T) {
 
 func TestSizePlansFromALiveSource(t *testing.T) {
 	t.Parallel()
-	registry := resil.NewRegistry("orders")
-	guard, err := registry.Guard("risk", resil.Policy{Timeout: time.Minute})
-	if _, idleErr := registry.Guard("idle", resil.Policy{}); err != nil || idleErr != nil {
-		t.Fatal(err, idleErr)
-	}
-	server := httptest.NewServer(registry.Handler())
-	defer server.Close()
-	ctx, stop := context.WithCancel(t.Context())
-	var callers sync.WaitGroup
-	defer callers.Wait()
-	defer stop()
-	for i := range 200 {
-		callers.Go(func() {
-			for time.Sleep(time.Duration(i) * 2 * time.Millisecond); ctx.Err() == nil; {
-				_, _ = resil.Do(ctx, guard, func(context.Context) (bool, error) {
-					time.Sleep(400 * time.Millisecond)
-					return true, nil
-				})
-			}
-		})
-	}
-	time.Sleep(time.Second)
-
-	// However busy the machine, 1,000 calls a second of 400 ms or more fill 400 slots.
-	var little, minimum, suggested int
-	figures := sizeFigures(t, "--window 3s --dependency orders/risk --rate 1000 "+server.URL)
-	if _, err := fmt.Sscan(figures, &little, &minimum, &suggested); err != nil || min(little, minimum) < 400 || suggested < 600 {
-		t.Errorf("the figures are %s", figures)
-	}
-	for flags, want := range map[string]string{
-		"--json":            "pick one with --dependency: orders/idle, orders/risk",
-		"--dependency rsk":  "the sources have: orders/idle, orders/risk",
-		"--dependency idle": "Too few calls",
-	} {
-		status, stdout, stderr := runResiltop(t, strings.Fields("size --window 200ms "+flags+" "+server.URL)...)
-		if status != 2 || !strings.Contains(stdout+stderr, want) {
-			t.Errorf("size %s: status %d, %q, %q; want %q", flags, status, stdout, stderr, want)
+	synctest.Test(t, func(t *testing.T) {
+		registry := resil.NewRegistry("orders")
+		guard, err := registry.Guard("risk", resil.Policy{Timeout: time.Minute})
+		if _, idleErr := registry.Guard("idle", resil.Policy{}); err != nil || idleErr != nil {
+			t.Fatal(err, idleErr)
 		}
-	}
+		ctx, stop := context.WithCancel(t.Context())
+		var callers sync.WaitGroup
+		defer callers.Wait()
+		defer stop()
+		for i := range 40 {
+			callers.Go(func() {
+				for time.Sleep(time.Duration(i) * 10 * time.Millisecond); ctx.Err() == nil; {
+					_, _ = resil.Do(ctx, guard, func(context.Context) (bool, error) {
+						time.Sleep(400 * time.Millisecond)
+						return true, nil
+					})
+				}
+			})
+		}
+		time.Sleep(time.Second)
+		size := func(flags string) (status int, output string) {
+			var f sizeFlags
+			f.sources.config.Transport = inProcess{registry.Handler()}
+			var out strings.Builder
+			cmd := f.command()
+			cmd.SetArgs(strings.Fields(flags + " orders:1"))
+			cmd.SetOut(&out)
+			cmd.SetErr(&out)
+			return cli.Run(t.Context(), cmd), out.String()
+		}
+
+		// 1,000 calls a second of 400 ms fill 400 slots. The P99 is known only to its bucket.
+		var plan sizing.Sizes
+		_, output := size("--json --dependency orders/risk --rate 1000")
+		if err := json.Unmarshal([]byte(output), &plan); err != nil || plan.LittleP99.Or(0) < 400 || plan.LittleP99.Or(0) > 500 || plan.Minimum.Or(0) < 400 || plan.Suggested.Or(0) < 600 {
+			t.Errorf("%v: %s", err, output)
+		}
+		if status, output := size("--dependency risk"); status != 0 || !regexp.MustCompile(`Measured (99\.\d|100)/s on 1 instance`).MatchString(output) {
+			t.Errorf("status %d: %s", status, output)
+		}
+		for flags, want := range map[string]string{
+			"--json":            "pick one with --dependency: orders/idle, orders/risk",
+			"--dependency rsk":  "the sources have: orders/idle, orders/risk",
+			"--dependency idle": "Too few calls",
+		} {
+			if status, output := size("--window 1s " + flags); status != 2 || !strings.Contains(output, want) {
+				t.Errorf("size %s: status %d, %q; want %q", flags, status, output, want)
+			}
+		}
+	})
 }

@@ -8,20 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/resiltop/resiltop/internal/cli"
 	"github.com/resiltop/resiltop/internal/testprog"
 	"github.com/resiltop/resiltop/resil"
 )
-
-func runResiltop(t *testing.T, args ...string) (status int, stdout, stderr string) {
-	t.Helper()
-	var out, errOut strings.Builder
-	root := rootCommand()
-	root.SetArgs(append([]string{}, args...)) // nil would mean the test's own
-	root.SetOut(&out)
-	root.SetErr(&errOut)
-	return cli.Run(t.Context(), root), out.String(), errOut.String()
-}
 
 func serveGuard(t *testing.T, policy resil.Policy) string {
 	t.Helper()
@@ -49,7 +38,7 @@ func TestOnlyCheckExitsWithOneOnAnAlert(t *testing.T) {
 		{[]string{"snapshot", open, dead}, 0},
 		{[]string{open}, 0}, // the dashboard, without a terminal
 	} {
-		status, stdout, stderr := runResiltop(t, append(c.args, "--window=200ms", "--interval=100ms", "--timeout=30s")...)
+		status, stdout, stderr := runResiltop(t, append(c.args, "--window=200ms", "--interval=100ms")...)
 		if status != c.status || !strings.Contains(stdout, "orders -> risk") {
 			t.Errorf("%v exited %d, want %d and a row:\n%s%s", c.args, status, c.status, stdout, stderr)
 		}
@@ -58,7 +47,7 @@ func TestOnlyCheckExitsWithOneOnAnAlert(t *testing.T) {
 
 func TestSnapshotJSONGivesNullForWhatIsUnknown(t *testing.T) {
 	t.Parallel()
-	_, stdout, stderr := runResiltop(t, "snapshot", "--json", "--window=200ms", "--interval=100ms", "--timeout=30s", serveGuard(t, resil.Policy{}))
+	_, stdout, stderr := runResiltop(t, "snapshot", "--json", "--window=200ms", "--interval=100ms", serveGuard(t, resil.Policy{}))
 	var got struct {
 		Dependencies []map[string]json.RawMessage
 		Alerts       json.RawMessage
@@ -86,7 +75,7 @@ func TestAnUnreadableSourceNamesItsCause(t *testing.T) {
 	for source, cause := range map[string]string{
 		testprog.FreeAddress(t): "refused", server.URL + "/gone": "404", server.URL + "/html": "HTML", server.URL + "/other": "resil",
 	} {
-		status, stdout, stderr := runResiltop(t, "snapshot", "--window=200ms", "--interval=100ms", "--timeout=30s", source)
+		status, stdout, stderr := runResiltop(t, "snapshot", "--window=200ms", "--interval=100ms", source)
 		if status != 2 || stdout != "" || !strings.Contains(strings.TrimPrefix(stderr, "resiltop"), cause) {
 			t.Errorf("%s exited %d, want 2 and %q:\n%s%s", source, status, cause, stdout, stderr)
 		}

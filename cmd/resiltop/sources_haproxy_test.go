@@ -61,7 +61,7 @@ func startHAProxy(t *testing.T, config string) (address string) {
 		t.Fatal(err)
 	}
 	defer socket.Close()
-	cmd := exec.CommandContext(t.Context(), testprog.Find(t, "haproxy"), "-db", "-f", writeScratch(t, t.TempDir(), "haproxy.cfg", config))
+	cmd := exec.CommandContext(t.Context(), testprog.Find(t, "haproxy"), "-db", "-f", savedAs(t, "haproxy.cfg", config))
 	cmd.ExtraFiles, cmd.Stderr = []*os.File{socket}, t.Output()
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
@@ -162,7 +162,7 @@ func watchThrough(t *testing.T, flags *sourceFlags, sources ...string) *analysed
 
 func (a *analysedFeed) until(done func(*diagnose.Report) bool) {
 	a.t.Helper()
-	ctx, cancel := context.WithTimeout(a.t.Context(), time.Minute)
+	ctx, cancel := context.WithTimeout(a.t.Context(), longestWait)
 	defer cancel()
 	for {
 		snap, err := a.feed.Next(ctx)

@@ -22,14 +22,14 @@ import (
 func startPrometheus(t *testing.T, shop *fixtures.Shop) (address string) {
 	dir, host := t.TempDir(), func(s *fixtures.Service) string { return strings.TrimPrefix(s.URL(), "http://") }
 	config := fmt.Sprintf(`
-global: {scrape_interval: 500ms}
+global: {scrape_interval: 1s}
 scrape_configs:
 - {job_name: shop, static_configs: [{targets: [%[1]q, %[2]q]}]}
 - {job_name: twice, static_configs: [{targets: [%[1]q]}]}
 `, host(shop.Gateway), host(shop.Orders))
 	address = testprog.FreeAddress(t)
 	testprog.Serve(t, address, "prometheus", "--web.listen-address="+address,
-		"--config.file="+writeScratch(t, dir, "prometheus.yml", config), "--storage.tsdb.path="+filepath.Join(dir, "data"))
+		"--config.file="+savedIn(t, dir, "prometheus.yml", config), "--storage.tsdb.path="+filepath.Join(dir, "data"))
 	return address
 }
 
@@ -52,7 +52,7 @@ func TestARealPrometheusGivesTheShopLiveAndInThePast(t *testing.T) {
 	}
 	shop.Recommendations.SetServiceTime(func() time.Duration { return 5 * time.Millisecond })
 	address := startPrometheus(t, shop)
-	live := watchThrough(t, &sourceFlags{config: scrape.Config{Prometheus: address, Interval: 250 * time.Millisecond, Window: time.Minute}})
+	live := watchThrough(t, &sourceFlags{config: scrape.Config{Prometheus: address, Interval: 500 * time.Millisecond, Window: time.Minute}})
 	caughtUp := func() {
 		since := time.Now()
 		live.until(func(r *diagnose.Report) bool {
@@ -87,7 +87,7 @@ func TestARealPrometheusGivesTheShopLiveAndInThePast(t *testing.T) {
 	if row := rowOf(t, past, "recommendations"); row.Breaker.State != scrape.Closed || row.Rate.Or(0) == 0 || !past.At.Equal(healthy) || len(past.Dependencies) != 3 {
 		t.Errorf("in the past: %+v", past)
 	}
-	if status, _, stderr := runSnapshot(t, "--prometheus", address, "--selector", `job="typo"`); status != 2 || !strings.Contains(stderr, "no known metric") {
+	if status, _, stderr := runResiltop(t, "snapshot", "--prometheus", address, "--selector", `job="typo"`); status != 2 || !strings.Contains(stderr, "no known metric") {
 		t.Errorf("status %d: %s", status, stderr)
 	}
 }

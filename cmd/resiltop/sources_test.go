@@ -6,7 +6,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -19,13 +18,9 @@ import (
 	"github.com/resiltop/resiltop/scrape"
 )
 
-func runSnapshot(t *testing.T, args ...string) (status int, stdout, stderr string) {
-	return runResiltop(t, append([]string{"snapshot", "--timeout=1m"}, args...)...)
-}
-
 func snapshotOf(t *testing.T, args ...string) *diagnose.Report {
 	t.Helper()
-	status, stdout, stderr := runSnapshot(t, append(args, "--json")...)
+	status, stdout, stderr := runResiltop(t, append([]string{"snapshot", "--json"}, args...)...)
 	report := new(diagnose.Report)
 	if err := json.Unmarshal([]byte(stdout), report); status != 0 || err != nil {
 		t.Fatalf("status %d, %v: %s", status, err, stderr)
@@ -49,15 +44,6 @@ func alertKindsOn(r *diagnose.Report, dependency string) (kinds []string) {
 		}
 	}
 	return kinds
-}
-
-func writeScratch(t *testing.T, dir, name, content string) string {
-	t.Helper()
-	path := filepath.Join(dir, name)
-	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	return path
 }
 
 func TestForeignPagesRaiseTheRightAlert(t *testing.T) {
@@ -85,7 +71,7 @@ envoy_cluster_upstream_rq_pending_overflow{envoy_cluster_name="stock"} N`},
 			})
 			server := httptest.NewServer(mux)
 			defer server.Close()
-			saved := writeScratch(t, t.TempDir(), "saved.prom", strings.ReplaceAll(c.page, "N", "100"))
+			saved := savedAs(t, "saved.prom", strings.ReplaceAll(c.page, "N", "100"))
 			for _, source := range []string{server.Listener.Addr().String(), saved} {
 				if got := alertKindsOn(snapshotOf(t, "--window=300ms", source), "stock"); !slices.Equal(got, []string{c.want}) {
 					t.Errorf("%s raised %v", source, got)
@@ -96,8 +82,8 @@ envoy_cluster_upstream_rq_pending_overflow{envoy_cluster_name="stock"} N`},
 }
 
 func TestOneReadableSourceIsEnoughForASnapshot(t *testing.T) {
-	dead, page := testprog.FreeAddress(t), writeScratch(t, t.TempDir(), "app.prom", `go_sql_in_use_connections{db_name="db"} 1`)
-	if status, _, stderr := runSnapshot(t, dead, "missing.prom"); status != 2 || !strings.Contains(stderr, "refused") || !strings.Contains(stderr, "no such file") {
+	dead, page := testprog.FreeAddress(t), savedAs(t, "app.prom", `go_sql_in_use_connections{db_name="db"} 1`)
+	if status, _, stderr := runResiltop(t, "snapshot", dead, "missing.prom"); status != 2 || !strings.Contains(stderr, "refused") || !strings.Contains(stderr, "no such file") {
 		t.Errorf("status %d: %s", status, stderr)
 	}
 	if r := snapshotOf(t, dead, page, "--alias", "app=orders"); rowOf(t, r, "db").Caller != "orders" || len(r.Sources) != 2 {
@@ -107,10 +93,10 @@ func TestOneReadableSourceIsEnoughForASnapshot(t *testing.T) {
 
 func TestRecordWritesANewFileOnly(t *testing.T) {
 	dir := t.TempDir()
-	page, path := writeScratch(t, dir, "app.prom", `go_sql_in_use_connections{db_name="db"} 1`), filepath.Join(dir, "incident")
-	runSnapshot(t, "--record", path, "ftp://typo")
+	page, path := savedIn(t, dir, "app.prom", `go_sql_in_use_connections{db_name="db"} 1`), filepath.Join(dir, "incident")
+	runResiltop(t, "snapshot", "--record", path, "ftp://typo")
 	snapshotOf(t, "--record", path, page)
-	if status, _, stderr := runSnapshot(t, "--record", path, page); status != 2 || !strings.Contains(stderr, "name a new file") {
+	if status, _, stderr := runResiltop(t, "snapshot", "--record", path, page); status != 2 || !strings.Contains(stderr, "name a new file") {
 		t.Errorf("status %d: %s", status, stderr)
 	}
 	feed, err := scrape.OpenRecording(path)
@@ -131,12 +117,12 @@ func TestHTTPConfigFindsFilesBesideItAndQuotesNoSecret(t *testing.T) {
 	}))
 	defer server.Close()
 	dir := t.TempDir()
-	writeScratch(t, dir, "password", "hunter2\r\n")
-	settings := writeScratch(t, dir, "http.yml", "\ufeffbasic_auth:\r\n  username: ann\r\n  password_file: password\r\n")
+	savedIn(t, dir, "password", "hunter2\r\n")
+	settings := savedIn(t, dir, "http.yml", "\ufeffbasic_auth:\r\n  username: ann\r\n  password_file: password\r\n")
 	rowOf(t, snapshotOf(t, "--window=10ms", "--http-config", settings, server.URL), "db")
 
-	settings = writeScratch(t, dir, "http.yml", "\nauthorization: hunter2\n")
-	if status, _, stderr := runSnapshot(t, "--http-config", settings, server.URL); status != 2 || !strings.Contains(stderr, "line 2") || strings.Contains(stderr, "hunter") {
+	settings = savedIn(t, dir, "http.yml", "\nauthorization: hunter2\n")
+	if status, _, stderr := runResiltop(t, "snapshot", "--http-config", settings, server.URL); status != 2 || !strings.Contains(stderr, "line 2") || strings.Contains(stderr, "hunter") {
 		t.Errorf("status %d: %s", status, stderr)
 	}
 }

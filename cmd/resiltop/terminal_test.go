@@ -108,7 +108,7 @@ func (s *terminal) press(keys string) *terminal {
 // until waits for something to be true of the emulator.
 func (s *terminal) until(what string, holds func(e *vt.Emulator) bool) {
 	s.t.Helper()
-	for giveUp := time.Now().Add(30 * time.Second); ; time.Sleep(40 * time.Millisecond) {
+	for giveUp := time.Now().Add(longestWait); ; time.Sleep(40 * time.Millisecond) {
 		s.mu.Lock()
 		held, screen := holds(s.emulator), ""
 		if !held && time.Now().After(giveUp) {
@@ -126,7 +126,12 @@ func (s *terminal) until(what string, holds func(e *vt.Emulator) bool) {
 // shows waits until all the texts are on the screen, whatever the spacing.
 func (s *terminal) shows(texts ...string) *terminal {
 	s.t.Helper()
+	looked := -1 // Reading the screen is slow, so it is read only after more output.
 	s.until(strings.Join(texts, " and "), func(e *vt.Emulator) bool {
+		if looked == s.raw.Len() {
+			return false
+		}
+		looked = s.raw.Len()
 		screen := strings.Join(strings.Fields(e.String()), " ")
 		return !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(screen, text) })
 	})

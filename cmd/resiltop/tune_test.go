@@ -5,7 +5,6 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -37,31 +36,6 @@ func startTunable(t *testing.T, token string, options ...resil.AdminOption) (str
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
 	return server.Listener.Addr().String(), guard
-}
-
-// expectCommand runs a command line, checks its status and its output on both
-// streams, and returns its standard output.
-func expectCommand(t *testing.T, line string, status int, texts ...string) string {
-	t.Helper()
-	got, stdout, stderr := runResiltop(t, strings.Fields(line)...)
-	all := stdout + stderr
-	if got != status || strings.Contains(all, tuneToken) || strings.Contains(all, "\x1b") {
-		t.Errorf("%s: status %d, want %d, and neither the token nor an escape in:\n%s", line, got, status, all)
-	}
-	for _, text := range texts {
-		if !strings.Contains(all, text) {
-			t.Errorf("%s: no %q in:\n%s", line, text, all)
-		}
-	}
-	return stdout
-}
-
-func savedAs(t *testing.T, name, text string) string {
-	path := filepath.Join(t.TempDir(), name)
-	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	return path
 }
 
 func TestTuneSetsShowsExportsAndResets(t *testing.T) {
