@@ -67,9 +67,9 @@ func compile(p *Plan) (*compiler, []*compiled, error) {
 			requests[i].takes |= c.login.takes & dataValue
 		}
 	}
-	c.secrets.data, c.secrets.seen = p.Data, &p.History.seen
+	c.secrets.data, c.secrets.seen, c.secrets.fromEnv = p.Data, &p.History.seen, c.fromEnv
 	c.secrets.add(c.fromEnv...)
-	// After a slip in the name or the port, the load would go wherever DNS leads.
+	// If the name or the port of --resolve is mistyped, the load would go wherever DNS leads.
 	given := func(o *origin) bool { return p.Resolve[strings.ToLower(o.address)] != nil }
 	if len(p.Resolve) > 0 && !slices.ContainsFunc(c.origins, given) {
 		return nil, nil, fmt.Errorf("addresses are given for %s, but no request goes there; check the host and the port",
@@ -81,16 +81,16 @@ func compile(p *Plan) (*compiler, []*compiled, error) {
 func (c *compiler) compile(r Request) (*compiled, error) {
 	out, err := c.compileRequestLine(&r)
 	if err != nil {
-		return nil, placed(r.Where, err)
+		return nil, errorAt(r.Where, err)
 	}
 	for _, h := range r.Header {
 		err := c.compileHeader(h, out)
 		if _, early := errors.AsType[notYetSaved](err); err != nil && (!early || !h.IfSaved) {
-			return nil, placed(cmp.Or(h.Where, r.Where), err)
+			return nil, errorAt(cmp.Or(h.Where, r.Where), err)
 		}
 	}
 	if err := c.compileBody(r, out); err != nil {
-		return nil, placed(cmp.Or(r.BodyWhere, r.Where), err)
+		return nil, errorAt(cmp.Or(r.BodyWhere, r.Where), err)
 	}
 	connection, _ := r.headerValue("Connection")
 	out.fixed.Closes = c.plan.NoKeepAlive || httpguts.HeaderValuesContainsToken([]string{connection}, "close")
@@ -98,7 +98,7 @@ func (c *compiler) compile(r Request) (*compiled, error) {
 	return out, nil
 }
 
-func placed(where string, err error) error {
+func errorAt(where string, err error) error {
 	if where == "" || err == nil {
 		return err
 	}

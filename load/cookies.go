@@ -75,7 +75,7 @@ func appendCookies(to []byte, separator string, u *cookieURL, j *job) []byte {
 // until the first one comes.
 type jar struct {
 	sets []cookieSet
-	// held has the cookies of the session under, and then those of sets.
+	// held has the cookies of the login's session, which is under, with those of sets on top.
 	held  *cookiejar.Jar
 	under *session
 }

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// lead is the time to get ready in, so that the first requests are not late.
-	lead = 5 * time.Millisecond
+	// startDelay is the time to get ready in, so that the first requests are not late.
+	startDelay = 5 * time.Millisecond
 	// grace is how long requests in flight may go on after the run is cancelled.
 	grace = 500 * time.Millisecond
 )
@@ -24,15 +24,13 @@ type engine struct {
 	plan    *Plan
 	setup   Setup
 	origins []*origin
-	hide    func(string) string
 	secrets *secrets
-	login   *compiled // its first step
-	slots   int       // for saved values
-	// joined is how far into the schedule this process came.
+	slots   int // for saved values
+	logins  *loginRunner
+	types   *typeFinder
+	// joined is how far into the schedule this process started. It is negative if it came early.
 	joined time.Duration
 	alarm  *alarm
-	rpcs   []*compiled
-	types  *typeFinder
 
 	mu sync.Mutex
 	agenda
@@ -57,12 +55,12 @@ func Run(ctx context.Context, plan Plan) (*Result, error) {
 		return nil, err
 	}
 	if err := e.connect(ctx); err != nil {
-		return nil, errors.New(e.hide(err.Error()))
+		return nil, errors.New(e.secrets.hideEnv(err.Error()))
 	}
-	if err := e.logIn(ctx); err != nil {
+	if e.mix.accounts, err = e.logins.logIn(ctx); err != nil {
 		return nil, err
 	}
-	if err := e.findTypes(ctx); err != nil {
+	if err := e.types.prepareAll(ctx, e.mix.accounts); err != nil {
 		return nil, err
 	}
 	if e.alarm, err = newAlarm(&e.Run); err != nil {
@@ -84,7 +82,7 @@ func Run(ctx context.Context, plan Plan) (*Result, error) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		defer e.keepLoggedIn(ctx)()
+		defer e.logins.keepLoggedIn(ctx, e.countRenewal)()
 		e.runSchedule(ctx)
 		for _, p := range e.pools {
 			p.close()
@@ -106,11 +104,11 @@ func newEngine(plan Plan) (*engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &engine{plan: &plan, origins: c.origins, hide: c.hide, mix: newMix(&plan, requests)}
-	e.secrets, e.login, e.slots = &c.secrets, c.login, len(c.saved.all)
+	e := &engine{plan: &plan, origins: c.origins, mix: newMix(&plan, requests)}
+	e.secrets, e.types, e.slots = &c.secrets, c.types, len(c.saved.all)
+	e.logins = &loginRunner{plan: &plan, origins: e.origins, secrets: e.secrets, types: e.types, slots: e.slots, first: c.login}
 	e.secrets.addColumns()
 	e.setup = newSetup(&plan, c.names)
-	e.rpcs, e.types = c.rpcs, c.types
 	c.describeProtocols(&e.setup)
 	e.setup.Checks = c.checks
 	if e.setup.Flows = c.flows; len(c.flows) > 0 {
@@ -132,7 +130,7 @@ func (e *engine) connect(ctx context.Context) error {
 }
 
 func (e *engine) startClock() error {
-	e.Start = time.Now().Add(lead)
+	e.Start = time.Now().Add(startDelay)
 	e.setup.Start = e.Start
 	if at := e.plan.StartAt; !at.IsZero() {
 		// Adding keeps the monotonic reading, which StartAt lacks.
@@ -203,8 +201,8 @@ func (e *engine) endInterval(last bool) *Interval {
 	return ended
 }
 
-// schedule counts a request that has come due. The caller holds the lock.
-func (e *engine) schedule(j *job) {
+// countScheduled counts a request that has come due. The caller holds the lock.
+func (e *engine) countScheduled(j *job) {
 	e.tally(j).Scheduled++
 	e.outstanding++
 }
@@ -218,8 +216,8 @@ func (e *engine) tally(j *job) *Tally {
 
 // record is where every request ends. The caller holds the lock.
 func (e *engine) record(j *job, o *outcome) {
-	e.count(j, o)
-	e.follow(j, o)
+	e.countEnded(j, o)
+	e.queueNext(j, o)
 }
 
 func (e *engine) latency(j *job, o *outcome) time.Duration {
@@ -230,7 +228,7 @@ func (e *engine) latency(j *job, o *outcome) time.Duration {
 	return o.Ended - j.due
 }
 
-func (e *engine) count(j *job, o *outcome) {
+func (e *engine) countEnded(j *job, o *outcome) {
 	e.outstanding--
 	latency := e.latency(j, o)
 	e.tally(j).count(o, latency)
@@ -251,5 +249,14 @@ func (e *engine) count(j *job, o *outcome) {
 		if j.flow == nil || j.request.step.isFirst {
 			in.LastSent = max(in.LastSent, o.Written)
 		}
+	}
+}
+
+func (e *engine) countRenewal(late bool, err error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.interval.Renewals.count(late, err != nil)
+	if err != nil && e.examples.isFirst(exampleKind{}) {
+		e.holdExample(func(in *Interval) { in.Renewals.Example = err.Error() })
 	}
 }

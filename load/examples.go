@@ -75,14 +75,6 @@ func (e *engine) keepExample(j *job, o *outcome) {
 			e.holdExample(func(in *Interval) { in.Details[name] = message.Error() })
 		}
 	case e.interval.Details[o.Failure] == "":
-		e.interval.Details[o.Failure] = e.failureMessage(j, o)
+		e.interval.Details[o.Failure] = e.secrets.failureMessage(j, o)
 	}
-}
-
-// failureMessage is loadgen's own text. Only that of a bad message quotes the request.
-func (e *engine) failureMessage(j *job, o *outcome) string {
-	if o.Failure == BadMessage {
-		return e.secrets.of(j).Hide(o.Detail.Error())
-	}
-	return e.hide(o.Detail.Error())
 }

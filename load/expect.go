@@ -59,14 +59,14 @@ type inspection struct {
 	// keepsCookies means that a later request gets the answer's cookies.
 	keepsCookies bool
 	cookieURL    *cookieURL
-	// explains has any failed status quoted, as a login's must be.
-	explains bool
+	// quotesAnyFailure is set for a login, whose error shows the answer even without a check.
+	quotesAnyFailure bool
 }
 
 // rule is something that an answer can fail.
 type rule struct {
 	name string
-	// first is quoted once, so that failing costs no more than passing.
+	// first is its first failure. Later ones reuse that quote, so failing costs no more than passing.
 	first atomic.Pointer[failedRule]
 }
 
@@ -85,21 +85,21 @@ func (c *compiler) compileExpect(r *Request, out *compiled, in *inspection) erro
 	var names []string
 	for _, s := range r.Expect.Status {
 		if names = append(names, s.String()); s.First.IsGRPC() != (out.rpc != nil) {
-			return placed(r.Where, fmt.Errorf("the status cannot be %s; gRPC answers with a name such as OK, and HTTP with a number", s))
+			return errorAt(r.Where, fmt.Errorf("the status cannot be %s; gRPC answers with a name such as OK, and HTTP with a number", s))
 		}
 	}
 	in.statuses, in.status.name = r.Expect.Status, "status is "+cmp.Or(strings.Join(names, " or "), "a success")
 	for _, given := range r.Expect.Checks {
 		want, err := c.parse(given.Want, inText)
 		if err != nil {
-			return placed(given.Where, fmt.Errorf("expect: %w", err))
+			return errorAt(given.Where, fmt.Errorf("expect: %w", err))
 		}
 		bound := &boundCheck{rule: rule{name: given.String()}, Check: given, want: want}
 		if out.rpc != nil {
 			bound.Check = given.ForProtobuf()
 		}
 		in.checks, in.readsBody = append(in.checks, bound), in.readsBody || given.NeedsBody()
-		out.alsoUses |= want.uses()
+		out.checksUse |= want.uses()
 		c.noteCheck(out, bound.name)
 	}
 	if len(names) > 0 {
@@ -114,7 +114,7 @@ func (c *compiler) noteCheck(r *compiled, name string) {
 
 // attach has the senders keep no more of an answer than is needed.
 func (in *inspection) attach(out *compiled) {
-	canFail := len(in.statuses)+len(in.checks)+len(in.saves) > 0 || in.explains
+	canFail := len(in.statuses)+len(in.checks)+len(in.saves) > 0 || in.quotesAnyFailure
 	switch {
 	case in.readsBody:
 		out.keep = wire.KeepHeader | wire.KeepBody
@@ -161,7 +161,7 @@ func (in *inspection) inspect(j *job, o *outcome, read *wire.Answer, room *[]byt
 	}
 	if !o.isFailure() {
 		o.failed = in.save(j, o, a)
-	} else if in.explains {
+	} else if in.quotesAnyFailure {
 		o.failed = in.fail(&rule{}, nil, j, o, a)
 	}
 }
@@ -171,7 +171,7 @@ func (in *inspection) fail(r *rule, at *check.Source, j *job, o *outcome, a *che
 	if j.warmup {
 		return &failedRule{name: r.name}
 	}
-	if first := r.first.Load(); first != nil && !in.explains {
+	if first := r.first.Load(); first != nil && !in.quotesAnyFailure {
 		return first
 	}
 	if !in.readsBody {
@@ -188,7 +188,7 @@ func (in *inspection) fail(r *rule, at *check.Source, j *job, o *outcome, a *che
 			quote = check.NewQuote("got "+o.Status.String()+": ", text, "")
 		}
 	}
-	if j.request.uses&dataValue != 0 && !in.explains {
+	if j.request.uses&dataValue != 0 && !in.quotesAnyFailure {
 		quote.After += " (for " + filepath.Base(in.secrets.data.Rows[j.row].Where) + ")"
 	}
 	failed := &failedRule{r.name, example{quote, in.secrets.of(j, in.unsaved(o.Status, a)...)}}

@@ -12,7 +12,7 @@ import (
 // largeBatch is how many requests one goroutine sends before another shares the work.
 const largeBatch = 64
 
-// flight is a job that has a connection. Flights are used again, with their room.
+// flight is a job in flight on a connection. Flights are reused, and so are their buffers.
 type flight struct {
 	wire.Call
 	job     job
@@ -45,7 +45,7 @@ func (e *engine) launch(j *job, l *link) {
 	f := e.spare
 	if f == nil {
 		f = &flight{}
-		f.Done = func() { e.land(f) }
+		f.Done = func() { e.finish(f) }
 	}
 	e.spare = f.next
 	f.job, f.link, f.Deadline = *j, l, j.due+e.plan.Timeout
@@ -60,7 +60,7 @@ func (e *engine) sendAside(b batch) { e.Workers.Go(func() { e.send(b, e.Now()) }
 
 // unlock also does what has come up while the lock was held.
 func (e *engine) unlock(now time.Duration) {
-	e.settle(now)
+	e.startDue(now)
 	b := e.batch
 	e.batch = batch{}
 	e.mu.Unlock()
@@ -71,7 +71,7 @@ func (e *engine) send(b batch, now time.Duration) {
 	var room [8]wire.Sender
 	unflushed := room[:0]
 	for next := b.first; next != nil; {
-		// Once it is sent, the flight may land and be used again at any moment.
+		// Once it is sent, the flight may end and be used again at any moment.
 		f := next
 		next = f.next
 		if f != b.first {
@@ -80,7 +80,7 @@ func (e *engine) send(b batch, now time.Duration) {
 		if f.job.taken == 0 {
 			f.job.released, f.job.taken = now, now
 		}
-		if !f.load(now) {
+		if !f.render(now) {
 			e.Workers.Go(f.Done)
 			continue
 		}
@@ -103,8 +103,8 @@ func flush(senders []wire.Sender) {
 	}
 }
 
-// load makes the call ready to send, or else gives it its outcome.
-func (f *flight) load(now time.Duration) bool {
+// render makes the call ready to send, or else gives it its outcome.
+func (f *flight) render(now time.Duration) bool {
 	if now >= f.Deadline {
 		f.Outcome = wire.Outcome{Obstacle: GeneratorLate, Ended: now}
 		return false
@@ -116,10 +116,10 @@ func (f *flight) load(now time.Duration) bool {
 	f.Answer.Room = f.job.request.bodyRoom
 	f.Request = f.job.request.render(&f.job, &f.scratch)
 	f.Body = nil
-	return f.job.request.rpc == nil || f.loadMessage(now)
+	return f.job.request.rpc == nil || f.encodeMessage(now)
 }
 
-func (f *flight) loadMessage(now time.Duration) bool {
+func (f *flight) encodeMessage(now time.Duration) bool {
 	if r, s := f.job.request, &f.scratch; r.body.uses() != 0 {
 		var err error
 		if s.message, err = r.rpc.method.Encode(s.message[:0], s.body); err != nil {
@@ -147,7 +147,7 @@ func (f *flight) conclude(alive context.Context) {
 	f.Answer.Reset()
 }
 
-func (e *engine) land(f *flight) {
+func (e *engine) finish(f *flight) {
 	f.conclude(e.Alive)
 	now := e.Now()
 	e.mu.Lock()
@@ -155,18 +155,6 @@ func (e *engine) land(f *flight) {
 	l.pool.finish(l, &f.job, &f.outcome, now)
 	f.job, f.next, e.spare = job{}, e.spare, f
 	e.unlock(now)
-}
-
-// once sends a job on a connection of its own, apart from the load, and counts
-// nothing. It may be called at any time after connect.
-func (e *engine) once(ctx context.Context, j *job) outcome {
-	f := &flight{job: *j, Call: wire.Call{Deadline: e.plan.Timeout}}
-	if f.load(0) {
-		e.origins[j.request.origin].exchange(ctx, &f.Call)
-	}
-	f.conclude(ctx)
-	*j = f.job
-	return f.outcome
 }
 
 // exchange sends one call on a connection of its own, and waits for it.

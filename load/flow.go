@@ -52,19 +52,23 @@ func newFlow(slots int) *flow { return &flow{memory: memory{values: make([]check
 // for that long, the later steps have not reached their rate.
 func (p *Plan) LongestThink() (longest time.Duration) {
 	for _, r := range p.Requests {
-		var think time.Duration
-		for _, s := range r.Steps[:max(len(r.Steps)-1, 0)] {
-			think += s.Think.Most
-		}
-		longest = max(longest, think)
+		longest = max(longest, r.LongestThink())
 	}
 	return longest
+}
+
+// LongestThink is the most think time in a flow. No pause follows the last step.
+func (r *Request) LongestThink() (think time.Duration) {
+	for _, s := range r.Steps[:max(len(r.Steps)-1, 0)] {
+		think += s.Think.Most
+	}
+	return think
 }
 
 // compileEntry prepares an item of the mix, and returns its first request.
 func (c *compiler) compileEntry(r Request) (*compiled, error) {
 	if !(r.Weight >= 0 && r.Weight <= 1e12) {
-		return nil, placed(r.Where, fmt.Errorf("the weight is %g; use a positive number", r.Weight))
+		return nil, errorAt(r.Where, fmt.Errorf("the weight is %g; use a positive number", r.Weight))
 	}
 	// What an entry saves is its own.
 	defer func(known []*variable) { c.saved.known = known }(slices.Clip(c.saved.known))
@@ -76,16 +80,16 @@ func (c *compiler) compileEntry(r Request) (*compiled, error) {
 		return nil, err
 	}
 	if out.takes = out.uses; c.isFlowOrStep(out.label) {
-		return nil, placed(r.Where, sameName(out.label))
+		return nil, errorAt(r.Where, sameName(out.label))
 	}
 	out.name, err = c.nameIndex(out.label)
-	return out, placed(r.Where, err)
+	return out, errorAt(r.Where, err)
 }
 
 func (c *compiler) compileFlow(r Request) (*compiled, error) {
 	name := cmp.Or(r.Name, fmt.Sprint("flow ", len(c.flows)+1))
 	if c.isFlowOrStep(name) || slices.Contains(c.names, name) {
-		return nil, placed(r.Where, sameName(name))
+		return nil, errorAt(r.Where, sameName(name))
 	}
 	first, err := c.compileSteps(r.Steps, false)
 	if err != nil {
@@ -98,7 +102,7 @@ func (c *compiler) compileFlow(r Request) (*compiled, error) {
 			label = fmt.Sprintf("%s/%s (%d)", name, s.label, n)
 		}
 		if s.name, err = c.nameIndex(label); err != nil {
-			return nil, placed(r.Where, err)
+			return nil, errorAt(r.Where, err)
 		}
 		s.step.flow, named.Steps = len(c.flows), append(named.Steps, s.name)
 	}
@@ -121,9 +125,9 @@ func (c *compiler) compileSteps(steps []Request, isLogin bool) (first *compiled,
 	link := &first
 	for i, r := range steps {
 		if len(r.Steps) > 0 || r.Think.Least < 0 || r.Think.Most < r.Think.Least || r.Think.Most > MaxThink {
-			return nil, placed(r.Where, errors.New("a step has steps of its own, or a think time that is out of range"))
+			return nil, errorAt(r.Where, errors.New("a step has steps of its own, or a think time that is out of range"))
 		}
-		in := &inspection{explains: isLogin, keepsCookies: isLogin || i < len(steps)-1}
+		in := &inspection{quotesAnyFailure: isLogin, keepsCookies: isLogin || i < len(steps)-1}
 		if *link, err = c.compileStep(r, in, i > 0); err != nil {
 			return nil, err
 		}
@@ -193,7 +197,7 @@ func (e *engine) endFlow(j *job, o *outcome, skipped *compiled) {
 		return
 	}
 	whole := &e.interval.Flows[j.request.step.flow]
-	// Part of a flow would pass for a quick whole one.
+	// A flow that was cut off has no latency: it would look like a quick one.
 	if whole.countOutcome(o); !o.wasCutOff() {
 		whole.Latency.Record(j.flow.latency)
 	}

@@ -66,14 +66,16 @@ func newRPC(r *Request, t *target) (*rpc, error) {
 
 // typeFinder gives gRPC requests their types.
 type typeFinder struct {
-	plan    *Plan
-	origins []*origin
-	slots   int         // for saved values
-	given   *grpc.Types // nil without a descriptor set
+	plan     *Plan
+	origins  []*origin
+	secrets  *secrets
+	requests []*compiled // those for gRPC
+	slots    int         // for saved values
+	given    *grpc.Types // nil without a descriptor set
 }
 
 func (c *compiler) typeFinder() (f *typeFinder, err error) {
-	f = &typeFinder{plan: c.plan, origins: c.origins, slots: len(c.saved.all)}
+	f = &typeFinder{plan: c.plan, origins: c.origins, secrets: &c.secrets, requests: c.rpcs, slots: len(c.saved.all)}
 	if c.plan.Descriptors != nil {
 		if f.given, err = grpc.ParseTypes(c.plan.Descriptors); err != nil {
 			return nil, fmt.Errorf("the protoset file: %w", err)
@@ -85,6 +87,17 @@ func (c *compiler) typeFinder() (f *typeFinder, err error) {
 // prepare makes the job's request ready to send, if it is for gRPC. The job
 // gives values to the headers that reflection may need.
 func (f *typeFinder) prepare(ctx context.Context, j *job) error {
+	err := f.bind(ctx, j)
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return errors.New("interrupted while asking for gRPC types; no load was sent")
+	}
+	return errors.New(f.secrets.of(j).Hide(err.Error()))
+}
+
+func (f *typeFinder) bind(ctx context.Context, j *job) error {
 	r := j.request
 	f.plan.History.mu.Lock()
 	defer f.plan.History.mu.Unlock()
@@ -93,14 +106,14 @@ func (f *typeFinder) prepare(ctx context.Context, j *job) error {
 	}
 	types, err := f.find(ctx, j)
 	if err != nil {
-		return placed(r.rpc.where, err)
+		return errorAt(r.rpc.where, err)
 	}
 	method, err := types.Method(r.rpc.service, r.rpc.name)
 	if err != nil {
-		return placed(r.rpc.where, err)
+		return errorAt(r.rpc.where, err)
 	}
 	if err := f.encodeAhead(r, method); err != nil {
-		return placed(r.rpc.bodyWhere, err)
+		return errorAt(r.rpc.bodyWhere, err)
 	}
 	r.rpc.method = method
 	r.fixed.Keep |= wire.KeepHeader
@@ -162,27 +175,16 @@ func (f *typeFinder) encodeAhead(r *compiled, method *grpc.Method) (err error) {
 	return err
 }
 
-// findTypes prepares the gRPC requests of the load. Reflection gets the first login's values.
-func (e *engine) findTypes(ctx context.Context) error {
-	j := job{sequence: 1, id: newUUID(), session: &session{memory: newFlow(e.slots).memory}}
-	if len(e.mix.accounts) > 0 {
-		j.row, j.session = e.mix.accounts[0].row, e.mix.accounts[0].session.Load()
+// prepareAll prepares the gRPC requests of the load. Reflection gets the first login's values.
+func (f *typeFinder) prepareAll(ctx context.Context, accounts []*account) error {
+	j := job{sequence: 1, id: newUUID(), session: &session{memory: newFlow(f.slots).memory}}
+	if len(accounts) > 0 {
+		j.row, j.session = accounts[0].row, accounts[0].session.Load()
 	}
-	for _, j.request = range e.rpcs {
-		if err := e.findType(ctx, &j); err != nil {
+	for _, j.request = range f.requests {
+		if err := f.prepare(ctx, &j); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-func (e *engine) findType(ctx context.Context, j *job) error {
-	err := e.types.prepare(ctx, j)
-	switch {
-	case err == nil:
-		return nil
-	case ctx.Err() != nil:
-		return errors.New("interrupted while asking for gRPC types; no load was sent")
-	}
-	return errors.New(e.secrets.of(j).Hide(err.Error()))
 }

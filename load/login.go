@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/resiltop/resiltop/load/check"
+	"github.com/resiltop/resiltop/load/internal/wire"
 )
 
 // Limits on a [Login].
@@ -90,18 +91,28 @@ func (p *Plan) accounts(login *compiled) int {
 	return int(p.Shard.share(int64(len(p.Data.Rows))))
 }
 
+// loginRunner runs a plan's Login, if it has one, apart from the load.
+type loginRunner struct {
+	plan    *Plan
+	origins []*origin
+	secrets *secrets
+	types   *typeFinder
+	slots   int // for saved values
+	first   *compiled
+}
+
 // logIn makes the logins that are missing or have run out. If a missing one
 // fails, it stops them all.
-func (e *engine) logIn(ctx context.Context) error {
-	login := e.plan.Login
+func (l *loginRunner) logIn(ctx context.Context) ([]*account, error) {
+	login := l.plan.Login
 	if login == nil {
-		return nil
+		return nil, nil
 	}
-	n := e.plan.accounts(e.login)
+	n := l.plan.accounts(l.first)
 	if len(login.accounts) != n {
 		login.accounts = make([]*account, n)
 		for i := range n {
-			login.accounts[i] = &account{row: int(e.plan.Shard.nth(int64(i)))}
+			login.accounts[i] = &account{row: int(l.plan.Shard.nth(int64(i)))}
 		}
 		if login.OnBegin != nil {
 			login.OnBegin(n)
@@ -115,34 +126,33 @@ func (e *engine) logIn(ctx context.Context) error {
 		switch {
 		case running.Err() != nil:
 		case a.session.Load() == nil:
-			group.Go(func() error { return e.renew(running, a, lasts) })
+			group.Go(func() error { return l.renew(running, a, lasts) })
 		case login.Every > 0 && time.Now().After(a.renewAt):
 			group.Go(func() error {
 				// The run before may have overloaded the server. This one tries again, and reports it.
-				_ = e.renew(running, a, lasts)
+				_ = l.renew(running, a, lasts)
 				return nil
 			})
 		}
 	}
 	err := group.Wait()
 	if ctx.Err() != nil {
-		return errors.New("interrupted during setup; no load was sent")
+		return nil, errors.New("interrupted during setup; no load was sent")
 	}
-	e.mix.accounts = login.accounts
-	return err
+	return login.accounts, err
 }
 
 // renew runs the steps for one account. If they fail, its session stays as it is.
-func (e *engine) renew(ctx context.Context, a *account, lasts time.Duration) error {
+func (l *loginRunner) renew(ctx context.Context, a *account, lasts time.Duration) error {
 	began := time.Now()
-	j := job{row: a.row, flow: newFlow(e.slots), sequence: 1 + e.plan.Shard.nth(e.plan.Login.sequence.Add(1)-1)}
-	for r := e.login; r != nil; r = r.step.next {
+	j := job{row: a.row, flow: newFlow(l.slots), sequence: 1 + l.plan.Shard.nth(l.plan.Login.sequence.Add(1)-1)}
+	for r := l.first; r != nil; r = r.step.next {
 		j = j.following(r)
-		if err := e.findType(ctx, &j); err != nil {
+		if err := l.types.prepare(ctx, &j); err != nil {
 			return err
 		}
-		if o := e.once(ctx, &j); o.isFailure() {
-			return e.loginError(&j, &o, a)
+		if o := l.send(ctx, &j); o.isFailure() {
+			return l.loginError(&j, &o, a)
 		}
 		if think := r.step.think; r.step.next != nil && !sleep(ctx, (think.Least+think.Most)/2) {
 			return ctx.Err()
@@ -153,10 +163,21 @@ func (e *engine) renew(ctx context.Context, a *account, lasts time.Duration) err
 	return nil
 }
 
-func (e *engine) loginError(j *job, o *outcome, a *account) error {
+// send uses a connection of its own, and counts nothing.
+func (l *loginRunner) send(ctx context.Context, j *job) outcome {
+	f := &flight{job: *j, Call: wire.Call{Deadline: l.plan.Timeout}}
+	if f.render(0) {
+		l.origins[j.request.origin].exchange(ctx, &f.Call)
+	}
+	f.conclude(ctx)
+	*j = f.job
+	return f.outcome
+}
+
+func (l *loginRunner) loginError(j *job, o *outcome, a *account) error {
 	where := "setup failed at " + j.request.label
-	if e.login.takes&dataValue != 0 {
-		where += ", for " + e.plan.Data.Rows[a.row].Where
+	if l.first.takes&dataValue != 0 {
+		where += ", for " + l.plan.Data.Rows[a.row].Where
 	}
 	switch {
 	case o.failed != nil:
@@ -170,22 +191,22 @@ func (e *engine) loginError(j *job, o *outcome, a *account) error {
 		failure.quote.Before = where + ": " + failure.quote.Before
 		return failure
 	case o.Detail != nil:
-		return fmt.Errorf("%s: no answer (%s): %s", where, o.Failure, e.failureMessage(j, o))
+		return fmt.Errorf("%s: no answer (%s): %s", where, o.Failure, l.secrets.failureMessage(j, o))
 	}
 	return fmt.Errorf("%s: no answer (%s%s)", where, o.Failure, o.Obstacle)
 }
 
-// keepLoggedIn repeats the logins until stop is called.
-func (e *engine) keepLoggedIn(ctx context.Context) (stop func()) {
+// keepLoggedIn repeats the logins until stop is called, and tells count of each.
+func (l *loginRunner) keepLoggedIn(ctx context.Context, count func(late bool, err error)) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var workers sync.WaitGroup
-	if login := e.plan.Login; login != nil && login.Every > 0 {
+	if login := l.plan.Login; login != nil && login.Every > 0 {
 		shares := make([][]*account, min(loginsAtOnce, len(login.accounts)))
 		for i, a := range login.accounts {
 			shares[i%len(shares)] = append(shares[i%len(shares)], a)
 		}
 		for _, share := range shares {
-			workers.Go(func() { e.renewInTurn(ctx, share) })
+			workers.Go(func() { l.renewInTurn(ctx, share, count) })
 		}
 	}
 	return func() {
@@ -194,13 +215,13 @@ func (e *engine) keepLoggedIn(ctx context.Context) (stop func()) {
 	}
 }
 
-func (e *engine) renewInTurn(ctx context.Context, queue []*account) {
-	every := e.plan.Login.Every
+func (l *loginRunner) renewInTurn(ctx context.Context, queue []*account, count func(late bool, err error)) {
+	every := l.plan.Login.Every
 	soonestFirst := func(a, b *account) int { return a.renewAt.Compare(b.renewAt) }
 	slices.SortFunc(queue, soonestFirst)
 	for a := queue[0]; sleep(ctx, time.Until(a.renewAt)); a = queue[0] {
 		isLate := time.Since(a.renewAt) > max(every/4, time.Second)
-		err := e.renew(ctx, a, every)
+		err := l.renew(ctx, a, every)
 		if ctx.Err() != nil {
 			return
 		}
@@ -208,12 +229,7 @@ func (e *engine) renewInTurn(ctx context.Context, queue []*account) {
 			// Soon enough that the old token may still be good.
 			a.renewAt = time.Now().Add(min(every/4, 5*time.Second))
 		}
-		e.mu.Lock()
-		e.interval.Renewals.count(isLate, err != nil)
-		if err != nil && e.examples.isFirst(exampleKind{}) {
-			e.holdExample(func(in *Interval) { in.Renewals.Example = err.Error() })
-		}
-		e.mu.Unlock()
+		count(isLate, err)
 		i, _ := slices.BinarySearchFunc(queue[1:], a, soonestFirst)
 		queue = slices.Insert(queue[1:], i, a)
 	}

@@ -29,9 +29,9 @@ type job struct {
 // mix decides which request comes next, and with which values.
 type mix struct {
 	requests []*compiled
-	// edges are the running sum of the weights; nil sends the requests in turn.
-	edges []float64
-	// thinking is apart from random, which would otherwise depend on the server's pace.
+	// sums are the running sums of the weights; nil sends the requests in turn.
+	sums []float64
+	// thinking draws the pauses. If random drew them, the mix would depend on the server's pace.
 	random, thinking *rand.Rand
 	accounts         []*account // one, or one for each of the rows
 	shard            Shard
@@ -55,7 +55,7 @@ func newMix(p *Plan, requests []*compiled) *mix {
 		var sum float64
 		for _, r := range p.Requests {
 			sum += cmp.Or(r.Weight, 1)
-			m.edges = append(m.edges, sum)
+			m.sums = append(m.sums, sum)
 		}
 	}
 	return m
@@ -92,8 +92,8 @@ func (m *mix) pick() *compiled {
 	switch {
 	case len(m.requests) == 1:
 		return m.requests[0]
-	case m.edges == nil:
+	case m.sums == nil:
 		return m.requests[m.shard.nth(m.jobs)%int64(len(m.requests))]
 	}
-	return m.requests[sort.SearchFloat64s(m.edges, m.random.Float64()*m.edges[len(m.edges)-1])]
+	return m.requests[sort.SearchFloat64s(m.sums, m.random.Float64()*m.sums[len(m.sums)-1])]
 }

@@ -102,6 +102,12 @@ type Plan struct {
 	OnRequest func(Progress)
 }
 
+// Steady is the plan at one rate until it is cancelled, with no warm-up.
+func (p Plan) Steady(rate float64) Plan {
+	p.ClosedLoop, p.Count, p.Warmup, p.Stages = false, 0, 0, []Stage{Hold(rate, Forever)}
+	return p
+}
+
 // Version is a version of HTTP.
 type Version string
 

@@ -16,9 +16,9 @@ type compiled struct {
 	path, body   template
 	header       []headerTemplate
 	rpc          *rpc // nil unless it is for gRPC
-	uses         valueKind
-	// alsoUses is what its checks use, and takes what it and any steps after it do.
-	alsoUses, takes valueKind
+	// uses has the kinds of value that it needs, checksUse those that its checks
+	// need, and takes those that it and all the steps after it need.
+	uses, checksUse, takes valueKind
 	// label is its own name, without its flow's.
 	label string
 	base  *url.URL
@@ -66,7 +66,7 @@ func (r *compiled) prepare() {
 		r.fixed = *r.render(&job{}, &scratch{})
 		r.fixed.Fixed, r.isFixed = true, true
 	}
-	r.uses |= r.alsoUses
+	r.uses |= r.checksUse
 }
 
 // render returns a request that lasts until s is used again.

@@ -87,7 +87,7 @@ var variableName = regexp.MustCompile(`^[\p{L}\p{N}_.-]+$`)
 func (c *compiler) compileSaves(r *Request, out *compiled, in *inspection) error {
 	for _, s := range r.Save {
 		if !variableName.MatchString(s.Name) {
-			return placed(s.Where, fmt.Errorf("%.40q cannot name a saved value; use letters, digits, _ and -", s.Name))
+			return errorAt(s.Where, fmt.Errorf("%.40q cannot name a saved value; use letters, digits, _ and -", s.Name))
 		}
 		if out.rpc != nil {
 			s.From = s.From.ForProtobuf()

@@ -63,7 +63,7 @@ func (e *engine) runSchedule(ctx context.Context) {
 		if !behind && !e.stopping {
 			e.grow(now)
 		}
-		next := e.nextChore()
+		next := e.nextWakeUp()
 		if e.over = e.isDone(); e.over {
 			e.mu.Unlock()
 			return
@@ -84,8 +84,8 @@ func (e *engine) runSchedule(ctx context.Context) {
 
 func (e *engine) isDone() bool { return e.ending && e.outstanding == 0 && len(e.later) == 0 }
 
-// nextChore is when the scheduler is needed, apart from the schedule itself.
-func (e *engine) nextChore() time.Duration {
+// nextWakeUp is when the scheduler is needed, apart from the schedule itself.
+func (e *engine) nextWakeUp() time.Duration {
 	switch {
 	case e.growing && !e.stopping:
 		return atOnce
@@ -104,7 +104,7 @@ func (e *engine) begin(due, now time.Duration) {
 	}
 	e.interval.Started++
 	e.tellDue(&j)
-	e.schedule(&j)
+	e.countScheduled(&j)
 	if j.request.step != nil && !e.beginFlow(&j) {
 		e.record(&j, notSent(FlowLimit, now))
 		return
@@ -125,8 +125,8 @@ func (e *engine) enter(j *job, now time.Duration) {
 	}
 }
 
-// follow puts on the agenda what comes after a job that has ended.
-func (e *engine) follow(j *job, o *outcome) {
+// queueNext puts on the agenda what comes after a job that has ended.
+func (e *engine) queueNext(j *job, o *outcome) {
 	if j.flow != nil {
 		if next, more := e.advance(j, o); more {
 			e.soon.pushBack(next)
@@ -140,8 +140,8 @@ func (e *engine) follow(j *job, o *outcome) {
 	}
 }
 
-// settle starts what has come due, and leaves the rest to the scheduler.
-func (e *engine) settle(now time.Duration) {
+// startDue starts what has come due, and leaves the rest to the scheduler.
+func (e *engine) startDue(now time.Duration) {
 	for e.soon.length > 0 {
 		if j := e.soon.popFront(); j.due <= now || e.stopping {
 			e.resume(&j, now)
@@ -160,7 +160,7 @@ func (e *engine) releaseLater(now time.Duration) {
 		j := heap.Pop(&e.later).(job)
 		e.resume(&j, now)
 	}
-	e.settle(now)
+	e.startDue(now)
 }
 
 func (e *engine) resume(j *job, now time.Duration) {
@@ -170,7 +170,7 @@ func (e *engine) resume(j *job, now time.Duration) {
 	}
 	if j.request != nil {
 		j.released, j.taken = now, 0
-		e.schedule(j)
+		e.countScheduled(j)
 		e.enter(j, now)
 		return
 	}

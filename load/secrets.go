@@ -11,8 +11,10 @@ import (
 // secrets are the parts of a plan that must stay out of a quoted answer, since
 // a server may echo what it was sent.
 type secrets struct {
-	fixed map[string]bool
-	data  *Data
+	// fromEnv came from the environment, and are among the fixed ones too.
+	fromEnv []string
+	fixed   map[string]bool
+	data    *Data
 	// seen gets every saved value and cookie as it comes.
 	seen *check.Seen
 }
@@ -81,6 +83,22 @@ func (s *secrets) of(j *job, more ...string) check.Secrets {
 		}
 	}
 	return check.Secrets{Own: all, Seen: s.seen}
+}
+
+// failureMessage is loadgen's own text. Only that of a bad message quotes the request.
+func (s *secrets) failureMessage(j *job, o *outcome) string {
+	if o.Failure == BadMessage {
+		return s.of(j).Hide(o.Detail.Error())
+	}
+	return s.hideEnv(o.Detail.Error())
+}
+
+// hideEnv is for a message that may name the host of a URL from the environment.
+func (s *secrets) hideEnv(message string) string {
+	for _, secret := range s.fromEnv {
+		message = strings.ReplaceAll(message, secret, "***")
+	}
+	return message
 }
 
 // memory is what a flow or a login has taken from its answers.

@@ -15,8 +15,8 @@ type Tally struct {
 	Errors    map[Failure]int64  `json:"errors,omitempty"`
 	// FailedChecks groups the answers that failed a check, by the first that they failed.
 	FailedChecks map[string]FailedCheck `json:"failed_checks,omitempty"`
-	// Overruled counts the answers whose status alone would make them failures,
-	// but which were expected or are among FailedChecks.
+	// Overruled counts the answers with an error status that must not count as
+	// failures by that status: it was expected, or they are in FailedChecks already.
 	Overruled int64 `json:"overruled,omitempty"`
 	// Skipped counts steps after a failed one, or after an interruption. They are not among the Scheduled.
 	Skipped int64 `json:"skipped,omitempty"`

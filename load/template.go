@@ -213,11 +213,3 @@ func (v *values) column(name string, at place) ([]string, error) {
 	v.escaped[key] = column
 	return column, nil
 }
-
-// hide takes secrets out of a message.
-func (v *values) hide(message string) string {
-	for _, secret := range v.fromEnv {
-		message = strings.ReplaceAll(message, secret, "***")
-	}
-	return message
-}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/resiltop/resiltop/internal/cli"
 	"github.com/resiltop/resiltop/internal/show"
 	"github.com/resiltop/resiltop/load"
 	"github.com/resiltop/resiltop/load/capacity"
@@ -93,13 +92,5 @@ func (f *capacityFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	if f.json {
-		err = cli.WriteJSON(cmd.OutOrStdout(), result)
-	} else {
-		err = result.WriteText(cmd.OutOrStdout())
-	}
-	if err == nil && !result.Found() {
-		return cli.ErrFinding
-	}
-	return err
+	return exitStatus(writeResult(cmd.OutOrStdout(), result, f.json), result.Found())
 }

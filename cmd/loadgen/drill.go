@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/resiltop/resiltop/internal/cli"
 	"github.com/resiltop/resiltop/internal/show"
 	"github.com/resiltop/resiltop/load/drill"
 	"github.com/resiltop/resiltop/tuning"
@@ -102,38 +100,22 @@ func (f *drillFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	defer stop()
-	var file *os.File
+	file := runFile{path: f.out}
 	if f.out != "" {
-		runner.Options.OpenFile = func() (_ io.Writer, err error) {
-			file, err = os.Create(f.out)
-			return file, err
-		}
+		runner.Options.OpenFile = file.create
 	}
 	if !f.quiet {
 		runner.Progress = func(line string) { cmd.PrintErrln(line) }
 	}
 
 	result, err := runner.Run(cmd.Context())
-	if file != nil {
-		err = errors.Join(err, file.Close())
-	}
-	if result == nil {
+	if err = errors.Join(err, file.close()); result == nil {
 		return err
 	}
 	if !f.quiet {
 		cmd.PrintErrln()
 	}
-	if err := errors.Join(err, (&reportFlags{json: f.json}).write(cmd.OutOrStdout(), result)); err != nil {
-		return err
-	}
-	return drillVerdict(result)
-}
-
-func drillVerdict(result *drill.Result) error {
-	if result.Passed {
-		return nil
-	}
-	return cli.ErrFinding
+	return exitStatus(errors.Join(err, writeResult(cmd.OutOrStdout(), result, f.json)), result.Passed)
 }
 
 // apply lets the flags that were given replace the scenario's settings.

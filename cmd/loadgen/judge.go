@@ -2,15 +2,13 @@ package main
 
 import (
 	"context"
-	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/resiltop/resiltop/internal/httpconfig"
 	"github.com/resiltop/resiltop/load/report"
 	"github.com/resiltop/resiltop/load/scenario"
-	"github.com/resiltop/resiltop/scrape"
 )
 
 // judgeFlags say what to watch, and what a run must meet.
@@ -31,31 +29,36 @@ func (f *judgeFlags) add(cmd *cobra.Command) {
 // open adds the flags' thresholds to the scenario's, and starts to watch the
 // flags' sources, or else the scenario's. The caller calls stop.
 func (f *judgeFlags) open(ctx context.Context, s *scenario.Scenario) (options report.Options, stop func(), err error) {
-	options.Thresholds = s.Thresholds
-	for _, text := range f.thresholds {
-		threshold, err := report.ParseThreshold(text)
-		if err != nil {
-			return options, nil, err
-		}
-		options.Thresholds = append(options.Thresholds, threshold)
+	given, err := parseThresholds(f.thresholds)
+	if err != nil {
+		return options, nil, err
 	}
-	settings := scrape.Config{Sources: s.Scrape, Interval: f.interval}
+	options.Thresholds = slices.Concat(s.Thresholds, given)
+	sources := s.Scrape
 	if len(f.sources) > 0 {
-		settings.Sources = splitSources(f.sources)
+		sources = splitSources(f.sources)
 	}
-	if len(settings.Sources) == 0 {
+	if len(sources) == 0 {
 		return options, func() {}, nil
 	}
-	if settings.HTTP, err = httpconfig.Read(f.httpConfig); err != nil {
-		return options, nil, fmt.Errorf("reading --scrape-config: %w", err)
-	}
-	feed, err := scrape.Open(settings)
+	feed, err := openSources(sources, f.httpConfig, f.interval)
 	if err != nil {
-		return options, nil, fmt.Errorf("--scrape: %w", err)
+		return options, nil, err
 	}
 	stop = func() { _ = feed.Close() }
 	if options.Watcher, err = report.Watch(ctx, feed); err != nil {
 		stop()
 	}
 	return options, stop, err
+}
+
+func parseThresholds(texts []string) ([]report.Threshold, error) {
+	thresholds := make([]report.Threshold, len(texts))
+	for i, text := range texts {
+		var err error
+		if thresholds[i], err = report.ParseThreshold(text); err != nil {
+			return nil, err
+		}
+	}
+	return thresholds, nil
 }

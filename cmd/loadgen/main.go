@@ -22,10 +22,6 @@ command could not do its job.`,
 		Example: `  loadgen run --rate 500 --duration 30s http://localhost:8080/
   loadgen capacity --threshold 'p99<250ms' http://localhost:8080/`,
 	}
-	root.AddCommand(runCommand())
-	root.AddCommand(capacityCommand())
-	root.AddCommand(sizeCommand())
-	root.AddCommand(drillCommand())
-	root.AddCommand(reportCommand())
+	root.AddCommand(runCommand(), capacityCommand(), sizeCommand(), drillCommand(), reportCommand())
 	return root
 }

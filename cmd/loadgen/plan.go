@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -85,7 +84,9 @@ func (f *planFlags) unpaced(cmd *cobra.Command, target string) (*scenario.Scenar
 	if err != nil {
 		return nil, err
 	}
-	s.Plan.Warmup = cmp.Or(f.warmup, s.Plan.Warmup)
+	if cmd.Flags().Changed("warmup") {
+		s.Plan.Warmup = f.warmup
+	}
 	return s, errors.Join(f.request.apply(cmd, &s.Plan), f.connection.apply(cmd, &s.Plan), f.applyArrivals(cmd, &s.Plan))
 }
 

@@ -6,7 +6,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/resiltop/resiltop/internal/cli"
 	"github.com/resiltop/resiltop/load/drill"
 	"github.com/resiltop/resiltop/load/report"
 )
@@ -19,7 +18,7 @@ type reportFlags struct {
 
 // document is a summary, a comparison or the result of drills.
 type document interface {
-	WriteText(io.Writer) error
+	printable
 	WriteHTML(io.Writer) error
 }
 
@@ -59,19 +58,19 @@ func (f *reportFlags) run(cmd *cobra.Command, paths []string) error {
 	if run.Drill != nil {
 		return f.drill(cmd, run)
 	}
-	for _, text := range f.thresholds {
-		threshold, err := report.ParseThreshold(text)
-		if err == nil {
-			err = threshold.Fits(&run.Result.Setup, run.Server != nil)
+	given, err := parseThresholds(f.thresholds)
+	if err != nil {
+		return err
+	}
+	for _, threshold := range given {
+		if threshold.IsRelative() && len(f.baseline) == 0 {
+			return errNoBaseline(threshold)
 		}
-		if err == nil && threshold.IsRelative() && len(f.baseline) == 0 {
-			err = errNoBaseline(threshold)
-		}
-		if err != nil {
+		if err := threshold.Fits(&run.Result.Setup, run.Server != nil); err != nil {
 			return err
 		}
-		run.Thresholds = append(run.Thresholds, threshold)
 	}
+	run.Thresholds = append(run.Thresholds, given...)
 	baseline, err := f.baseline.read()
 	if err == nil && baseline != nil {
 		err = run.UseBaseline(baseline)
@@ -91,21 +90,15 @@ func (f *reportFlags) drill(cmd *cobra.Command, run *report.Run) error {
 		return errors.New("the file holds drills, which were judged as they ran; --baseline and --threshold are for plain runs")
 	}
 	result, err := drill.Read(run.Drill)
-	if err == nil {
-		err = f.write(cmd.OutOrStdout(), result)
-	}
 	if err != nil {
 		return err
 	}
-	return drillVerdict(result)
+	return exitStatus(f.write(cmd.OutOrStdout(), result), result.Passed)
 }
 
 func (f *reportFlags) write(w io.Writer, doc document) error {
-	switch {
-	case f.json:
-		return cli.WriteJSON(w, doc)
-	case f.html:
+	if f.html {
 		return doc.WriteHTML(w)
 	}
-	return doc.WriteText(w)
+	return writeResult(w, doc, f.json)
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -83,17 +82,14 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) error {
 		return errNoBaseline(options.Thresholds[i])
 	}
 
-	var file *os.File
+	file := runFile{path: f.out}
 	results := cmd.OutOrStdout()
 	switch {
 	case f.out == "-":
 		options.OpenFile = func() (io.Writer, error) { return cmd.OutOrStdout(), nil }
 		results = cmd.ErrOrStderr()
 	case f.out != "":
-		options.OpenFile = func() (_ io.Writer, err error) {
-			file, err = os.Create(f.out)
-			return file, err
-		}
+		options.OpenFile = file.create
 	}
 	view := newProgress(cmd.ErrOrStderr())
 	// A container's log mixes the two streams, which could break up the run's lines.
@@ -105,14 +101,11 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) error {
 	}
 	run, err := report.Measure(cmd.Context(), s.Plan, options)
 	view.clear()
-	if file != nil {
-		err = errors.Join(err, file.Close())
-	}
-	if run == nil {
+	if err = errors.Join(err, file.close()); run == nil {
 		return err
 	}
 	summary := report.Summarize(run)
-	if err := errors.Join(err, (&reportFlags{json: f.json}).write(results, compared(summary, options.Baseline))); err != nil {
+	if err := errors.Join(err, writeResult(results, compared(summary, options.Baseline), f.json)); err != nil {
 		return err
 	}
 	return verdict(cmd, summary, f.json)

@@ -8,11 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/resiltop/resiltop/internal/cli"
-	"github.com/resiltop/resiltop/internal/httpconfig"
 	"github.com/resiltop/resiltop/load"
 	"github.com/resiltop/resiltop/load/proof"
-	"github.com/resiltop/resiltop/scrape"
 	"github.com/resiltop/resiltop/tuning"
 )
 
@@ -86,18 +83,10 @@ func (f *sizeFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil && result == nil && cmd.Flags().Changed("scrape") && len(s.Scrape) > 0 {
 		err = fmt.Errorf("%w (--scrape has replaced the scenario's sources)", err)
 	}
-	switch {
-	case result == nil:
+	if result == nil {
 		return err
-	case f.json:
-		err = errors.Join(err, cli.WriteJSON(cmd.OutOrStdout(), result))
-	default:
-		err = errors.Join(err, result.WriteText(cmd.OutOrStdout()))
 	}
-	if err == nil && result.Verdict != proof.Held {
-		return cli.ErrFinding
-	}
-	return err
+	return exitStatus(errors.Join(err, writeResult(cmd.OutOrStdout(), result, f.json)), result.Verdict == proof.Held)
 }
 
 func (f *sizeFlags) check() error {
@@ -116,16 +105,10 @@ func (f *sizeFlags) check() error {
 }
 
 func (f *sizeFlags) connect() (err error) {
-	// Short steps need more reads than one a second to be cut cleanly.
-	settings := scrape.Config{Sources: f.sources, Interval: min(time.Second, f.proof.Step/5)}
-	if settings.HTTP, err = httpconfig.Read(f.httpConfig); err != nil {
-		return fmt.Errorf("--scrape-config: %w", err)
-	}
 	if f.proof.Client, err = f.admin.client(f.httpConfig); err != nil {
 		return err
 	}
-	if f.proof.Feed, err = scrape.Open(settings); err != nil {
-		return fmt.Errorf("--scrape: %w", err)
-	}
-	return nil
+	// Short steps need more reads than one a second to be cut cleanly.
+	f.proof.Feed, err = openSources(f.sources, f.httpConfig, min(time.Second, f.proof.Step/5))
+	return err
 }

@@ -1,8 +1,13 @@
 package main
 
 import (
+	"fmt"
 	"regexp"
 	"strings"
+	"time"
+
+	"github.com/resiltop/resiltop/internal/httpconfig"
+	"github.com/resiltop/resiltop/scrape"
 )
 
 var sourceStart = regexp.MustCompile(`^\s*(?:[\w+]+://|(?:dns\+)?(?:[\w.-]*|\[[\w:.%]+\]):\d+(?:[/?\s]|$))`)
@@ -24,4 +29,17 @@ func splitSources(flags []string) (sources []string) {
 		}
 	}
 	return sources
+}
+
+// openSources takes the file of --scrape-config, if any. An interval of zero is the usual one.
+func openSources(sources []string, httpConfig string, interval time.Duration) (scrape.Feed, error) {
+	settings, err := httpconfig.Read(httpConfig)
+	if err != nil {
+		return nil, fmt.Errorf("--scrape-config: %w", err)
+	}
+	feed, err := scrape.Open(scrape.Config{Sources: sources, Interval: interval, HTTP: settings})
+	if err != nil {
+		return nil, fmt.Errorf("--scrape: %w", err)
+	}
+	return feed, nil
 }

@@ -31,7 +31,7 @@ func (e *exercise) run(ctx context.Context) Drill {
 		e.say("%s: something else may have done that harm, so it runs again", e.label)
 		first := d
 		if d, doubtful = e.once(ctx); doubtful {
-			d.confirm(&first)
+			d.compareWith(&first)
 		}
 	}
 	for _, expectation := range e.Expect {
@@ -47,7 +47,7 @@ func (e *exercise) once(ctx context.Context) (d Drill, doubtful bool) {
 	if t == nil {
 		return untested(e.target, e.halt), false
 	}
-	if e.fault == Failing && e.halt == "" && b.blurs(t) && e.mayChange(b.guards.above(t.guard)) {
+	if e.fault == Failing && e.halt == "" && b.breakerHidesNeed(t) && e.mayChange(b.guards.above(t.guard)) {
 		e.say("%s: a breaker further up opened; it is held closed for one more step, to see which requests need %s", e.label, e.edge.Dependency)
 		if probe, _ := e.try(ctx, slices.DeleteFunc(b.guards.above(t.guard), func(g *guard) bool { return g.openFor == 0 })); probe != nil {
 			t.need = b.needOf(probe)
@@ -79,7 +79,7 @@ func (e *exercise) mayChange(guards []*guard) bool {
 }
 
 // try puts the fault on, and waits for the system to recover. The trial is nil if it was not seen through.
-func (e *exercise) try(ctx context.Context, spared []*guard) (t *trial, back recovery) {
+func (e *exercise) try(ctx context.Context, keptClosed []*guard) (t *trial, back recovery) {
 	const interrupted = "the run was interrupted"
 	if !e.wait(ctx, 0, nil) {
 		e.halt = interrupted
@@ -99,7 +99,7 @@ func (e *exercise) try(ctx context.Context, spared []*guard) (t *trial, back rec
 	}
 	t.seen.from = e.log.now() - e.hold() - slices.Max(e.think)
 	e.log.forget(t.seen.from)
-	if e.err = e.hurt(ctx, t, spared); e.err != nil {
+	if e.err = e.holdFault(ctx, t, keptClosed); e.err != nil {
 		e.halt = "a fault could not be injected"
 		if t.healing > 0 {
 			e.halt = "a fault could not be healed, and may still be on"
@@ -109,7 +109,7 @@ func (e *exercise) try(ctx context.Context, spared []*guard) (t *trial, back rec
 	if !e.wait(ctx, 0, func() bool {
 		back = e.baseline.recovery(e.update(t), &e.Plan)
 		// Trouble at the last moment allowed must get the time to prove that it was the last.
-		return back.settled || back.took > back.patience || t.seen.to-t.healed > back.patience+2*e.hold()+e.timeout+slices.Max(e.think)
+		return back.settled || back.took > back.longestWait || t.seen.to-t.healed > back.longestWait+2*e.hold()+e.timeout+slices.Max(e.think)
 	}) {
 		e.halt = interrupted
 		return nil, back
@@ -126,13 +126,13 @@ func (e *exercise) update(t *trial) *trial {
 	return t
 }
 
-// hurt injects the fault, holds it, and heals it. Meanwhile the breakers of spared stay closed.
-func (e *exercise) hurt(ctx context.Context, t *trial, spared []*guard) (err error) {
+// holdFault injects the fault, holds it, and heals it. Meanwhile the breakers of keptClosed stay closed.
+func (e *exercise) holdFault(ctx context.Context, t *trial, keptClosed []*guard) (err error) {
 	longest := e.baseline.longest(&e.Plan, t.guard, t.fault)
-	for _, g := range spared {
-		restore, spareErr := g.lease(ctx, e.Client, map[string]string{"breaker.force": "disabled"}, longest+ttlMargin)
-		if spareErr != nil {
-			return spareErr
+	for _, g := range keptClosed {
+		restore, leaseErr := g.lease(ctx, e.Client, map[string]string{"breaker.force": "disabled"}, longest+ttlMargin)
+		if leaseErr != nil {
+			return leaseErr
 		}
 		defer func() { err = errors.Join(err, restore()) }()
 	}

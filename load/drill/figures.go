@@ -62,6 +62,7 @@ type counts struct {
 	restarted, unread string
 }
 
+// then adds the counts of the time that follows.
 func (c counts) then(next counts) counts {
 	return counts{
 		seconds: c.seconds + next.seconds, arrived: c.arrived + next.arrived, ended: c.ended + next.ended,

@@ -23,7 +23,7 @@ type guard struct {
 	openFor           time.Duration // zero without a breaker
 	retryBudget       float64       // zero without retries
 	window            int           // of the breaker, in calls
-	opensOnARun       bool          // of failures, whatever their share
+	opensOnARun       bool          // of failures, as breaker.consecutive asks
 	poolSize, queue   int
 	adaptive          bool
 

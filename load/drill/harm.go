@@ -35,11 +35,11 @@ func (b *baseline) harms(t *trial, slowToRecover bool) (harms []Harm, doubt stri
 	if t.fault == Failing && evidence == nil {
 		evidence = b.needOf(t)
 	}
-	// pool is set for a name that suffered only as one of several.
-	add := func(s stretch, name int, rules, missed []rule, pool [][]rule) {
+	// together is set for a name that is too rare to show harm by itself.
+	add := func(s stretch, name int, rules, missed []rule, together [][]rule) {
 		h := b.harm(s, name, rules, missed)
 		h.After = s.from > t.began
-		if known := b.trace(&h, s, name, missed, pool, evidence); !known {
+		if known := b.findSpread(&h, s, name, missed, together, evidence); !known {
 			doubt = fmt.Sprintf("nothing shows whether %q needs the dependency; that takes enough of it under quick errors, before any breaker further up opens", h.Name)
 		}
 		if evidence == nil && t.byCommand {
@@ -63,13 +63,13 @@ func (b *baseline) harms(t *trial, slowToRecover bool) (harms []Harm, doubt stri
 		}
 	}
 	// Requests that are each too rare to show harm may show it together.
-	together := during.pooled(rest, (*rule).breaks).exceeds(b.usual.pooled(rest, (*rule).breaks), strictShare)
+	harmedTogether := during.pooled(rest, (*rule).breaks).exceeds(b.usual.pooled(rest, (*rule).breaks), strictShare)
 	for name, rules := range rest {
 		worse := slices.DeleteFunc(slices.Clone(rules), func(r rule) bool { return during.share(name, r.breaks).value() <= max(r.Allowed, 2*r.usual.value()) })
 		if len(worse) == 0 {
 			continue
 		}
-		if sh := during.share(name, worse[0].breaks); together {
+		if sh := during.share(name, worse[0].breaks); harmedTogether {
 			add(during, name, rules, worse, rest)
 		} else if sh.bad >= 2 && sh.value() > 0.5 {
 			doubt = fmt.Sprintf("most requests %q suffered, but too few were sent to tell; raise the rate or the step", b.names[name])
@@ -128,9 +128,9 @@ func (b *baseline) harm(s stretch, name int, rules, missed []rule) Harm {
 	return h
 }
 
-// trace finds whether more requests suffered than need the dependency. One
-// URL may hold both kinds, so it goes by shares: of the name, or else of the pool.
-func (b *baseline) trace(h *Harm, s stretch, name int, missed []rule, pool [][]rule, evidence *need) (known bool) {
+// findSpread sets h.Spread if more requests suffered than need the dependency. One URL may
+// hold both kinds, so it compares shares: of the name, or of the rare names together.
+func (b *baseline) findSpread(h *Harm, s stretch, name int, missed []rule, together [][]rule, evidence *need) (known bool) {
 	if evidence == nil {
 		return false
 	}
@@ -142,8 +142,8 @@ func (b *baseline) trace(h *Harm, s stretch, name int, missed []rule, pool [][]r
 	// But some requests are meant to fail, as for a missing page.
 	harmed := func(r *rule, req request) bool { return r.breaks(req) || req.failed && !b.meantToFail[req.name] }
 	for _, r := range missed {
-		rules := pool
-		if pool == nil {
+		rules := together
+		if together == nil {
 			rules = make([][]rule, len(b.names))
 			rules[name] = []rule{r}
 		}
@@ -158,7 +158,7 @@ func (b *baseline) trace(h *Harm, s stretch, name int, missed []rule, pool [][]r
 			needing = early
 		case early.bad == 0 && evidence.surplus:
 			needing = usual
-		case early.bad == 0 && evidence.blurred && needing.exceeds(usual, r.Allowed):
+		case early.bad == 0 && evidence.refusedAbove && needing.exceeds(usual, r.Allowed):
 			return false
 		}
 		if needing.all < fewRequests {
@@ -167,10 +167,10 @@ func (b *baseline) trace(h *Harm, s stretch, name int, missed []rule, pool [][]r
 		if h.Needing = 0; needing.exceeds(usual, r.Allowed) {
 			h.Needing = needing.value() - usual.value()
 		}
-		if pool != nil {
+		if together != nil {
 			h.Needing = evidence.whole.share(name, failed).value()
 		}
-		if h.Spread = beyondNeed(usual, needing, now, r.Allowed) && (pool == nil || h.Needing < 0.5); h.Spread {
+		if h.Spread = beyondNeed(usual, needing, now, r.Allowed) && (together == nil || h.Needing < 0.5); h.Spread {
 			break
 		}
 	}

@@ -29,7 +29,7 @@ func (b *baseline) judge(t *trial, back recovery) Drill {
 		d.Affected = append(d.Affected, h.Name)
 	}
 	spread := len(d.victims()) > 0
-	unreached := b.unreached(t, len(d.Requests) > 0)
+	unreached := b.whyUnreached(t, len(d.Requests) > 0)
 
 	// Harm that was seen stands. Its absence counts only if the drill could have shown it.
 	switch {
@@ -89,8 +89,8 @@ func (b *baseline) wantsRepeat(t *trial, d *Drill, back recovery) bool {
 	return (back.stuck() || slices.ContainsFunc(d.Requests, slight)) && (t.generator.stalled() || b.unrelatedTimeouts(t.guard, t.seen) != nil)
 }
 
-// confirm withholds a repeat's verdict if it is as doubtful as the first, and differs from it.
-func (d *Drill) confirm(first *Drill) {
+// compareWith withholds a repeat's verdict if it is as doubtful as the first, and differs from it.
+func (d *Drill) compareWith(first *Drill) {
 	again := func(name string) bool { return slices.Contains(first.victims(), name) }
 	if d.Verdict != Untested && d.Verdict != first.Verdict || d.Verdict == Spread && !slices.ContainsFunc(d.victims(), again) {
 		d.Verdict, d.Carrier, d.Advice = Untested, "", nil
@@ -101,21 +101,21 @@ func (d *Drill) confirm(first *Drill) {
 // showsNeed reports whether a failing drill can serve as the evidence of which requests need the dependency.
 func (b *baseline) showsNeed(t *trial, d *Drill) bool {
 	if t.byCommand {
-		return b.unreached(t, len(d.Requests) > 0) == ""
+		return b.whyUnreached(t, len(d.Requests) > 0) == ""
 	}
-	return d.Calls.Or(0) > 0 && t.lostOn() == ""
+	return d.Calls.Or(0) > 0 && t.lostInstance() == ""
 }
 
-// unreached says why the fault may not have met enough calls.
-func (b *baseline) unreached(t *trial, harmed bool) string {
+// whyUnreached says why the fault may not have met enough calls.
+func (b *baseline) whyUnreached(t *trial, harmed bool) string {
 	c, usual := t.during().guard(t.guard.Edge), b.usual.guard(t.guard.Edge)
 	switch {
 	case t.byCommand && harmed, t.byCommand && usual.seconds == 0 && (t.confirmed || b.slowedAny(t)):
 		return ""
 	case t.byCommand && usual.seconds == 0:
 		return "nothing shows that the command had an effect: no request changed, and no source has the calls; give --scrape, or a confirm command"
-	case t.lostOn() != "":
-		return t.lostOn() + " restarted or can no longer be read, so the fault may have been lost"
+	case t.lostInstance() != "":
+		return t.lostInstance() + " restarted or can no longer be read, so the fault may have been lost"
 	case c.arrived < fewCalls && !(harmed && usual.arrived >= fewCalls): // unless the harm itself cut the calls off
 		return fmt.Sprintf("%s reached the guard, and a verdict takes %d; raise the rate or the step", show.Count(int(c.arrived), "call"), fewCalls)
 	case !t.byCommand && b.unreadShare(t.guard.Caller) > 0:

@@ -86,7 +86,7 @@ func (l *log) read(snapshot *scrape.Snapshot, report *diagnose.Report) {
 		for i := range e.Instances {
 			one := l.countsOf(&e.Instances[i])
 			r.waiting[e.Caller] -= one.inFlight
-			sum = sum.beside(one)
+			sum = sum.plusInstance(one)
 		}
 		r.guards[edgeOf(&e)] = sum
 	}
@@ -150,8 +150,8 @@ func (l *log) countsOf(in *scrape.Instance) counts {
 
 var mildestFirst = []scrape.BreakerState{"", scrape.Disabled, scrape.Closed, scrape.ForcedOpen, scrape.HalfOpen, scrape.Opened}
 
-// beside adds another instance's counts over the same time.
-func (c counts) beside(other counts) counts {
+// plusInstance adds another instance's counts over the same time.
+func (c counts) plusInstance(other counts) counts {
 	sum := c.then(other)
 	sum.seconds = max(c.seconds, other.seconds)
 	if slices.Index(mildestFirst, c.breaker) > slices.Index(mildestFirst, other.breaker) {

@@ -10,15 +10,15 @@ import (
 
 // need is the evidence of which requests need a dependency.
 type need struct {
-	// whole is the time under quick errors. They can spread too, through a
-	// breaker further up or through workers that wait to retry. In early, its
-	// first part, they had not yet.
+	// whole is the time under the failing fault. Quick errors can spread too, through
+	// a breaker further up or through workers that wait to retry. early is the
+	// first part of that time, before they could have.
 	whole, early stretch
-	// blurred means that a breaker further up then refused requests, whatever they needed.
-	blurred bool
-	// surplus means that more requests suffered after that than call the dependency.
+	// refusedAbove means that, after early, a breaker further up refused requests of every kind.
+	refusedAbove bool
+	// surplus means that, after early, more requests suffered than there are calls to the dependency.
 	surplus bool
-	// names are the user's word, in place of the rest.
+	// names come from the scenario's needed_by, and replace the other fields.
 	names []string
 }
 
@@ -38,8 +38,8 @@ func (b *baseline) needOf(failing *trial) *need {
 	if now.arrived < rate*now.seconds/2 {
 		onset = min(onset, whole.from+timecalc.FromSeconds(now.arrived/rate))
 	}
-	blurred := onset < whole.to
-	// What the calls pile up on cannot run out before half of the pile has arrived.
+	refusedAbove := onset < whole.to
+	// If calls piled up, the workers that they hold had not run out before half of them had come.
 	pile := now.inFlight * float64(len(failing.guard.sources))
 	if half := whole.from + timecalc.FromSeconds(pile/2/rate); now.inFlight > 2*usual.inFlight && surplusFrom(whole.from) {
 		onset = min(onset, half)
@@ -48,15 +48,15 @@ func (b *baseline) needOf(failing *trial) *need {
 	early.requests = slices.DeleteFunc(slices.Clone(whole.requests), func(r request) bool {
 		return onset < whole.to && (r.pending || r.ended >= onset) && r.due+b.p99[r.name] > onset
 	})
-	return &need{whole: whole, early: early, blurred: blurred, surplus: surplusFrom(onset)}
+	return &need{whole: whole, early: early, refusedAbove: refusedAbove, surplus: surplusFrom(onset)}
 }
 
 func (b *baseline) openedAbove(t *trial) []*guard {
 	return slices.DeleteFunc(b.guards.above(t.guard), func(g *guard) bool { return t.seen.guard(g.Edge).openedAt == 0 })
 }
 
-// blurs reports whether a breaker further up may have failed requests that do not need the dependency.
-func (b *baseline) blurs(failing *trial) bool {
+// breakerHidesNeed reports whether a breaker further up may have failed requests that do not need the dependency.
+func (b *baseline) breakerHidesNeed(failing *trial) bool {
 	harms, _ := b.harms(failing, false)
 	return failing.need == nil && len(b.openedAbove(failing)) > 0 && (len(harms) > 1 || b.needOf(failing).surplus)
 }

@@ -117,7 +117,7 @@ func (p *Plan) runs(fault Fault) bool {
 }
 
 func (p *Plan) chooses(edge diagnose.Edge) bool {
-	named := func(name string) bool { return means(name, edge) }
+	named := func(name string) bool { return refersTo(name, edge) }
 	return (len(p.Dependencies) == 0 || slices.ContainsFunc(p.Dependencies, named)) && !slices.ContainsFunc(p.Skip, named)
 }
 
@@ -133,8 +133,8 @@ func (c *Command) edge() diagnose.Edge {
 	return diagnose.Edge{Dependency: c.Dependency}
 }
 
-// means reports whether a user's name stands for an edge. One without a caller is every caller's.
-func means(name string, edge diagnose.Edge) bool {
+// refersTo reports whether a user's name stands for an edge. One without a caller is every caller's.
+func refersTo(name string, edge diagnose.Edge) bool {
 	return name == edge.Dependency || name == edge.Path() || edge.Caller == "" && strings.HasSuffix(name, "/"+edge.Dependency)
 }
 

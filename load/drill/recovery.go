@@ -18,14 +18,15 @@ const longestOpen = 2 * time.Minute
 type recovery struct {
 	// recovered means that it has been well for long enough to believe it.
 	recovered bool
-	// took runs from the fault's end to the last trouble, which trouble names.
+	// took runs from the fault's end to the last sign of trouble, and trouble says what that was.
 	took    time.Duration
 	trouble string
 	// settled means that the next drill can start too: every breaker has
 	// closed, and every request of this one has ended.
 	settled bool
-	// allowed is the time it may take. It is worth waiting for patience, to go on with other drills.
-	allowed, patience time.Duration
+	// allowed is the time that it may take. If the user allows little, the drill
+	// still waits for longestWait, so that the other drills can follow.
+	allowed, longestWait time.Duration
 	// hold is how long it must be well.
 	hold time.Duration
 }
@@ -43,8 +44,8 @@ func (r recovery) why() string {
 // a fallback, or an overload behind one, is not a recovery.
 func (b *baseline) recovery(t *trial, plan *Plan) recovery {
 	after := t.after()
-	r := recovery{hold: plan.hold(), patience: plan.usualRecovery() + b.openTime(t), trouble: "too many requests or calls still failed"}
-	r.allowed, r.patience = cmp.Or(plan.Recovery, r.patience), max(plan.Recovery, r.patience)
+	r := recovery{hold: plan.hold(), longestWait: plan.usualRecovery() + b.openTime(t), trouble: "too many requests or calls still failed"}
+	r.allowed, r.longestWait = cmp.Or(plan.Recovery, r.longestWait), max(plan.Recovery, r.longestWait)
 	last, known := t.healed, after.to
 	note := func(at time.Duration, trouble string) {
 		if at > last {

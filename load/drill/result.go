@@ -119,7 +119,7 @@ func (r *Result) put(i int, d Drill) {
 }
 
 func (e *Expectation) unmetBy(d *Drill) (unmet []string) {
-	if e.Dependency != "" && !means(e.Dependency, d.Edge) {
+	if e.Dependency != "" && !refersTo(e.Dependency, d.Edge) {
 		return nil
 	}
 	if e.Optional && len(d.Affected) > 0 {

@@ -82,17 +82,13 @@ func usersOf(plan *load.Plan, setup *load.Setup) users {
 	u.think = make([]time.Duration, len(u.names))
 	flows := slices.DeleteFunc(slices.Clone(plan.Requests), func(r load.Request) bool { return len(r.Steps) == 0 })
 	for i, flow := range setup.Flows {
-		for _, step := range flows[i].Steps {
-			u.think[slices.Index(u.names, flow.Name)] += step.Think.Most
-		}
+		u.think[slices.Index(u.names, flow.Name)] = flows[i].LongestThink()
 	}
 	return u
 }
 
 func (r *Runner) steadyLoad() load.Plan {
-	plan := r.Load
-	plan.ClosedLoop, plan.Count, plan.Warmup = false, 0, 0
-	plan.Stages = []load.Stage{load.Hold(r.Rate, load.Forever)}
+	plan := r.Load.Steady(r.Rate)
 	// Requests that hang must not take the connections of the others.
 	held := 2 * r.Rate * cmp.Or(plan.Timeout, load.DefaultTimeout).Seconds()
 	plan.Connections = cmp.Or(plan.Connections, int(min(max(held, load.DefaultConnections), 60_000)))

@@ -40,7 +40,7 @@ func (s *session) run(ctx context.Context) error {
 	var halt string
 	for i, t := range targets {
 		d := s.result.Drills[i]
-		if d.Reason = cmp.Or(t.obstacle(s.baseline), halt); d.Reason == "" {
+		if d.Reason = cmp.Or(t.whySkipped(s.baseline), halt); d.Reason == "" {
 			one := &exercise{session: s, target: t, label: fmt.Sprintf("[%d/%d] %s %s", i+1, len(targets), title(t.edge), t.fault)}
 			d = one.run(ctx)
 			halt, err = one.halt, one.err

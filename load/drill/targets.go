@@ -83,7 +83,7 @@ func isGuard(e *scrape.Edge) bool { return len(e.Instances) > 0 && e.Instances[0
 func (p *Plan) targets(snapshot *scrape.Snapshot, a access) (targets []target, err error) {
 	var known []diagnose.Edge
 	commanded := func(edge diagnose.Edge) bool {
-		return slices.ContainsFunc(p.Commands, func(c Command) bool { return means(c.Dependency, edge) })
+		return slices.ContainsFunc(p.Commands, func(c Command) bool { return refersTo(c.Dependency, edge) })
 	}
 	for i := range snapshot.Edges {
 		e := &snapshot.Edges[i]
@@ -121,14 +121,14 @@ func (p *Plan) targets(snapshot *scrape.Snapshot, a access) (targets []target, e
 
 // edgeIn finds the one edge that a command acts on, so that its figures can be read.
 func (c *Command) edgeIn(snapshot *scrape.Snapshot) diagnose.Edge {
-	found := slices.DeleteFunc(slices.Clone(snapshot.Edges), func(e scrape.Edge) bool { return !means(c.Dependency, edgeOf(&e)) })
+	found := slices.DeleteFunc(slices.Clone(snapshot.Edges), func(e scrape.Edge) bool { return !refersTo(c.Dependency, edgeOf(&e)) })
 	if len(found) != 1 {
 		return c.edge()
 	}
 	return edgeOf(&found[0])
 }
 
-// checkNames refuses a slip of the pen, which would drill or expect nothing.
+// checkNames refuses a misspelt dependency, which would drill or expect nothing.
 func (p *Plan) checkNames(known []diagnose.Edge) error {
 	names := slices.Concat(p.Dependencies, p.Skip)
 	for _, e := range p.Expect {
@@ -139,7 +139,7 @@ func (p *Plan) checkNames(known []diagnose.Edge) error {
 		paths = append(paths, edge.Path())
 	}
 	for _, name := range names {
-		if name != "" && !slices.ContainsFunc(known, func(edge diagnose.Edge) bool { return means(name, edge) }) {
+		if name != "" && !slices.ContainsFunc(known, func(edge diagnose.Edge) bool { return refersTo(name, edge) }) {
 			return fmt.Errorf("found no dependency %q to drill; there are: %s", name, cmp.Or(strings.Join(slices.Compact(paths), ", "), "none"))
 		}
 	}
@@ -174,7 +174,7 @@ func checkNoFault(snapshot *scrape.Snapshot) error {
 }
 
 // obstacle says why a drill is not worth its time.
-func (t *target) obstacle(b *baseline) string {
+func (t *target) whySkipped(b *baseline) string {
 	usual := b.usual.guard(t.edge)
 	switch {
 	case t.refusal != nil:

@@ -38,8 +38,8 @@ func (t *trial) during() stretch {
 	return s
 }
 
-// lostOn names an instance whose fault may have ended early.
-func (t *trial) lostOn() string {
+// lostInstance names an instance whose fault may have ended early.
+func (t *trial) lostInstance() string {
 	if t.byCommand || len(t.seen.readings) == 0 {
 		return ""
 	}

@@ -64,9 +64,8 @@ type session struct {
 // or a step fails, the result has what was measured until then, if anything.
 func (p *Proof) Run(ctx context.Context) (*Result, error) {
 	s := &session{Proof: p, analyzer: diagnose.NewAnalyzer()}
-	plan := p.Plan
-	plan.ClosedLoop, plan.Count, plan.Warmup = false, 0, 0
-	plan.Stages, plan.OnInterval = []load.Stage{load.Hold(p.Rate, load.Forever)}, s.count
+	plan := p.Plan.Steady(p.Rate)
+	plan.OnInterval = s.count
 	if err := plan.Check(); err != nil {
 		return nil, err
 	}
@@ -288,6 +287,6 @@ func (s *session) takeRequests() load.Tally {
 
 func (s *session) say(format string, args ...any) {
 	if s.Progress != nil {
-		s.Progress(fmt.Sprintf(format, args...))
+		s.Progress(show.Text(fmt.Sprintf(format, args...)))
 	}
 }

@@ -89,7 +89,7 @@ func (t Trial) judge(burstiness float64) (Verdict, string) {
 // WriteText writes the result for a person to read.
 func (r *Result) WriteText(w io.Writer) error {
 	var out bytes.Buffer
-	fmt.Fprintf(&out, "%s under %s, on %s\n", r.Edge, show.Rate(r.Rate), show.Count(r.Instances, "instance"))
+	fmt.Fprintf(&out, "%s under %s, on %s\n", show.Text(r.Edge.String()), show.Rate(r.Rate), show.Count(r.Instances, "instance"))
 	for _, line := range r.Sizing.Arithmetic {
 		fmt.Fprintln(&out, "  "+line)
 	}
@@ -108,7 +108,7 @@ func (r *Result) WriteText(w io.Writer) error {
 
 	out.WriteString("\n")
 	for _, remark := range append(remarks, strings.ToUpper(string(r.Verdict))+": "+r.Message) {
-		fmt.Fprintln(&out, ansi.Wordwrap(remark, 78, ""))
+		fmt.Fprintln(&out, ansi.Wordwrap(show.Text(remark), 78, ""))
 	}
 	_, err := out.WriteTo(w)
 	return err

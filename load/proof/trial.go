@@ -99,7 +99,7 @@ func (s *session) measure(ctx context.Context, prediction sizing.Prediction) (*T
 		trial.Connections = trial.Connections.Max(s.openConnections())
 		for _, in := range s.instances() {
 			counts[in.Source] = counts[in.Source].Then(in.Step)
-			if why := spoiled(in, trial.Size); why != "" {
+			if why := whyNotValid(in, trial.Size); why != "" {
 				trial.Spoiled = why
 			}
 		}
@@ -155,7 +155,7 @@ func (s *session) openConnections() scrape.Value {
 	return scrape.Value{}
 }
 
-func spoiled(in scrape.Instance, size int) string {
+func whyNotValid(in scrape.Instance, size int) string {
 	switch {
 	case in.Stale:
 		return in.Source + " could not be read"

@@ -24,7 +24,7 @@ func TestATrialCountsTheCallsThatMetThePoolOfTheWorstInstance(t *testing.T) {
 
 func TestLoweredAdaptiveLimitSpoilsATrial(t *testing.T) {
 	for limit, want := range map[scrape.Value]bool{{}: false, scrape.Known(20): false, scrape.Known(8): true} {
-		if why := spoiled(scrape.Instance{Bulkhead: &scrape.Bulkhead{Size: scrape.Known(20), Limit: limit}}, 20); (why != "") != want {
+		if why := whyNotValid(scrape.Instance{Bulkhead: &scrape.Bulkhead{Size: scrape.Known(20), Limit: limit}}, 20); (why != "") != want {
 			t.Errorf("a limit of %v: %q", limit, why)
 		}
 	}

@@ -17,6 +17,8 @@ type Dependency struct {
 	// These mark a peak that is only a lower bound.
 	AmplificationAtLeast bool `json:"amplification_at_least,omitempty"`
 	P99AtLeast           bool `json:"p99_at_least,omitempty"`
+	// P99Rough marks one that was read from a wide bucket of a histogram.
+	P99Rough bool `json:"p99_rough,omitempty"`
 	// Breaker is the worst state that it was seen in.
 	Breaker scrape.BreakerState `json:"breaker,omitempty"`
 	// Fallbacks counts the calls that a fallback answered, and Hidden those of
@@ -50,7 +52,7 @@ func (d *Dependency) add(s *sample) {
 	d.PeakSaturation = d.PeakSaturation.Max(s.Saturation)
 	d.PeakP99Seconds = d.PeakP99Seconds.Max(s.P99Seconds)
 	if s.P99Seconds == d.PeakP99Seconds {
-		d.P99AtLeast = s.P99AtLeast
+		d.P99AtLeast, d.P99Rough = s.P99AtLeast, s.P99Rough
 	}
 	// Where no call was retried, the bound is exact.
 	d.AmplificationAtLeast = d.AmplificationAtLeast || s.AmplificationAtLeast && s.Amplification.Or(0) > 1

@@ -49,7 +49,7 @@ func merge(processes map[string]*process) (*Run, error) {
 		}
 		run.Result.Add(in)
 	}
-	settle(run.Result)
+	closeOpenCounts(run.Result)
 	run.Gaps = append(missingShards(run.Shards, first.Setup.Shard.Count), run.Gaps...)
 	return run, nil
 }
@@ -143,8 +143,8 @@ func mergeSecond(lines []*placedLine, setup *load.Setup) (*load.Interval, error)
 	return sum, nil
 }
 
-// settle accounts for requests and flows of which the files hold only the start or the end.
-func settle(r *load.Result) {
+// closeOpenCounts accounts for requests and flows of which the files hold only the start or the end.
+func closeOpenCounts(r *load.Result) {
 	for i := range r.Requests {
 		rest := unsettled(&r.Requests[i])
 		r.Requests[i].Merge(rest)

@@ -59,12 +59,12 @@ func over(timeline []load.Point, name, class string, of func(load.Point) float64
 	return s
 }
 
-// isSliver reports a run's last moment, which is too short to give a rate.
-func isSliver(p load.Point) bool { return p.At > 0 && p.Length < 250*time.Millisecond }
+// isTooShort reports a run's last moment, which is too short to give a rate.
+func isTooShort(p load.Point) bool { return p.At > 0 && p.Length < 250*time.Millisecond }
 
 func latency(of func(load.Point) time.Duration) func(load.Point) float64 {
 	return func(p load.Point) float64 {
-		if p.Ended == 0 || isSliver(p) && p.Failed == 0 && p.Max < time.Second {
+		if p.Ended == 0 || isTooShort(p) && p.Failed == 0 && p.Max < time.Second {
 			return math.NaN()
 		}
 		return of(p).Seconds()
@@ -72,7 +72,7 @@ func latency(of func(load.Point) time.Duration) func(load.Point) float64 {
 }
 
 func lateness(p load.Point) float64 {
-	if p.Lateness == 0 || isSliver(p) {
+	if p.Lateness == 0 || isTooShort(p) {
 		return math.NaN()
 	}
 	return p.Lateness.Seconds()
@@ -80,7 +80,7 @@ func lateness(p load.Point) float64 {
 
 func level(of func(load.Point) int64) func(load.Point) float64 {
 	return func(p load.Point) float64 {
-		if isSliver(p) {
+		if isTooShort(p) {
 			return math.NaN()
 		}
 		return float64(of(p))

@@ -40,8 +40,8 @@ type sample struct {
 	Breaker       scrape.BreakerState `json:"breaker,omitempty"`
 	Saturation    scrape.Value        `json:"saturation,omitzero"`
 	Amplification scrape.Value        `json:"amplification,omitzero"`
-	// Thin means that Amplification rests on too few calls to judge by, or on
-	// fewer than its retries belong to.
+	// Thin means that Amplification may be too high: there were few calls, or
+	// traffic has just fallen and the retries are those of earlier calls.
 	Thin       bool         `json:"thin,omitempty"`
 	P99Seconds scrape.Value `json:"p99_seconds,omitzero"`
 	// Calls, Degraded, Fallbacks and Hidden count from the last reading.
@@ -58,6 +58,7 @@ type sample struct {
 
 	AmplificationAtLeast bool `json:"amplification_at_least,omitempty"`
 	P99AtLeast           bool `json:"p99_at_least,omitempty"`
+	P99Rough             bool `json:"p99_rough,omitempty"`
 	// These tell a figure that the source withholds from one that there is
 	// none of, as on an idle edge or one without a pool.
 	RetriesUnknown bool `json:"retries_unknown,omitempty"`
@@ -98,7 +99,7 @@ func readingOf(snapshot *scrape.Snapshot, seen *diagnose.Report) *reading {
 
 func sampleOf(d *diagnose.Dependency, instances []scrape.Instance) sample {
 	s := sample{Edge: d.Edge, Amplification: d.Amplification, P99Seconds: d.P99Seconds}
-	s.AmplificationAtLeast, s.P99AtLeast = d.AmplificationAtLeast, d.P99AtLeast
+	s.AmplificationAtLeast, s.P99AtLeast, s.P99Rough = d.AmplificationAtLeast, d.P99AtLeast, d.P99Rough
 	if d.Breaker != nil {
 		s.Breaker = d.Breaker.State
 	}

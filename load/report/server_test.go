@@ -39,6 +39,9 @@ func TestLowerBoundsAreShownAsSuch(t *testing.T) {
 	if row := s.Server.table()[1]; row[3] != ">3 s" || row[4] != ">1.4x" {
 		t.Errorf("got %q", row)
 	}
+	if row := serverWith(0, sample{P99Seconds: scrape.Known(2), P99Rough: true}).table()[1]; row[3] != "~2 s" {
+		t.Errorf("got %q", row)
+	}
 	if rows := Compare(s, s).table(); !slices.Equal(rows[len(rows)-1], []string{"Amplification", ">1.4x", ">1.4x", "-"}) {
 		t.Errorf("got %q", rows)
 	}

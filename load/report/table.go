@@ -108,8 +108,12 @@ func (s *Server) table() table {
 	}
 	t := table{{"Server, at its worst", "breaker", "fallbacks", "P99", "attempts", "in use", "pool", "suggested"}}
 	for _, d := range s.Dependencies {
+		p99 := bound(d.PeakP99Seconds, d.P99AtLeast, show.Seconds)
+		if d.P99Rough && !d.P99AtLeast {
+			p99 = "~" + p99
+		}
 		t = append(t, []string{d.String(), cmp.Or(string(d.Breaker), "-"), d.Fallbacks.Show(show.Number),
-			bound(d.PeakP99Seconds, d.P99AtLeast, show.Seconds), bound(d.PeakAmplification, d.AmplificationAtLeast, times),
+			p99, bound(d.PeakAmplification, d.AmplificationAtLeast, times),
 			d.PeakSaturation.Show(show.Percent), d.PoolSize.Show(show.Number), d.Suggested.Show(show.Number)})
 	}
 	return t

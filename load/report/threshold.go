@@ -24,7 +24,7 @@ type Threshold struct {
 	factor float64
 }
 
-// DefaultErrors applies to the requests on whose failures no threshold speaks.
+// DefaultErrors applies to the requests whose failures no threshold limits.
 var DefaultErrors, _ = ParseThreshold("errors<1%")
 
 var thresholdForm = regexp.MustCompile(`^(?:(.+):)?\s*([\w.]+)\s*(<=|>=|==|<|>|=)\s*([^<>=]+)$`)

@@ -91,7 +91,7 @@ func (r *Run) expectsFailures(request string) bool {
 	return r.hasThreshold(func(t Threshold) bool { return t.BoundsFailures(request) })
 }
 
-// unboundedRequests adds up the requests on whose failures no threshold speaks.
+// unboundedRequests adds up the requests whose failures no threshold limits.
 func (r *Run) unboundedRequests() *load.Tally {
 	rest := &load.Tally{}
 	if r.expectsFailures("") {

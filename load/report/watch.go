@@ -22,8 +22,8 @@ type Watcher struct {
 
 	feed     scrape.Feed
 	analyzer *diagnose.Analyzer
-	// told holds the events that earlier readings had.
-	told map[diagnose.Event]bool
+	// reported holds the events that earlier readings had.
+	reported map[diagnose.Event]bool
 }
 
 // Watch waits until every source has been read once, and fails if one cannot
@@ -92,14 +92,14 @@ func (w *Watcher) next(ctx context.Context, start time.Time) (*scrape.Snapshot, 
 }
 
 func (w *Watcher) newEvents(all []diagnose.Event, start time.Time) (fresh []Event) {
-	told := make(map[diagnose.Event]bool, len(all))
+	reported := make(map[diagnose.Event]bool, len(all))
 	for _, e := range all {
-		told[e] = true
-		if !w.told[e] {
+		reported[e] = true
+		if !w.reported[e] {
 			fresh = append(fresh, Event{max(e.At.Sub(start), 0).Seconds(), string(e.Kind), subjectOf(e.Edge, e.Source), e.Message})
 		}
 	}
-	w.told = told
+	w.reported = reported
 	return fresh
 }
 

@@ -16,8 +16,8 @@ const (
 	// of its own, while the answer is read.
 	largeBody = 16 << 10
 	bodyPart  = 64 << 10
-	// uploadPatience is how long an upload may stand still after its answer.
-	uploadPatience = 250 * time.Millisecond
+	// uploadIdleLimit is how long an upload may stand still after its answer.
+	uploadIdleLimit = 250 * time.Millisecond
 )
 
 // Sender is a [wire.Sender].
@@ -189,7 +189,7 @@ func (c *conn) uploadEnds() bool {
 		select {
 		case <-ended:
 			return !c.uploading.Load()
-		case <-time.After(uploadPatience):
+		case <-time.After(uploadIdleLimit):
 			if c.parts.Load() == parts {
 				return false
 			}

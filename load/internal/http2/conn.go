@@ -36,11 +36,11 @@ type conn struct {
 	// ready means that the server's settings have come. They must by readyBy.
 	ready   bool
 	readyBy time.Duration
-	// heard is when the server last said anything.
-	heard    time.Duration
-	sentAway bool // by a GOAWAY
-	atQuota  bool
-	closed   bool
+	// lastRead is when the server last said anything.
+	lastRead  time.Duration
+	gotGoAway bool
+	atQuota   bool
+	closed    bool
 
 	streams map[uint32]*stream
 	spare   []*stream
@@ -200,7 +200,7 @@ func (c *conn) end(st *stream, o wire.Outcome, now time.Duration, cancel bool) {
 	c.sender.end(st.call, o, now)
 	delete(c.streams, st.id)
 	c.spare = append(c.spare, st)
-	c.leaveIfSpent()
+	c.closeIfDone()
 }
 
 // retire starts no more streams here.
@@ -208,21 +208,21 @@ func (c *conn) retire() {
 	if c.sender.current == c {
 		c.sender.current = nil
 	}
-	c.leaveIfSpent()
+	c.closeIfDone()
 }
 
-func (c *conn) leaveIfSpent() {
+func (c *conn) closeIfDone() {
 	if c.sender.current == c || len(c.streams) > 0 || c.closed {
 		return
 	}
-	if c.atQuota && !c.sentAway {
-		c.sender.server.quota.Store(0) // it was no rule of the server's
+	if c.atQuota && !c.gotGoAway {
+		c.sender.server.quota.Store(0) // the server did not close it at that count, so it has no such limit
 	}
-	c.leave()
+	c.close()
 }
 
-// leave closes the connection, with a goodbye if the socket takes that at once.
-func (c *conn) leave() {
+// close closes the connection, with a GOAWAY if the socket takes that at once.
+func (c *conn) close() {
 	if !c.closed {
 		c.closed = true
 		_ = c.framer.WriteGoAway(0, http2.ErrCodeNo, nil)
@@ -258,7 +258,7 @@ func (c *conn) expire(now time.Duration) {
 			continue
 		}
 		// After a whole timeout of silence the connection itself may be dead.
-		if c.heard <= st.written {
+		if c.lastRead <= st.written {
 			c.retire()
 		}
 		c.end(st, wire.Outcome{Failure: wire.Timeout}, now, true)

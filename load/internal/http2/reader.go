@@ -27,7 +27,7 @@ var (
 	errPush        = errors.New("the server pushed an answer, though push is off")
 	errNotReading  = errors.New("the server sends frames and reads none")
 	errRefused     = errors.New("the server refused the stream; it did not process the request")
-	errSentAway    = errors.New("the server sent GOAWAY while the request was on its way; it did not process the request")
+	errGoAway      = errors.New("the server sent GOAWAY while the request was on its way; it did not process the request")
 )
 
 // reader is a connection's goroutine. It holds the sender's lock, except while
@@ -36,10 +36,10 @@ type reader struct {
 	*conn
 	frames  *http2.Framer
 	decoder *decoder
-	// readErr is the socket's error, and goodbye what a GOAWAY gave as its reason.
-	readErr, goodbye error
-	handedBack       []*wire.Call
-	unacknowledged   uint32
+	// readErr is the socket's error, and closeReason says more, as a GOAWAY does.
+	readErr, closeReason error
+	handedBack           []*wire.Call
+	unacknowledged       uint32
 	// endsStream is of the header block that is being read.
 	endsStream bool
 }
@@ -62,7 +62,7 @@ func (r *reader) Read(p []byte) (n int, err error) {
 	}
 	now := s.run.Now()
 	s.mu.Lock()
-	if r.heard = now; n > 0 {
+	if r.lastRead = now; n > 0 {
 		return n, nil
 	}
 	return 0, r.readErr
@@ -86,9 +86,9 @@ func (r *reader) outcome(err error) wire.Outcome {
 	case r.readErr != nil:
 		o := socket.ReadOutcome(r.readErr)
 		if !r.ready {
-			r.goodbye = errNoSettings
+			r.closeReason = errNoSettings
 		}
-		o.Detail = cmp.Or(o.Detail, r.goodbye)
+		o.Detail = cmp.Or(o.Detail, r.closeReason)
 		return o
 	case !r.ready:
 		err = errNotHTTP2
@@ -214,7 +214,7 @@ func (r *reader) reject(st *stream, why error) {
 
 // answeredAt is when the frame was read. Another goroutine may have started the
 // stream since, and a GOAWAY can end it.
-func (r *reader) answeredAt(st *stream) time.Duration { return max(r.heard, st.written) }
+func (r *reader) answeredAt(st *stream) time.Duration { return max(r.lastRead, st.written) }
 
 func (r *reader) onReset(f *http2.RSTStreamFrame) {
 	st := r.streams[f.StreamID]
@@ -264,14 +264,14 @@ func (r *reader) onSettings(f *http2.SettingsFrame) error {
 func (r *reader) onGoAway(f *http2.GoAwayFrame) {
 	s := r.sender
 	taken := (int64(f.LastStreamID) + 1) / 2
-	refused := wire.Outcome{Failure: wire.RefusedStream, Detail: errSentAway}
+	refused := wire.Outcome{Failure: wire.RefusedStream, Detail: errGoAway}
 	if f.ErrCode != http2.ErrCodeNo {
-		r.goodbye = fmt.Errorf("the server ended the connection with GOAWAY and %s", f.ErrCode)
-		refused.Detail = r.goodbye
-	} else if !r.sentAway && len(r.streams) > 0 && taken <= r.started {
+		r.closeReason = fmt.Errorf("the server ended the connection with GOAWAY and %s", f.ErrCode)
+		refused.Detail = r.closeReason
+	} else if !r.gotGoAway && len(r.streams) > 0 && taken <= r.started {
 		s.server.quota.Store(taken)
 	}
-	r.sentAway = true
+	r.gotGoAway = true
 	if r.started == 0 {
 		r.fail(refused)
 	}

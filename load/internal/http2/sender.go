@@ -24,9 +24,9 @@ type Server struct {
 	// lower of that and the server's.
 	maxStreams int
 	streams    atomic.Int64
-	// quota is the number of requests after which the server last sent a
-	// connection away, as nginx does after 1,000; or 0. Those written after them
-	// were lost, so other connections stop there.
+	// quota is the number of requests after which the server last sent GOAWAY, as
+	// nginx does after 1,000; or 0. Requests written past that count were lost, so
+	// other connections stop at it.
 	quota atomic.Int64
 }
 
@@ -103,7 +103,7 @@ func (s *Sender) Close() {
 	s.closed = true
 	s.timer.Clear()
 	for _, c := range s.conns {
-		c.leave()
+		c.close()
 	}
 }
 
