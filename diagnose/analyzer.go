@@ -11,12 +11,12 @@ import (
 // Analyzer turns a run of snapshots into reports. It takes time only from the
 // snapshots, so a replay gives the same reports. It is not safe for concurrent use.
 type Analyzer struct {
-	now      time.Time
-	tracker  measure.Tracker
-	judge    judge
-	board    alert.Board
-	sizers   sizers
-	timeline timeline
+	now       time.Time
+	tracker   measure.Tracker
+	detectors detectors
+	board     alert.Board
+	sizers    sizers
+	timeline  timeline
 }
 
 // NewAnalyzer returns an analyzer that has seen nothing.
@@ -30,27 +30,27 @@ func (a *Analyzer) Observe(s *scrape.Snapshot) *Report {
 	a.now, a.timeline.now = s.At, s.At
 
 	fleet := a.tracker.Observe(s)
-	graph := a.judge.observe(fleet, s.Window)
-	standing := a.board.Update(graph, s.Sources)
-	a.sizers.observe(fleet, graph, standing, a.judge.disturbed)
+	graph := a.detectors.observe(fleet, s.Window)
+	status := a.board.Update(graph, s.Sources)
+	a.sizers.observe(fleet, graph, status, a.detectors.disturbed)
 
 	a.timeline.noteRestarts(s)
 	for _, e := range graph.Edges {
 		a.timeline.noteChanges(e.Calls)
-		if e.Health.Settled {
+		if e.Health.Rebaselined {
 			a.timeline.add(ClearEvent, e.Edge, "", "slower for good, and coping: this is now taken as usual")
 		}
 	}
-	a.timeline.noteAlerts(standing.News)
+	a.timeline.noteAlerts(status.Transitions)
 
 	r := &Report{
 		At: s.At, Sources: sourceRows(s), Unread: s.Unread, Notes: s.Notes,
-		Alerts: standing.Alerts, Chain: fleet.Hops, Events: a.timeline.all(),
-		Dependencies: dependencyRows(graph, standing, &a.sizers),
-		Services:     serviceRows(fleet, graph, standing.Marks),
-		Users:        usersOf(graph, standing.Marks),
+		Alerts: status.Alerts, Chain: fleet.Hops, Events: a.timeline.all(),
+		Dependencies: dependencyRows(graph, status, &a.sizers),
+		Services:     serviceRows(fleet, graph, status.Marks),
+		Users:        usersOf(graph, status.Marks),
 	}
-	r.Causes = causeRows(standing.Groups, graph, r.Users)
+	r.Causes = causeRows(status.Groups, graph, r.Users)
 	for _, e := range fleet.Edges {
 		if b := e.Figures.Breaker; b != nil && len(e.Live) > 0 {
 			r.OpenBreakers += b.OpenInstances

@@ -43,7 +43,7 @@ func describe(g *alert.Group, now time.Time, users *Users) (message, timeless st
 		began = ""
 	case g.FromStart:
 		began = ", for at least " + show.Age(age)
-	case g.Change:
+	case g.Abrupt:
 		began = ", " + show.Age(age) + " ago"
 	}
 	start, end := fmt.Sprintf("%s %s (%s", g.Subject, g.Is, g.Evidence), strings.Join(append([]string{")"}, effects(g, users)...), "; ")
@@ -52,8 +52,8 @@ func describe(g *alert.Group, now time.Time, users *Users) (message, timeless st
 
 // effects says what else it may be, how far the fault reaches, what amplifies it and what hides it.
 func effects(g *alert.Group, users *Users) (parts []string) {
-	if g.Doubt != "" {
-		parts = append(parts, g.Doubt)
+	if g.Caveat != "" {
+		parts = append(parts, g.Caveat)
 	}
 	if g.Effect != "" {
 		parts = append(parts, g.Effect)

@@ -120,3 +120,19 @@ func TestASurgeThatFillsAPoolIsNamed(t *testing.T) {
 		wantCause(f.t, f.check(), "has too small a pool", " calls a second, against an average of ")
 	})
 }
+
+func TestCheckAfterAnIncidentDoesNotTakeItsFallbacksForTheUsualSpeed(t *testing.T) {
+	t.Parallel()
+	simulate(t, 29, func(f *simFleet) {
+		f.addChain(resil.Policy{}, resil.Policy{}, resil.Policy{Timeout: 500 * millisecond, Breaker: resil.Breaker{OpenFor: 3 * time.Second}})
+		f.services["risk"].links[0].fallback = popularItems
+		f.change("orders", slowedTo(8*millisecond))
+		f.drive("gateway", 30)
+		time.Sleep(20 * time.Second)
+		f.change("credit", slowedTo(30*time.Second))
+		time.Sleep(15 * time.Second)
+		f.change("credit", slowedTo(50*millisecond))
+		time.Sleep(10 * time.Second)
+		wantAlerts(f.t, f.check())
+	})
+}

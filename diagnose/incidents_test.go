@@ -346,8 +346,8 @@ func (want truth) named(r *diagnose.Report) bool {
 	return true
 }
 
-// slander returns the first report whose top line blames what is healthy, or with no fault has any alert.
-func (want truth) slander(reports []*diagnose.Report) *diagnose.Report {
+// wrongBlame returns the first report whose top line blames what is healthy, or with no fault has any alert.
+func (want truth) wrongBlame(reports []*diagnose.Report) *diagnose.Report {
 	for _, r := range reports {
 		// An instance that is away when resiltop is opened was not read, which is rightly an alert.
 		unread := func(a diagnose.Alert) bool {
@@ -367,9 +367,9 @@ func enough(hits, runs int, share float64) bool {
 
 func TestEveryKindOfIncidentIsNamedAndNothingHealthyIs(t *testing.T) {
 	t.Parallel()
-	var runs, slanders atomic.Int64
+	var runs, wrongBlames atomic.Int64
 	t.Cleanup(func() {
-		all, wrong := int(runs.Load()), int(slanders.Load())
+		all, wrong := int(runs.Load()), int(wrongBlames.Load())
 		if t.Logf("something healthy was blamed in %d of %d", wrong, all); !enough(all-wrong, all, 0.98) {
 			t.Error("that is over 2%")
 		}
@@ -386,14 +386,14 @@ func TestEveryKindOfIncidentIsNamedAndNothingHealthyIs(t *testing.T) {
 					}
 				}
 				for i, w := range all {
-					last, slander := w.reports[len(w.reports)-1], want.slander(w.reports)
-					if slander != nil {
+					last, wrongBlame := w.reports[len(w.reports)-1], want.wrongBlame(w.reports)
+					if wrongBlame != nil {
 						wrong[i]++
-						note("wrong when "+watchers[i], slander)
+						note("wrong when "+watchers[i], wrongBlame)
 					}
-					if want.named(last) && (len(want.subjects) > 0 || slander == nil) {
+					if want.named(last) && (len(want.subjects) > 0 || wrongBlame == nil) {
 						right[i]++
-					} else if slander != last && len(want.subjects) > 0 {
+					} else if wrongBlame != last && len(want.subjects) > 0 {
 						note("missed when "+watchers[i], last)
 					}
 				}
@@ -407,7 +407,7 @@ func TestEveryKindOfIncidentIsNamedAndNothingHealthyIs(t *testing.T) {
 			t.Logf("of %d: right %v, wrong at some time %v, within 5 s %d", *incidentRuns, right, wrong, quick)
 			for i, watcher := range watchers {
 				runs.Add(int64(*incidentRuns))
-				slanders.Add(int64(wrong[i]))
+				wrongBlames.Add(int64(wrong[i]))
 				if !enough(right[i], *incidentRuns, 0.9) {
 					t.Errorf("right in %d of %d when %s", right[i], *incidentRuns, watcher)
 				}

@@ -177,7 +177,7 @@ type Instance struct {
 	Settings []Setting `json:"settings,omitempty"`
 }
 
-// These belong to the steps that make them.
+// These types are defined by the steps that make them.
 type (
 	Edge     = measure.Edge
 	Figures  = measure.Figures
@@ -230,7 +230,7 @@ type Cause struct {
 	Kind string `json:"kind"`
 	// Severity is that of its worst alert.
 	Severity Severity `json:"severity"`
-	// Message is one line with the evidence and the reach.
+	// Message is one line: the subject, what is wrong, the figures, and who is affected.
 	Message string    `json:"message"`
 	Since   time.Time `json:"since"`
 	// Action says what to do.
@@ -242,7 +242,7 @@ type Cause struct {
 	Evidence   *Evidence `json:"evidence,omitempty"`
 	// Injected means that the cause is an injected fault, or what one has left behind.
 	Injected bool `json:"injected,omitempty"`
-	// Easing means that all its alerts are.
+	// Easing means that the condition of every one of its alerts has just ended.
 	Easing bool `json:"easing,omitempty"`
 
 	// Timeless is Message without "42 s ago".

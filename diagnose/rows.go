@@ -22,11 +22,11 @@ func sourceRows(s *scrape.Snapshot) []Source {
 	return rows
 }
 
-// dependencyRows orders by marks and names alone. A measured figure would
-// reshuffle the rows at every scrape.
-func dependencyRows(g *cause.Graph, standing alert.Standing, sizers *sizers) []Dependency {
-	marks, adapt := standing.Marks, map[Edge]bool{}
-	for _, group := range standing.Groups {
+// dependencyRows sorts the rows by severity, cause and name. Sorting by a measured figure would reshuffle
+// them at every scrape.
+func dependencyRows(g *cause.Graph, status alert.Status, sizers *sizers) []Dependency {
+	marks, adapt := status.Marks, map[Edge]bool{}
+	for _, group := range status.Groups {
 		for _, e := range group.Adapt {
 			adapt[e] = !group.Easing
 		}
@@ -39,7 +39,7 @@ func dependencyRows(g *cause.Graph, standing alert.Standing, sizers *sizers) []D
 			cmp.Compare(min(len(a.Live), 1), min(len(b.Live), 1)), // stale rows first
 			a.Compare(b.Edge))
 	})
-	rows, cutShort := make([]Dependency, len(edges)), cutShortEdges(g, standing.Groups)
+	rows, cutShort := make([]Dependency, len(edges)), cutShortEdges(g, status.Groups)
 	for i, e := range edges {
 		rows[i] = dependencyRow(e, sizers, cutShort[e] != nil)
 		rows[i].Severity, rows[i].Cause = marks[e.Edge].Severity, marks[e.Edge].Cause

@@ -116,5 +116,5 @@ func usersOf(g *cause.Graph, marks map[Edge]alert.Mark) *Users {
 // unhurt reports users who see no more errors and no more delay than usual.
 func (u *Users) unhurt() bool {
 	slower := u.MeanSeconds.Or(0) > 2*u.UsualMeanSeconds.Or(math.Inf(1))
-	return !u.Slow && !u.Failing && !slower && u.ErrorShare.Or(0) <= min(u.UsualErrorShare.Or(0), toleratedInServices)+0.01
+	return !u.Slow && !u.Failing && !slower && u.ErrorShare.Or(0) <= min(u.UsualErrorShare.Or(0), maxUsualServiceErrors)+0.01
 }

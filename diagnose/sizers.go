@@ -9,11 +9,12 @@ import (
 
 	"github.com/resiltop/resiltop/diagnose/alert"
 	"github.com/resiltop/resiltop/diagnose/cause"
+	"github.com/resiltop/resiltop/diagnose/health"
 	"github.com/resiltop/resiltop/diagnose/measure"
 	"github.com/resiltop/resiltop/tuning/sizing"
 )
 
-// sizers keeps one for each instance of each edge.
+// sizers keeps a sizer for each instance of each edge.
 type sizers struct {
 	all map[*measure.Instance]*seenSizer
 }
@@ -23,21 +24,22 @@ type seenSizer struct {
 	seen time.Time
 }
 
-// observe tells each sizer what the alerts were told, so that the two never disagree.
-func (s *sizers) observe(f *measure.Fleet, g *cause.Graph, standing alert.Standing, disturbed map[string]bool) {
+// observe gives each sizer the verdicts that the alerts rest on, so that no size is taken from calls that
+// have an alert.
+func (s *sizers) observe(f *measure.Fleet, g *cause.Graph, status alert.Status, disturbed map[string]bool) {
 	if s.all == nil {
 		s.all = map[*measure.Instance]*seenSizer{}
 	}
 	faults := map[string]*alert.Group{}
-	for i := range standing.Groups {
-		faults[standing.Groups[i].Subject] = &standing.Groups[i]
+	for i := range status.Groups {
+		faults[status.Groups[i].Subject] = &status.Groups[i]
 	}
-	heldBack, cutShort := f.HeldBack(), cutShortEdges(g, standing.Groups)
+	heldBack, cutShort := f.HeldBack(), cutShortEdges(g, status.Groups)
 	for _, e := range g.Edges {
-		state := sizing.State{HeldBack: heldBack[e.Edge], Doubtful: e.Health.Lateness > 0.02, Settled: e.Health.Settled}
+		state := sizing.State{HeldBack: heldBack[e.Edge], Suspect: e.Health.SlowEvidence > 0.02, Rebaselined: e.Health.Rebaselined}
 		own, target := faults[e.String()], faults[e.Target]
 		state.TimeoutsExplained = own == nil && (e.Health.Slow || disturbed[e.Target] && target == nil)
-		switch pool, injected := e.StarvedBy(), injectedInto(g, e); {
+		switch pool, injected := e.WaitsForSmallPool(), injectedInto(g, e); {
 		case injected != nil:
 			state.Trouble, state.Since, state.FailuresExplained = "A fault is injected into "+injected.String(), injected.Injection.Since, true
 			if !injected.Waits(e) {
@@ -72,7 +74,7 @@ func (s *sizers) observe(f *measure.Fleet, g *cause.Graph, standing alert.Standi
 			}
 		}
 	}
-	maps.DeleteFunc(s.all, func(_ *measure.Instance, one *seenSizer) bool { return f.Now.Sub(one.seen) > measure.ForgetAfter })
+	maps.DeleteFunc(s.all, func(_ *measure.Instance, one *seenSizer) bool { return f.Now.Sub(one.seen) > health.ForgetAfter })
 }
 
 // injectedInto finds a fault that slows an edge's calls, fails them, or keeps many of them from being made.
@@ -107,7 +109,7 @@ func stateOf(in *measure.Instance, e *cause.Edge, state sizing.State) sizing.Sta
 		state.Trouble = "Its breaker is not closed"
 	}
 	for i := range e.Health.Parts {
-		if p := &e.Health.Parts[i]; p.Odd && p.Slow && p.Name == in.Source {
+		if p := &e.Health.Parts[i]; p.Outlier && p.Slow && p.Name == in.Source {
 			state.Trouble, state.Since, state.FromStart = slowCalls(e), p.Since, p.FromStart
 		}
 	}

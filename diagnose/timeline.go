@@ -72,7 +72,7 @@ func (t *timeline) noteEach(e *measure.Calls, kind EventKind, changes func(*meas
 	}
 }
 
-func (t *timeline) noteAlerts(news []alert.News) {
+func (t *timeline) noteAlerts(news []alert.Transition) {
 	for _, n := range news {
 		kind := ClearEvent
 		if n.Raised {

@@ -73,3 +73,11 @@ type Alert struct {
 	// Injected means that this cause is an injected fault.
 	Injected bool `json:"injected,omitempty"`
 }
+
+// Label is the alert's kind, with a mark if an injected fault explains it.
+func (a *Alert) Label() string {
+	if a.Injected && a.Kind != FaultInjected {
+		return a.Kind + " (injected)"
+	}
+	return a.Kind
+}

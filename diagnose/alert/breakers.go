@@ -5,18 +5,17 @@ import (
 
 	"github.com/resiltop/resiltop/diagnose/cause"
 	"github.com/resiltop/resiltop/diagnose/measure"
-
 	"github.com/resiltop/resiltop/internal/show"
 	"github.com/resiltop/resiltop/scrape"
 )
 
-func checkOpen(e *cause.Edge) *sign {
+func checkOpen(e *cause.Edge) *condition {
 	b := &e.Breaker
 	if b.Open == 0 {
 		return nil
 	}
-	s := &sign{
-		severity: Critical, proven: true, since: b.Since, covers: []string{BreakerTripped, MembersOut, DependencySlow, DependencyFailing, OnFallback},
+	s := &condition{
+		severity: Critical, raises: true, since: b.Since, implies: []string{BreakerTripped, MembersOut, DependencySlow, DependencyFailing, OnFallback},
 		message: "the breaker is open" + measure.OnSome(b.Open, len(e.Live)),
 		action:  fmt.Sprintf("Look at %s.", e.Target),
 	}
@@ -24,7 +23,7 @@ func checkOpen(e *cause.Edge) *sign {
 		s.action += " The breaker closes by itself when its probes succeed."
 	}
 	if b.Open == len(e.Live) {
-		s.covers = append(s.covers, BulkheadSaturated, LimitLowered, RetryAmplification, LoadShed)
+		s.implies = append(s.implies, BulkheadSaturated, LimitLowered, RetryAmplification, LoadShed)
 	}
 	if refused := e.Figures.Outcomes[scrape.RejectedOpen.String()]; refused > 0 {
 		s.message += " and refuses " + show.Rate(refused)
@@ -46,19 +45,19 @@ func checkOpen(e *cause.Edge) *sign {
 	return s
 }
 
-func checkTripped(e *cause.Edge) *sign {
+func checkTripped(e *cause.Edge) *condition {
 	ago := e.Now.Sub(e.Breaker.UnseenTrip)
-	if ago > measure.TripShown {
+	if ago > measure.TripShownFor {
 		return nil
 	}
-	return &sign{
-		severity: Warning, proven: true, covers: illKinds,
+	return &condition{
+		severity: Warning, raises: true, implies: healthKinds,
 		message: fmt.Sprintf("the breaker opened and closed again between two scrapes, %s ago", show.Age(ago)),
 		action:  fmt.Sprintf("Look for a short fault in %s at that time.", e.Target),
 	}
 }
 
-func checkFlapping(e *cause.Edge) *sign {
+func checkFlapping(e *cause.Edge) *condition {
 	n, first := e.Breaker.Flapping(e.Now)
 	if n == 0 {
 		return nil
@@ -66,22 +65,22 @@ func checkFlapping(e *cause.Edge) *sign {
 	wellThroughout := func(c *scrape.Counts) bool {
 		return e.Breaker.Open == 0 && c.Opens.Plus(c.Closes).Plus(c.Ended(scrape.Failure, scrape.Timeout)).Or(0) == 0
 	}
-	return &sign{
-		severity: Warning, proven: !wellThroughout(&e.Latest), since: first,
-		unconfirmed: wellThroughout(&e.Latest), past: wellThroughout(&e.Window) && e.Window.Ended().Or(0) >= measure.EnoughCalls,
-		covers:  []string{BreakerOpen, BreakerTripped, RetryAmplification, DependencySlow, DependencyFailing, OnFallback},
+	return &condition{
+		severity: Warning, raises: !wellThroughout(&e.Latest), since: first,
+		unconfirmed: wellThroughout(&e.Latest), ended: wellThroughout(&e.Window) && e.Window.Ended().Or(0) >= measure.EnoughCalls,
+		implies: []string{BreakerOpen, BreakerTripped, RetryAmplification, DependencySlow, DependencyFailing, OnFallback},
 		message: fmt.Sprintf("the breaker keeps closing and opening again%s: %d trips in %s", measure.OnSome(n, max(n, len(e.Live))), measure.FlapTrips, show.Age(e.Now.Sub(first))),
 		action:  fmt.Sprintf("%s passes the probes but fails under full load. Look at its capacity, or raise breaker.probes or breaker.open_for.", e.Target),
 	}
 }
 
-func checkMembers(e *cause.Edge) *sign {
+func checkMembers(e *cause.Edge) *condition {
 	out, of := e.ClusterOut()
 	if out == 0 {
 		return nil
 	}
-	s := &sign{
-		severity: criticalIf(of > 0 && out > of/2), proven: true, covers: illKinds,
+	s := &condition{
+		severity: criticalIf(of > 0 && out > of/2), raises: true, implies: healthKinds,
 		message: fmt.Sprintf("%s has %s", e.Target, e.MembersEvidence()),
 		action:  fmt.Sprintf("Find the failing instances of %s; the others carry their load.", e.Target),
 	}

@@ -7,11 +7,11 @@ import (
 	"github.com/resiltop/resiltop/diagnose/measure"
 )
 
-// One cause gives one alert: these fold each alert that only repeats another.
+// One cause should give one alert. These functions fold away the alerts that only repeat another.
 
-// foldOnEdges folds each alert into one on the same edge, or service, that covers it.
-func foldOnEdges(all []*held) {
-	onEdge := map[measure.Edge][]*held{}
+// foldOnEdges folds each alert into one on the same edge, or service, that implies it.
+func foldOnEdges(all []*tracked) {
+	onEdge := map[measure.Edge][]*tracked{}
 	for _, h := range all {
 		if h.Caller != "" {
 			onEdge[h.Edge] = append(onEdge[h.Edge], h)
@@ -19,11 +19,11 @@ func foldOnEdges(all []*held) {
 	}
 	for _, h := range all {
 		for _, other := range onEdge[h.Edge] {
-			// An alert that is on show does not vanish behind one that is about to.
-			if slices.Contains(other.covers, h.Kind) && (!other.Easing || h.Easing || h.shownAs == "") {
+			// An alert that is being shown is not folded into one that is about to clear.
+			if slices.Contains(other.implies, h.Kind) && (!other.Easing || h.Easing || h.shownAs == "") {
 				h.foldedInto = other.Kind
-				// Fallbacks are what a switch is turned on for.
-				if switched := other.Kind == DegradeOn || other.Kind == BreakerForced; !switched && other.seenAt.Sub(h.provenAt) <= shortHold {
+				// A switch is turned on to get fallbacks, so they do not make its alert more severe.
+				if switched := other.Kind == DegradeOn || other.Kind == BreakerForced; !switched && other.seenAt.Sub(h.raisedAt) <= shortHold {
 					other.Severity = worse(other.Severity, h.Severity)
 				}
 				break
@@ -33,7 +33,7 @@ func foldOnEdges(all []*held) {
 }
 
 // foldRetries leaves a storm one alert, on its last hop, which names the whole path.
-func foldRetries(all []*held, edges map[measure.Edge]*cause.Edge) {
+func foldRetries(all []*tracked, edges map[measure.Edge]*cause.Edge) {
 	named := map[measure.Edge]*cause.Edge{}
 	for _, h := range all {
 		if e := edges[h.Edge]; e != nil && h.Kind == RetryAmplification && h.foldedInto == "" {
@@ -49,17 +49,17 @@ func foldRetries(all []*held, edges map[measure.Edge]*cause.Edge) {
 	}
 }
 
-// foldSymptoms hides "orders is slow" when that is known to be because of
-// something else, as long as an alert nearer to the fault is left to stand for it.
+// foldSymptoms hides "orders is slow" when the cause lies elsewhere and an alert nearer to that cause is
+// shown.
 func (g *Group) foldSymptoms() {
-	distance := func(h *held) int {
+	distance := func(h *tracked) int {
 		here := g.Subject == h.target || g.Subject == h.String() || g.Edge == h.Edge
 		switch service := h.Kind == ServiceSlow || h.Kind == ServiceFailing; {
 		case service && here:
 			return 1
 		case service:
 			return 3
-		case slices.Contains(illKinds, h.Kind) && !here:
+		case slices.Contains(healthKinds, h.Kind) && !here:
 			return 2
 		}
 		return 0

@@ -13,7 +13,7 @@ import (
 // Group is a fault with what its alerts say of it.
 type Group struct {
 	cause.Fault
-	// Severity is that of its worst alert, and Easing means that all are.
+	// Severity is that of its worst alert. Easing means that all its alerts are easing.
 	Severity Severity
 	Easing   bool
 	// Saturated and Affected count the callers upstream whose pools it has filled, and those that it reaches.
@@ -23,7 +23,7 @@ type Group struct {
 	// FallbackIn is a caller whose fallback answers for it.
 	FallbackIn string
 
-	alerts []*held
+	alerts []*tracked
 	weight int
 }
 
@@ -33,12 +33,13 @@ type Mark struct {
 	Severity Severity
 	// Cause is the subject of the fault that it suffers from.
 	Cause string
-	// Weight is that of its weightiest alert, and Place is highest on the edge of the first group.
+	// Weight and Place order the rows. Weight is the highest of its alerts, and Place is highest on the
+	// edge of the first cause.
 	Weight, Place int
 }
 
 // group gives each alert its cause, and folds the ones that only repeat another.
-func (b *Board) group(all []*held, g *cause.Graph) []Group {
+func (b *Board) group(all []*tracked, g *cause.Graph) []Group {
 	edges := map[measure.Edge]*cause.Edge{}
 	if len(all) > 0 {
 		for _, e := range g.Edges {
@@ -74,15 +75,15 @@ func (b *Board) group(all []*held, g *cause.Graph) []Group {
 			g.Harm = 0
 		}
 	}
-	// The leader keeps its place until another does twice its harm, so that the top line stays still.
+	// The first cause stays first until another does twice its harm, so that the top line stays still.
 	harm := func(g *Group) float64 {
-		if g.Subject == b.leader {
+		if g.Subject == b.firstSubject {
 			return 2 * g.Harm
 		}
 		return g.Harm
 	}
 	slices.SortStableFunc(groups, func(x, y *Group) int { return cmp.Or(cmp.Compare(y.weight, x.weight), cmp.Compare(harm(y), harm(x))) })
-	// One that may be only an effect of another gives up its place to it.
+	// A fault that may be only an effect of another changes places with it.
 	for range min(len(groups), 3) {
 		for i, g := range groups {
 			if g.Behind == "" {
@@ -96,9 +97,10 @@ func (b *Board) group(all []*held, g *cause.Graph) []Group {
 	sorted := make([]Group, len(groups))
 	shownOn := make(map[string]measure.Edge, len(groups))
 	for i, group := range groups {
-		// Of several edges that show one fault, the same one stands for it, so that rows stay still.
+		// Where several edges show one fault, it stays on the edge that it was on, so that rows stay
+		// still.
 		was := b.shownOn[group.Subject]
-		if was.Dependency != "" && slices.ContainsFunc(group.alerts, func(h *held) bool { return h.Edge == was && h.target == group.Subject && !h.Easing }) {
+		if was.Dependency != "" && slices.ContainsFunc(group.alerts, func(h *tracked) bool { return h.Edge == was && h.target == group.Subject && !h.Easing }) {
 			group.Edge = was
 		}
 		shownOn[group.Subject] = group.Edge
@@ -106,13 +108,14 @@ func (b *Board) group(all []*held, g *cause.Graph) []Group {
 		group.sumUp(edges)
 		sorted[i] = *group
 	}
-	if b.leader, b.shownOn = "", shownOn; len(sorted) > 0 {
-		b.leader = sorted[0].Subject
+	if b.firstSubject, b.shownOn = "", shownOn; len(sorted) > 0 {
+		b.firstSubject = sorted[0].Subject
 	}
 	return sorted
 }
 
-// followOverloads keeps an overload one when its surge has passed, while retries keep it going or a limit drains it.
+// followOverloads goes on calling an overload that after its surge has passed, for as long as retries keep
+// it going or a limit drains it.
 func (b *Board) followOverloads(groups []*Group) {
 	overloaded := map[string]bool{}
 	for _, g := range groups {
@@ -126,16 +129,16 @@ func (b *Board) followOverloads(groups []*Group) {
 	b.overloaded = overloaded
 }
 
-func (g *Group) add(h *held, subject string) {
+func (g *Group) add(h *tracked, subject string) {
 	h.Cause, g.alerts = subject, append(g.alerts, h)
 	// Symptoms upstream take a moment longer to pass.
 	passing := h.unconfirmed && h.target != subject && h.fault != nil && h.Edge != h.fault.Edge
 	g.Severity, g.weight, g.Easing = worse(g.Severity, h.Severity), max(g.weight, h.weight()), g.Easing && (h.Easing || passing)
 }
 
-// attachRest shows the alerts that are traced to no fault, such as those about
-// a source, under one that the same service suffers from.
-func attachRest(all []*held, bySubject map[string]*Group) {
+// attachRest lists the alerts that have no fault of their own, such as a source that is down, under a
+// fault of the same service or instance.
+func attachRest(all []*tracked, bySubject map[string]*Group) {
 	byService, byInstance := map[string]*Group{}, map[string]*Group{}
 	for _, h := range all {
 		if group := bySubject[h.Cause]; group != nil {
@@ -202,7 +205,7 @@ func (g *Group) sumUp(edges map[measure.Edge]*cause.Edge) {
 }
 
 // advise returns "" where the rule's own advice fits the fault.
-func (g *Group) advise(h *held) string {
+func (g *Group) advise(h *tracked) string {
 	if g.Injected && h.fault != nil {
 		return g.Action
 	}
@@ -226,7 +229,7 @@ func (g *Group) advise(h *held) string {
 	return ""
 }
 
-func mark(all []*held, groups []Group) map[measure.Edge]Mark {
+func mark(all []*tracked, groups []Group) map[measure.Edge]Mark {
 	marks := map[measure.Edge]Mark{}
 	for _, h := range all {
 		m, alert := marks[h.Edge], *h

@@ -7,16 +7,16 @@ import (
 	"github.com/resiltop/resiltop/diagnose/measure"
 )
 
-func checkLimit(e *cause.Edge) *sign {
+func checkLimit(e *cause.Edge) *condition {
 	if e.Pool.Lowered == 0 {
 		return nil
 	}
 	refused := e.Window.Limited
 	share := measure.ShareOfCalls(&e.Window, refused).Or(0)
-	s := &sign{
-		severity: criticalIf(share >= 0.5), proven: e.Pool.Ongoing && (refused.Or(0) == 0 || refused.Or(0) >= 3 && share >= noticeShare),
-		past:    e.Now.Sub(e.Pool.LastOngoing) > shortHold,
-		covers:  []string{LoadShed, DependencySlow, OnFallback, BulkheadSaturated},
+	s := &condition{
+		severity: criticalIf(share >= 0.5), raises: e.Pool.Ongoing && (refused.Or(0) == 0 || refused.Or(0) >= 3 && share >= noticeShare),
+		ended:   e.Now.Sub(e.Pool.LastOngoing) > shortHold,
+		implies: []string{LoadShed, DependencySlow, OnFallback, BulkheadSaturated},
 		message: fmt.Sprintf("the adaptive limit has come %s%s", e.LimitEvidence(), measure.OnSome(e.Pool.Lowered, len(e.Live))),
 		action:  fmt.Sprintf("%s cannot take more. Give it capacity, or send it less. The limit rises again by itself, and a bigger pool changes nothing.", e.Target),
 	}
@@ -26,7 +26,7 @@ func checkLimit(e *cause.Edge) *sign {
 	return s
 }
 
-func checkIncomingLimit(service *cause.Service) *sign {
+func checkIncomingLimit(service *cause.Service) *condition {
 	server := service.Server
 	if server == nil || len(server.Live) == 0 {
 		return nil
@@ -34,7 +34,7 @@ func checkIncomingLimit(service *cause.Service) *sign {
 	s := refusedRequests(&server.Window, server.Window.Overloaded, "requests are refused by its limit on concurrency, which is "+server.LimitEvidence(),
 		fmt.Sprintf("%s cannot take more. Give it capacity, or send it less.", service.Name))
 	if s != nil {
-		s.past, s.covers = server.Latest.Overloaded.Or(0) == 0 && !server.Lowered(), []string{ServiceFailing, ServiceSlow}
+		s.ended, s.implies = server.Latest.Overloaded.Or(0) == 0 && !server.Lowered(), []string{ServiceFailing, ServiceSlow}
 	}
 	return s
 }

@@ -7,11 +7,10 @@ import (
 
 	"github.com/resiltop/resiltop/diagnose/cause"
 	"github.com/resiltop/resiltop/diagnose/measure"
-
 	"github.com/resiltop/resiltop/internal/show"
 )
 
-func checkRetries(e *cause.Edge) *sign {
+func checkRetries(e *cause.Edge) *condition {
 	recent, along := e.Retries.Recent, e.Path.Retried
 	factor := recent.Factor()
 	if recent.Calls < measure.EnoughCalls || e.Window.Retries.Plus(e.Window.RetriesOverBudget).Or(0) == 0 {
@@ -25,10 +24,10 @@ func checkRetries(e *cause.Edge) *sign {
 	if factor <= gap*measure.EdgeAmplification && !compounds(measure.ChainAmplification) && !compounds(gap*measure.ChainAmplification) && recent.Refused == 0 {
 		return nil
 	}
-	s := &sign{
-		severity: criticalIf(along > 2*measure.ChainAmplification), covers: illKinds,
-		proven:  (e.Amplifies() || compounds(measure.ChainAmplification)) && !e.Retries.Inflated(recent) || recent.Refused > 0,
-		past:    e.Latest.FirstAttempts.Or(0) >= measure.EnoughCalls/2 && e.Latest.Retries.Plus(e.Latest.RetriesOverBudget).Or(0) == 0,
+	s := &condition{
+		severity: criticalIf(along > 2*measure.ChainAmplification), implies: healthKinds,
+		raises:  (e.Amplifies() || compounds(measure.ChainAmplification)) && !e.Retries.Inflated(recent) || recent.Refused > 0,
+		ended:   e.Latest.FirstAttempts.Or(0) >= measure.EnoughCalls/2 && e.Latest.Retries.Plus(e.Latest.RetriesOverBudget).Or(0) == 0,
 		message: show.Number(factor) + " attempts per call",
 		action:  fmt.Sprintf("Find why %s fails, and lower retry.attempts or retry.budget: the retries add to its load.", e.Target),
 	}

@@ -7,26 +7,29 @@ import (
 	"github.com/resiltop/resiltop/diagnose/measure"
 )
 
-// sign is a rule's condition, as seen in one snapshot.
-type sign struct {
+// condition is a rule's condition, as seen in one snapshot.
+type condition struct {
 	// kind is set by a rule that has more than one.
 	kind string
 	// severity is empty to keep the one that the alert has.
 	severity        Severity
 	message, action string
-	// proven signs raise an alert. Others only keep one that is raised, which
-	// gives every rule a gap between its thresholds.
-	proven bool
-	// past signs are in the window, but no longer in its latest steps.
-	past bool
-	// unconfirmed signs still stand, but the latest calls add nothing to them: the alert keeps its words.
+	// raises means that the condition is strong enough to raise an alert. A weaker one only keeps up an
+	// alert that is already raised, so that a figure near the threshold does not flicker.
+	raises bool
+	// ended means that the window still shows the condition, but its latest steps do not.
+	ended bool
+	// unconfirmed means that the latest calls neither confirm nor end the condition. The alert keeps its
+	// last message.
 	unconfirmed bool
-	// exact signs cannot come and go by chance, so their alert ends when they do.
-	exact bool
+	// noHold means that the alert ends the moment the condition does, as that cannot come and go by
+	// chance.
+	noHold bool
 	// since is when the condition began, if that is known.
 	since time.Time
-	// covers lists the kinds on the same edge that say nothing more than this one.
-	covers []string
+	// implies lists the kinds of alert that would only repeat this one on the same edge. They are folded
+	// into it.
+	implies []string
 	// fault is what lies behind it, where that is known.
 	fault *cause.Fault
 }
@@ -35,8 +38,8 @@ type sign struct {
 // nil when its condition does not hold.
 var edgeRules = []struct {
 	kind  string
-	check func(*cause.Edge) *sign
-	// blame finds the fault behind the sign. It is nil for a sign that is no trouble by itself.
+	check func(*cause.Edge) *condition
+	// blame finds the fault behind the condition. It is nil for a condition that is no trouble by itself.
 	blame func(*cause.Blame, *cause.Edge) *cause.Fault
 }{
 	{FaultInjected, checkInjected, nil},
@@ -49,15 +52,15 @@ var edgeRules = []struct {
 	{LimitLowered, checkLimit, (*cause.Blame).OfGuard},
 	{BulkheadSaturated, checkSaturated, (*cause.Blame).OfGuard},
 	{RetryAmplification, checkRetries, (*cause.Blame).OfCalls},
-	{DependencySlow, checkIll(cause.Slow), (*cause.Blame).OfCalls},
-	{DependencyFailing, checkIll(cause.Failing), (*cause.Blame).OfCalls},
+	{DependencySlow, checkCalls(cause.Slow), (*cause.Blame).OfCalls},
+	{DependencyFailing, checkCalls(cause.Failing), (*cause.Blame).OfCalls},
 	{OnFallback, checkOnFallback, ofFallback},
 	{FallbackFailing, checkFallback, ofFallback},
 	{LoadShed, checkShed, (*cause.Blame).OfGuard},
 	{RateLimited, checkRateLimit, (*cause.Blame).OfGuard},
 }
 
-var illKinds = []string{DependencySlow, DependencyFailing, OnFallback}
+var healthKinds = []string{DependencySlow, DependencyFailing, OnFallback}
 
 // ofSwitch gives no fault for a breaker that is only disabled.
 func ofSwitch(b *cause.Blame, e *cause.Edge) *cause.Fault {
@@ -83,10 +86,10 @@ func (b *Board) checkEdge(e *cause.Edge, blame *cause.Blame) {
 			if s.since.IsZero() {
 				s.since = e.StepBegan()
 			}
-			if rule.blame != nil && !s.past && !s.unconfirmed {
+			if rule.blame != nil && !s.ended && !s.unconfirmed {
 				s.fault = rule.blame(blame, e)
 			}
-			b.post(key{Edge: e.Edge, kind: rule.kind, order: order}, s, e.Target)
+			b.record(key{Edge: e.Edge, kind: rule.kind, order: order}, s, e.Target)
 		}
 	}
 }

@@ -28,29 +28,29 @@ func (b *Board) checkSources(sources []scrape.SourceStatus, g *cause.Graph) {
 		}
 		// A quick restart costs a scrape or two, and is no alert.
 		away, target := b.now.Sub(source.LastRead), ""
-		down := &sign{
-			severity: criticalIf(!anyUp), proven: away.Seconds() >= health.Patience, since: source.DownSince,
+		down := &condition{
+			severity: criticalIf(!anyUp), raises: away.Seconds() >= health.Patience, since: source.DownSince,
 			message: source.Problem,
 			action:  "Check that the service is running and that its metrics can be reached from here.",
 		}
 		if s := serviceOf[source.Source]; s != nil {
-			down.proven, target = down.proven && (away >= drainedFor || !drained(s, source.DownSince)), s.Name
+			down.raises, target = down.raises && (away >= drainedFor || !drained(s, source.DownSince)), s.Name
 		}
 		if !source.LastRead.IsZero() {
 			down.message += "; its figures are " + show.Age(away) + " old"
 		}
-		b.post(key{source: source.Source, kind: SourceDown}, down, target)
+		b.record(key{source: source.Source, kind: SourceDown}, down, target)
 	}
 }
 
 // drained reports a service whose other instances are seen to do the work of those that have gone.
 func drained(s *cause.Service, since time.Time) bool {
-	if len(s.Live) == 0 || s.Verdict().Ill() {
+	if len(s.Live) == 0 || s.Verdict().Unhealthy() {
 		return false
 	}
 	var sent float64
 	for _, e := range s.In {
-		if e.Health.Worst().Ill() || e.Breaker.Open > 0 {
+		if e.Health.Worst().Unhealthy() || e.Breaker.Open > 0 {
 			return false
 		}
 		sent += e.Health.After(since).Tried

@@ -6,17 +6,17 @@ import (
 
 	"github.com/resiltop/resiltop/diagnose/cause"
 	"github.com/resiltop/resiltop/diagnose/measure"
-
 	"github.com/resiltop/resiltop/internal/show"
+	"github.com/resiltop/resiltop/internal/timecalc"
 	"github.com/resiltop/resiltop/scrape"
 )
 
-func checkDegraded(e *cause.Edge) *sign {
-	return switchSign(e, "degrade", (*measure.Instance).Degraded, "the degrade switch is on", "every call goes to its fallback")
+func checkDegraded(e *cause.Edge) *condition {
+	return switchCondition(e, "degrade", (*measure.Instance).Degraded, "the degrade switch is on", "every call goes to its fallback")
 }
 
-func checkForced(e *cause.Edge) *sign {
-	if s := switchSign(e, "breaker.force", (*measure.Instance).ForcedOpen, "the breaker is forced open", "every call is refused"); s != nil {
+func checkForced(e *cause.Edge) *condition {
+	if s := switchCondition(e, "breaker.force", (*measure.Instance).ForcedOpen, "the breaker is forced open", "every call is refused"); s != nil {
 		// The breaker may have been open of its own accord before.
 		forced := e.Live[slices.IndexFunc(e.Live, (*measure.Instance).ForcedOpen)]
 		s.since = measure.SecondsBefore(e.Now, forced.Breaker.StateSeconds.Or(e.Latest.Seconds))
@@ -26,12 +26,12 @@ func checkForced(e *cause.Edge) *sign {
 	disabled := func(in *measure.Instance) bool {
 		return in.Policy != nil && in.Breaker != nil && in.Breaker.State == scrape.Disabled
 	}
-	return switchSign(e, "breaker.force", disabled, "the breaker is disabled", "it cannot trip")
+	return switchCondition(e, "breaker.force", disabled, "the breaker is disabled", "it cannot trip")
 }
 
-// switchSign reports a manual switch. One that will turn itself off cannot be
+// switchCondition reports a manual switch. One that will turn itself off cannot be
 // forgotten, so it is only a note.
-func switchSign(e *cause.Edge, setting string, on func(*measure.Instance) bool, state, effect string) *sign {
+func switchCondition(e *cause.Edge, setting string, on func(*measure.Instance) bool, state, effect string) *condition {
 	n, expiring, longest := 0, 0, 0.0
 	for _, in := range e.Live {
 		if !on(in) {
@@ -45,14 +45,14 @@ func switchSign(e *cause.Edge, setting string, on func(*measure.Instance) bool, 
 	if n == 0 {
 		return nil
 	}
-	s := &sign{
-		severity: Warning, proven: true, covers: []string{OnFallback},
+	s := &condition{
+		severity: Warning, raises: true, implies: []string{OnFallback},
 		message: fmt.Sprintf("%s%s, with no end set: %s", state, measure.OnSome(n, len(e.Live)), effect),
 		action:  fmt.Sprintf("Reset %s when it is no longer needed.", setting),
 	}
 	if expiring == n {
 		s.severity = Info
-		s.message = fmt.Sprintf("%s%s for another %s: %s", state, measure.OnSome(n, len(e.Live)), show.Age(e.Now.Sub(measure.SecondsBefore(e.Now, longest))), effect)
+		s.message = fmt.Sprintf("%s%s for another %s: %s", state, measure.OnSome(n, len(e.Live)), show.Age(timecalc.FromSeconds(longest)), effect)
 	}
 	return s
 }

@@ -13,17 +13,17 @@ import (
 const (
 	// A service's dependencies explain its trouble if they account for explainedShare of it.
 	explainedShare = 0.5
-	// inexactShare is enough where the sums are rough and a dependency is plainly ill.
+	// inexactShare is enough where the sums are rough and a dependency is plainly in trouble.
 	inexactShare = 0.15
 	// A service is at fault as well as its dependencies from ownShare of the trouble.
 	ownShare = 0.25
 )
 
-// account sets the trouble that a service gives its callers beside the trouble
-// that its dependencies give it: in seconds of delay, or in errors.
+// account splits a service's trouble, in seconds of delay or in errors. total is what its callers get, and
+// fromBelow what its dependencies give it. The rest is its own.
 type account struct {
-	given, got float64
-	// worst is the dependency that it got most from.
+	total, fromBelow float64
+	// worst is the dependency that gives it most.
 	worst *Edge
 	// requests is how many the service was sent, and usual the seconds that one usually takes.
 	requests, usual float64
@@ -33,18 +33,18 @@ type account struct {
 	spentBelow bool
 }
 
-func (a account) own() float64 { return max(0, a.given-a.got) }
+func (a account) own() float64 { return max(0, a.total-a.fromBelow) }
 
 // share is how much of the trouble the dependencies account for.
 func (a account) share() float64 {
 	if a.worst == nil {
 		return 0
 	}
-	return min(a.got/max(a.given, 1e-9), 1)
+	return min(a.fromBelow/max(a.total, 1e-9), 1)
 }
 
-// accountFor draws up the account for delays or for errors. The edge is the one that
-// shows the trouble, or nil when the service itself does.
+// accountFor makes the account of delays, or else of errors, for the calls after a time. through is the
+// edge that shows the trouble, or nil when the service itself does.
 func (s *Service) accountFor(through *Edge, from time.Time, delays bool) account {
 	var a account
 	var sent, usual float64
@@ -53,9 +53,9 @@ func (s *Service) accountFor(through *Edge, from time.Time, delays bool) account
 		sent, usual = sent+max(c.Tried, c.Offered-c.Refused), usual+c.Ended*e.Health.Baseline.Mean
 		switch {
 		case !delays && (e == through || e.Health.Worst().Failing):
-			a.given += max(0, c.Failed-c.TimedOut)
+			a.total += max(0, c.Failed-c.TimedOut)
 		case delays && (e == through || somewhatSlow(&e.Health, c)):
-			a.given += e.Health.Delay(c)
+			a.total += e.Health.Delay(c)
 		default:
 			continue
 		}
@@ -72,9 +72,9 @@ func (s *Service) accountFor(through *Edge, from time.Time, delays bool) account
 		a.requests, a.usual, a.inexact = max(own.Offered, 1), s.Own.Baseline.Mean, a.inexact || unfinished(&s.Own, own)
 		switch {
 		case !delays && (through == nil || s.Own.Failing):
-			a.given = own.Failed
+			a.total = own.Failed
 		case delays && (through == nil || somewhatSlow(&s.Own, own)):
-			a.given = s.Own.Delay(own)
+			a.total = s.Own.Delay(own)
 		}
 		covered = 1
 	}
@@ -87,20 +87,21 @@ func (s *Service) accountFor(through *Edge, from time.Time, delays bool) account
 			continue
 		}
 		c := e.Health.After(from)
-		got := e.errorsPassedUp(c, a.given)
+		passedUp := e.errorsPassedUp(c, a.total)
 		if delays {
-			got = e.delayPassedUp(c, a.given)
+			passedUp = e.delayPassedUp(c, a.total)
 		}
-		if a.got += got / covered; got > most {
-			a.worst, most = e, got
+		if a.fromBelow += passedUp / covered; passedUp > most {
+			a.worst, most = e, passedUp
 		}
 	}
 	if a.worst != nil {
 		a.seconds = a.worst.Health.After(from).Seconds
 		a.inexact = a.inexact || a.worst.inexact(a.worst.Health.After(from)) || delays && s.backsUp(from, map[*Service]bool{})
 	}
-	// Errors are counted as they happen, so that many of them add up in spite of a breaker.
-	if !delays && a.given >= 30 && a.worst != nil && a.worst.Health.After(from).Lost > 0 && !slices.ContainsFunc(s.In, func(e *Edge) bool { return timingOut(e.Health.After(from)) }) {
+	// Unlike delays, errors are counted as they happen. With enough of them the sums are exact, even
+	// behind a breaker.
+	if !delays && a.total >= 30 && a.worst != nil && a.worst.Health.After(from).Lost > 0 && !slices.ContainsFunc(s.In, func(e *Edge) bool { return timingOut(e.Health.After(from)) }) {
 		a.inexact = false
 	}
 	return a
@@ -138,25 +139,26 @@ func (s *Service) backsUp(from time.Time, seen map[*Service]bool) bool {
 	})
 }
 
-// delayPassedUp is in seconds. Where they cannot be counted, it claims most of those given.
-func (e *Edge) delayPassedUp(c health.Counts, given float64) (seconds float64) {
+// delayPassedUp is the seconds that the edge adds to its caller's requests. Where its calls queue or none
+// come, that cannot be measured, and it is taken to explain the total.
+func (e *Edge) delayPassedUp(c health.Counts, total float64) (seconds float64) {
 	if somewhatSlow(&e.Health, c) {
 		seconds = e.Health.Delay(c)
 	}
 	queued := e.Pool.Full > 0 && (e.Window.Waits.Or(0) > 0 || e.Figures.Bulkhead != nil && e.Figures.Bulkhead.Queued.Or(0) > 0)
 	getsNoCalls := c.Ended < 3 && (e.Health.Slow || e.RecentShare(scrape.Timeout) >= 0.25)
 	if queued || getsNoCalls || e.heldLong() != "" {
-		return max(seconds, explainedShare*given, 1e-6)
+		return max(seconds, explainedShare*total, 1e-6)
 	}
 	return seconds
 }
 
 // errorsPassedUp counts the errors that no retry or fallback kept from the caller.
-func (e *Edge) errorsPassedUp(c health.Counts, given float64) float64 {
+func (e *Edge) errorsPassedUp(c health.Counts, total float64) float64 {
 	errors := c.Lost + e.unusualRefusals(c)
 	byLastCalls := e.RecentShare(scrape.Failure)+e.RecentShare(scrape.Timeout)+e.RecentShare(scrape.RejectedFull) >= 0.25
 	if getsNoCalls := c.Offered < 3 && (e.Health.Failing || byLastCalls || e.Breaker.Open > 0); getsNoCalls && !e.HasFallback() && (e.Breaker.Open == 0 || !e.Breaker.Silent) {
-		return max(errors, explainedShare*given, 1e-6)
+		return max(errors, explainedShare*total, 1e-6)
 	}
 	return errors
 }
@@ -170,9 +172,9 @@ func (e *Edge) unusualRefusals(c health.Counts) float64 {
 	return 0
 }
 
-// troubled reports trouble that stands by itself, whatever is asked of the edge from above.
-func (e *Edge) troubled() bool {
-	return e.Health.Worst().Ill() || e.Health.Stalled || e.Breaker.Open > 0 || e.Pool.Full > 0
+// inTrouble reports an edge with trouble of its own: a verdict, a stall, an open breaker or a full pool.
+func (e *Edge) inTrouble() bool {
+	return e.Health.Worst().Unhealthy() || e.Health.Stalled || e.Breaker.Open > 0 || e.Pool.Full > 0
 }
 
 // passesOn reports whether the service only passes on trouble from below.
@@ -180,7 +182,7 @@ func (a account) passesOn(delays bool) bool {
 	switch {
 	case a.worst == nil:
 		return false
-	case a.spentBelow && a.worst.troubled():
+	case a.spentBelow && a.worst.inTrouble():
 		return true
 	case delays && a.worst.Health.Slow && a.worst.Health.FromStart && a.own() < 1.5*a.usual*a.requests:
 		return a.share() >= ownShare // Baselines from the counters are too rough to show a modest second fault.
@@ -188,7 +190,7 @@ func (a account) passesOn(delays bool) bool {
 		return a.share() >= explainedShare && !a.alsoOwn(delays)
 	case delays && a.mayQueue():
 		return true
-	case a.worst.troubled():
+	case a.worst.inTrouble():
 		return a.share() >= inexactShare
 	}
 	return a.share() >= explainedShare
@@ -197,15 +199,15 @@ func (a account) passesOn(delays bool) bool {
 // mayQueue reports dependencies that hold the service's workers so much longer
 // that its own time may be only the wait for one.
 func (a account) mayQueue() bool {
-	return a.holdsWorkers() && a.got >= 0.5*a.usual*a.requests
+	return a.holdsWorkers() && a.fromBelow >= 0.5*a.usual*a.requests
 }
 
 // holdsWorkers reports delays below that keep a few workers busy, on average.
-func (a account) holdsWorkers() bool { return a.worst != nil && a.got >= 3*a.seconds }
+func (a account) holdsWorkers() bool { return a.worst != nil && a.fromBelow >= 3*a.seconds }
 
 // alsoOwn reports a second fault, in the service itself.
 func (a account) alsoOwn(delays bool) bool {
-	if a.own() < ownShare*a.given || a.requests < measure.EnoughCalls || !a.worst.troubled() {
+	if a.own() < ownShare*a.total || a.requests < measure.EnoughCalls || !a.worst.inTrouble() {
 		return false
 	}
 	if delays {

@@ -20,7 +20,7 @@ type Blame struct {
 	neverRead  []string
 	bySubject  map[string]*Fault
 	byEdge     map[*Edge]*Fault
-	// trail is the way down so far, with how much of each edge's trouble the next explains.
+	// trail is the edges that have been followed down so far, each with the account of its target.
 	trail []trailStep
 	// visiting holds the services that are being looked into, so that a cycle ends.
 	visiting map[*Service]bool
@@ -60,12 +60,12 @@ func (b *Blame) ofCalls(e *Edge, onset time.Time) *Fault {
 func (b *Blame) trace(e *Edge, s symptom) *Fault {
 	injected, s := b.injected(e, s)
 	if f := cmp.Or(switchedOff(e), injected, badSetting(e, s), cutShortAbove(e, s)); f != nil {
-		return b.keep(f)
+		return b.merge(f)
 	}
-	if f, decided := b.beneath(e); decided {
+	if f, decided := b.poolOrDatabase(e); decided {
 		return f
 	}
-	if !s.delayed && !s.erring || e.Young() {
+	if !s.delayed && !s.failing || e.JustOpened() {
 		return nil
 	}
 	a, s := e.To.explain(e, s)
@@ -82,18 +82,19 @@ func (b *Blame) trace(e *Edge, s symptom) *Fault {
 	return b.locate(e, s, a)
 }
 
-// explain picks between delays and errors where there are both: the kind that is the service's own, if either is.
+// explain makes the account for a symptom. Where there are both delays and errors, it goes by the kind
+// that is the service's own, if either is.
 func (s *Service) explain(through *Edge, sy symptom) (account, symptom) {
-	if !sy.erring {
+	if !sy.failing {
 		return s.accountFor(through, sy.from, true), sy
 	}
 	errors := s.accountFor(through, sy.from, false)
 	if sy.delayed = sy.delayed || s.shedsLoad(); sy.delayed {
 		delays := s.accountFor(through, sy.from, true)
 		// A service whose queue is full of requests that wait for a dependency sheds the rest.
-		sheds := delays.passesOn(true) && (delays.own() >= delays.got || s.shedsLoad())
+		sheds := delays.passesOn(true) && (delays.own() >= delays.fromBelow || s.shedsLoad())
 		if passed := errors.passesOn(false); passed && sy.FailedShare() < 0.5 || !passed && sheds {
-			sy.erring = false
+			sy.failing = false
 			return delays, sy
 		}
 	}
@@ -101,7 +102,7 @@ func (s *Service) explain(through *Edge, sy symptom) (account, symptom) {
 	return errors, sy
 }
 
-// follow goes on to the edge that explains the trouble above it.
+// follow moves the blame down to an edge that explains the trouble above it.
 func (b *Blame) follow(e *Edge, from time.Time) *Fault {
 	if c := e.Health.After(from); e.Breaker.Open == 0 && (c.Refused > c.Failed || e.Pool.Full > 0 && c.Failed == 0 || c.Offered < 3) {
 		if f := b.ofGuard(e, from); f != nil || e.Pool.Sudden {
@@ -113,25 +114,25 @@ func (b *Blame) follow(e *Edge, from time.Time) *Fault {
 
 func (b *Blame) ofGuard(e *Edge, onset time.Time) *Fault {
 	if f := switchedOff(e); f != nil {
-		return b.keep(f)
+		return b.merge(f)
 	}
 	if e.Pool.Lowered > 0 {
 		return b.ofCalls(e, onset)
 	}
 	byLastCalls := !onset.IsZero() && !e.Any((*measure.Instance).Adaptive) && e.Window.Ended().Or(0) < 3 && e.RecentShare(scrape.RejectedFull) > 4*(e.RecentShare(scrape.Failure)+e.RecentShare(scrape.Timeout))
 	if e.Pool.Full == 0 && e.Latest.Shed.Or(0) == 0 && !byLastCalls {
-		return b.keep(overLimit(e))
+		return b.merge(overLimit(e))
 	}
-	if f, decided := b.beneath(e); decided {
+	if f, decided := b.poolOrDatabase(e); decided {
 		return f
 	}
 	if holdsSlotsLonger(e) {
 		return b.ofCalls(e, onset)
 	}
-	if f := b.fillsPool(e); f != nil {
-		return b.keep(f)
+	if f := b.injectedFillsPool(e); f != nil {
+		return b.merge(f)
 	}
-	// Its own baseline may be too thin, or too new, to show what others see.
+	// This edge's baseline may be too small, or too new, to show a slowdown that other callers see.
 	if v := e.To.Verdict(); v.Slow && !v.Easing && !b.visiting[e.To] && len(e.To.In) > 1 {
 		b.visiting[e.To] = true
 		defer delete(b.visiting, e.To)
@@ -140,14 +141,14 @@ func (b *Blame) ofGuard(e *Edge, onset time.Time) *Fault {
 		}
 	}
 	// A stall fills a pool before any call is late enough to show it. The next reads tell.
-	if e.Young() || turningSlow(e) || e.Pool.Sudden && e.Latest.Seconds < health.Patience {
+	if e.JustOpened() || turningSlow(e) || e.Pool.Sudden && e.Latest.Seconds < health.Patience {
 		return nil
 	}
 	// Retries further up may have multiplied its load.
 	if above := e.Path.Above; above != nil && above.Path.Retried > measure.EdgeAmplification && e.Health.After(e.StepBegan()).Failed > 0 {
 		return b.ofCalls(e, onset)
 	}
-	return b.keep(smallPool(e, byLastCalls))
+	return b.merge(smallPool(e, byLastCalls))
 }
 
 // holdsSlotsLonger tells a pool that a slow dependency has filled from one that is too small.
@@ -156,7 +157,7 @@ func holdsSlotsLonger(e *Edge) bool {
 	if v.Slow || v.Stalled || e.Breaker.Open > 0 {
 		return true
 	}
-	c := v.After(v.Lately(v.Since))
+	c := v.After(v.RecentFrom(v.Since))
 	if v.Failing && (timingOut(c) || e.Amplifies() || c.FailedShare() >= sizing.FailingShare) {
 		return true
 	}
@@ -164,18 +165,18 @@ func holdsSlotsLonger(e *Edge) bool {
 }
 
 // undecided reports an edge on which a fault may be found at the next read.
-func (e *Edge) undecided() bool { return e.Young() || e.Pool.Full > 0 }
+func (e *Edge) undecided() bool { return e.JustOpened() || e.Pool.Full > 0 }
 
 func turningSlow(e *Edge) bool {
 	v := &e.Health
-	return v.Lateness > 0.1 && v.After(v.Since).Mean() >= 1.5*v.Baseline.Mean
+	return v.SlowEvidence > 0.1 && v.After(v.Since).Mean() >= 1.5*v.Baseline.Mean
 }
 
 // OfService is for a service whose answers are slow or fail.
 func (b *Blame) OfService(s *Service) *Fault {
 	v := s.Verdict()
 	if v == &s.Seen && !s.shedsLoad() {
-		return b.throughCaller(s, v.Lately(v.Since), func(e *Edge, c health.Counts) float64 {
+		return b.throughCaller(s, v.RecentFrom(v.Since), func(e *Edge, c health.Counts) float64 {
 			if v.Failing {
 				return c.Failed
 			}
@@ -183,18 +184,18 @@ func (b *Blame) OfService(s *Service) *Fault {
 		})
 	}
 	sy := symptomOf(&s.Own, time.Time{}, false)
-	if sy.erring = sy.erring || s.shedsLoad(); !sy.delayed && !sy.erring {
+	if sy.failing = sy.failing || s.shedsLoad(); !sy.delayed && !sy.failing {
 		return nil
 	}
 	if f := b.injectedBelow(s, sy); f != nil {
-		return b.keep(f)
+		return b.merge(f)
 	}
 	// A request whose caller has given up often ends in an error.
 	var hungUp float64
 	for _, e := range s.In {
 		hungUp += e.gaveUp(e.Health.After(sy.from))
 	}
-	if sy.erring && hungUp >= explainedShare*sy.Failed {
+	if sy.failing && hungUp >= explainedShare*sy.Failed {
 		return b.throughCaller(s, sy.from, (*Edge).gaveUp)
 	}
 	if e := s.sameInstanceBelow(sy); e != nil {
@@ -206,20 +207,20 @@ func (b *Blame) OfService(s *Service) *Fault {
 			return f
 		}
 	}
-	// Its callers' view has the time that requests wait to be accepted, too.
+	// Only its callers see the time that requests wait to be accepted, so their finding is preferred.
 	for _, e := range s.In {
-		if e.troubled() {
+		if e.inTrouble() {
 			if f := b.ofCalls(e, sy.from); f != nil && !f.Injected && (f.Subject == s.Name || sy.delayed && e.Health.Slow && f.Kind == Slow) {
 				return f
 			}
 		}
 	}
-	return b.keep(b.doubt(inService(s, nil, sy, a), s, nil, sy))
+	return b.merge(b.considerQueueing(inService(s, nil, sy, a), s, nil, sy))
 }
 
-// doubt notes that a service may be slow, or shed requests, only because they
-// queue for workers that wait for a slow dependency.
-func (b *Blame) doubt(f *Fault, s *Service, through *Edge, sy symptom) *Fault {
+// considerQueueing allows for a service that is slow, or sheds requests, only because its workers all wait
+// for a slow dependency. It marks the fault as a possible effect of that.
+func (b *Blame) considerQueueing(f *Fault, s *Service, through *Edge, sy symptom) *Fault {
 	if f.Kind == Overloaded {
 		if bottleneck := s.overloadedBelow(sy.from, map[*Service]bool{s: true}); bottleneck != nil {
 			return f.behind(bottleneck.Name)
@@ -231,8 +232,8 @@ func (b *Blame) doubt(f *Fault, s *Service, through *Edge, sy symptom) *Fault {
 	}
 	b.visiting[s] = true
 	defer delete(b.visiting, s)
-	if below := b.follow(a.worst, sy.from); below != nil && below.Subject != f.Subject && (below.judged || a.mayQueue()) {
-		if b.queuesFor(below, f) {
+	if below := b.follow(a.worst, sy.from); below != nil && below.Subject != f.Subject && (below.hasVerdict || a.mayQueue()) {
+		if b.justInjectedBelow(below, f) {
 			return below
 		}
 		return f.behind(cmp.Or(below.Behind, below.Subject))
@@ -240,22 +241,22 @@ func (b *Blame) doubt(f *Fault, s *Service, through *Edge, sy symptom) *Fault {
 	return f
 }
 
-// sameInstanceBelow finds an outgoing edge that explains the trouble of one odd
-// instance, which would be lost in the sums over all.
+// sameInstanceBelow finds an outgoing edge that explains the trouble of one outlier instance. The sums
+// over all instances would hide it.
 func (s *Service) sameInstanceBelow(sy symptom) *Edge {
 	for _, e := range s.Out {
 		v := e.Health.Worst()
-		if s.Own.Ill() || v == &e.Health || !slices.Equal(e.Health.Odd(), s.Own.Odd()) {
+		if s.Own.Unhealthy() || v == &e.Health || !slices.Equal(e.Health.Outliers(), s.Own.Outliers()) {
 			continue
 		}
-		if c := v.After(sy.from); sy.erring && c.Lost >= explainedShare*sy.Failed || sy.delayed && v.Delay(c) >= explainedShare*sy.verdict.Delay(sy.Counts) {
+		if c := v.After(sy.from); sy.failing && c.Lost >= explainedShare*sy.Failed || sy.delayed && v.Delay(c) >= explainedShare*sy.verdict.Delay(sy.Counts) {
 			return e
 		}
 	}
 	return nil
 }
 
-// throughCaller goes by the incoming edge that has most of something.
+// throughCaller blames whatever lies behind the incoming edge with the highest amount.
 func (b *Blame) throughCaller(s *Service, from time.Time, amount func(*Edge, health.Counts) float64) *Fault {
 	if len(s.In) == 0 {
 		return nil
@@ -265,8 +266,9 @@ func (b *Blame) throughCaller(s *Service, from time.Time, amount func(*Edge, hea
 	}), from)
 }
 
-// keep merges a fault with any that has its subject. The one that does more harm speaks for both.
-func (b *Blame) keep(f *Fault) *Fault {
+// merge combines a fault with an earlier one of the same subject. The more specific one gives the words,
+// or else the one that does more harm.
+func (b *Blame) merge(f *Fault) *Fault {
 	if f == nil {
 		return nil
 	}
@@ -281,7 +283,7 @@ func (b *Blame) keep(f *Fault) *Fault {
 	if cmp.Or(cmp.Compare(f.specificity, kept.specificity), cmp.Compare(f.Harm, kept.Harm)) > 0 {
 		*kept, *f = *f, *kept
 	}
-	if kept.Harm = max(kept.Harm, f.Harm); f.judged && f.Since.Before(kept.Since) {
+	if kept.Harm = max(kept.Harm, f.Harm); f.hasVerdict && f.Since.Before(kept.Since) {
 		kept.Since, kept.FromStart = f.Since, f.FromStart
 	}
 	return kept

@@ -36,14 +36,14 @@ type Fault struct {
 	Action string
 	// Instances names those at fault, when others are well.
 	Instances []string
-	// Candidates are other subjects that the evidence fits as well, and Doubt says so.
+	// Candidates are other subjects that the evidence fits as well. Caveat says so in words.
 	Candidates []string
-	Doubt      string
+	Caveat     string
 
 	Since time.Time
-	// FromStart means that it may have begun before Since, and Change that the
-	// evidence is a change, which happened at a moment.
-	FromStart, Change bool
+	// FromStart means that it may have begun before Since. Abrupt means that Evidence describes a change
+	// at one moment, so that its age reads "6 s ago" and not "for 6 s".
+	FromStart, Abrupt bool
 	// Service is where to look for more evidence, in the calls after From.
 	Service string
 	From    time.Time
@@ -65,10 +65,11 @@ type Fault struct {
 	retriedBy string
 	// limit describes an adaptive limit that has only just come down.
 	limit string
-	// specificity ranks two findings with one subject.
+	// specificity decides between two findings with one subject. The higher one says more exactly what is
+	// wrong.
 	specificity int
-	// judged means that it rests on a verdict of its own.
-	judged bool
+	// hasVerdict means that the calls that show it are slow or failing by their own verdict.
+	hasVerdict bool
 }
 
 // OwnSettings reports a fault that lies in the guard of its edge.
@@ -81,22 +82,23 @@ func (f *Fault) has(what string) { f.Is, f.Was = "has "+what, "had "+what }
 
 func (f *Fault) behind(subject string) *Fault {
 	if subject != f.Subject {
-		f.Behind, f.Candidates, f.Doubt = subject, []string{subject}, "or its requests only queue because of "+subject
+		f.Behind, f.Candidates, f.Caveat = subject, []string{subject}, "or its requests only queue because of "+subject
 	}
 	return f
 }
 
-// shownBy begins a fault with what its symptom says. The edge may be nil.
-func shownBy(subject string, service *Service, e *Edge, s symptom) *Fault {
+// newFault fills in what a symptom shows: the kind, the evidence, the onset and the harm. The edge may be
+// nil.
+func newFault(subject string, service *Service, e *Edge, s symptom) *Fault {
 	f := &Fault{Subject: subject, Kind: Failing, Edge: measure.Edge{Caller: service.Name}, Service: service.Name, From: s.pastOnset().from, specificity: 1}
-	f.Evidence, f.Since, f.FromStart = describe(e, s), s.from, s.verdict.FromStart && s.verdict.Ill()
+	f.Evidence, f.Since, f.FromStart = describe(e, s), s.from, s.verdict.FromStart && s.verdict.Unhealthy()
 	f.Harm = s.Failed / max(s.Seconds, 1)
 	if s.delayed {
-		f.Kind, f.Change = Slow, !timingOut(s.Counts)
+		f.Kind, f.Abrupt = Slow, !timingOut(s.Counts)
 		f.Harm += s.verdict.Delay(s.Counts) / max(s.Seconds, 1)
 	}
-	if s.verdict.Ill() {
-		f.Since, f.judged = s.verdict.Since, true
+	if s.verdict.Unhealthy() {
+		f.Since, f.hasVerdict = s.verdict.Since, true
 	}
 	if e == nil {
 		f.specificity = 0
@@ -108,12 +110,12 @@ func shownBy(subject string, service *Service, e *Edge, s symptom) *Fault {
 		f.From = probed
 	}
 	for _, began := range []time.Time{e.OnFallback, e.breakerSince()} {
-		if !began.IsZero() && (began.Before(f.Since) || !s.verdict.Ill()) {
-			f.Since, f.Change = began, false
+		if !began.IsZero() && (began.Before(f.Since) || !s.verdict.Unhealthy()) {
+			f.Since, f.Abrupt = began, false
 		}
 	}
 	if began := e.Pool.LoweredSince; !began.IsZero() && began.Before(f.Since) {
-		f.Since, f.Change = began, false
+		f.Since, f.Abrupt = began, false
 	}
 	f.FromStart = f.FromStart || f.Since.Sub(e.First).Abs() < time.Second/2
 	if s.Idle() {
@@ -133,7 +135,7 @@ func (e *Edge) breakerSince() time.Time {
 
 // inService is a fault in a service, or in some of its instances.
 func inService(service *Service, e *Edge, s symptom, a account) *Fault {
-	f := shownBy(service.Name, service, e, s)
+	f := newFault(service.Name, service, e, s)
 	f.is(f.Kind)
 	f.Action = fmt.Sprintf("Look at the logs and the latest deploy of %s.", service.Name)
 	repeated, was, is := service.repeatsCalls(s.from)
@@ -144,7 +146,7 @@ func inService(service *Service, e *Edge, s symptom, a account) *Fault {
 	case e != nil && e.declined(s):
 		f.Is, f.Was = "refuses the calls of "+e.Caller, "refused the calls of "+e.Caller
 		f.Action = declinedAction(e)
-	case s.delayed && repeated != nil && !repeated.troubled():
+	case s.delayed && repeated != nil && !repeated.inTrouble():
 		f.Effect = fmt.Sprintf("it calls %s %s times for each request, up from an average of %s", repeated.Target, show.Number(math.Round(10*is)/10), show.Number(math.Round(10*was)/10))
 		f.Action = fmt.Sprintf("Look at the latest deploy of %s, and at what its requests ask for: it makes more calls, and %s answers each as fast as ever.", service.Name, repeated.Target)
 	case !s.delayed && s.verdict.Slow && seen:
@@ -157,30 +159,30 @@ func inService(service *Service, e *Edge, s symptom, a account) *Fault {
 	if s.delayed && len(service.In) > 0 {
 		f.Action += " A tighter timeout and a breaker keep its callers from waiting; a bigger pool makes it worse."
 	}
-	if a.worst != nil && a.share() >= inexactShare && a.worst.troubled() {
+	if a.worst != nil && a.share() >= inexactShare && a.worst.inTrouble() {
 		f.Harm *= 1 - a.share()
 		f.Evidence += fmt.Sprintf("; %s of that is its own, and the rest comes from %s", show.Percent(math.Round(20*(1-a.share()))/20), a.worst.Target)
 	}
-	if odd, of := service.oddInstances(e, s); len(odd) > 0 {
-		f.onInstances(odd, of, service)
-		f.Action = fmt.Sprintf("Take %s out of the load balancer, or restart it. The other instances of %s are well.", list(odd), service.Name)
-		if 2*len(odd) > of && len(service.Down) == 0 {
-			f.Action = fmt.Sprintf("Compare %s with the other instances of %s, and check how the load is balanced. To take so many out could overload the rest.", list(odd), service.Name)
+	if outliers, of := service.outlierInstances(e, s); len(outliers) > 0 {
+		f.onInstances(outliers, of, service)
+		f.Action = fmt.Sprintf("Take %s out of the load balancer, or restart it. The other instances of %s are well.", list(outliers), service.Name)
+		if 2*len(outliers) > of && len(service.Down) == 0 {
+			f.Action = fmt.Sprintf("Compare %s with the other instances of %s, and check how the load is balanced. To take so many out could overload the rest.", list(outliers), service.Name)
 		}
 		if e != nil && slices.ContainsFunc(e.Members, func(m scrape.Member) bool { return m.Out }) {
-			f.Action = fmt.Sprintf("Mend or restart %s, which %s has taken out. The other instances of %s carry the load.", list(odd), e.Caller, service.Name)
+			f.Action = fmt.Sprintf("Mend or restart %s, which %s has taken out. The other instances of %s carry the load.", list(outliers), e.Caller, service.Name)
 		}
 		f.Effect = breakerEffect(service)
 	} else if f.findOverload(service, s) {
 		return f
 	} else if e != nil && s.verdict != &e.Health && !e.CalleeOnly {
 		// The figures are those of one instance of the caller, and would pass for all.
-		f.Evidence += measure.OnSome(len(e.Health.Odd()), len(e.Live)) + " of " + e.Caller
+		f.Evidence += measure.OnSome(len(e.Health.Outliers()), len(e.Live)) + " of " + e.Caller
 	} else if caller, share := service.mainCaller(s.from); f.FromStart && s.delayed && share >= 0.7 {
-		// Its traffic from before the trouble is not known.
+		// The traffic from before is not known, so a flood can only be hinted at.
 		f.Effect = fmt.Sprintf("%s sends %s of its calls", caller, roughly(share))
 	} else if idle := service.idleBelow(); len(idle) > 0 && s.Tried == 0 {
-		f.Candidates, f.Doubt = idle, "or it is "+list(idle)+" behind it, which gets no calls to judge by"
+		f.Candidates, f.Caveat = idle, "or it is "+list(idle)+" behind it, which gets no calls to judge by"
 	}
 	if e != nil && e.Pool.Lowered > 0 && e.Window.Calls[scrape.Success].Or(0) > 0 {
 		f.limit = e.describeLimit()
@@ -199,10 +201,11 @@ func (e *Edge) noMember() bool {
 	return of > 0 && out >= of
 }
 
-// declined reports calls that are of no use although they do not fail.
+// declined reports calls that get an answer such as a 401. That is no failure, but is of no use to the
+// caller.
 func (e *Edge) declined(s symptom) bool {
 	ignored, failed := e.Window.Calls[scrape.Ignored].Or(0), e.Window.Ended(scrape.Failure, scrape.Timeout, scrape.RejectedOpen).Or(0)
-	return s.refusals || !e.OnFallback.IsZero() && !e.Health.Ill() && e.Breaker.Open == 0 && ignored > 0 && ignored >= failed
+	return s.refusals || !e.OnFallback.IsZero() && !e.Health.Unhealthy() && e.Breaker.Open == 0 && ignored > 0 && ignored >= failed
 }
 
 func declinedAction(e *Edge) string {
@@ -241,17 +244,17 @@ func (s *Service) idleBelow() (names []string) {
 
 // inCaller is a caller that is short of CPU, or whose network is bad.
 func inCaller(e *Edge, s symptom, suffering []string, seenWell bool) *Fault {
-	f := shownBy(e.Caller, e.From, e, s)
+	f := newFault(e.Caller, e.From, e, s)
 	f.specificity, f.Harm = f.specificity+4, f.Harm*float64(len(suffering))
 	f.Evidence = "calls to " + e.Target + ": " + f.Evidence
 	where := e.Caller
 	f.is(f.Kind)
-	if odd := e.Health.Odd(); len(odd) > 0 {
-		f.onInstances(odd, len(e.All), e.From)
-		where = list(odd)
+	if outliers := e.Health.Outliers(); len(outliers) > 0 {
+		f.onInstances(outliers, len(e.All), e.From)
+		where = list(outliers)
 	}
 	why, look := "short of CPU, or its network is slow", "the CPU, the throttling, the garbage collection and the network"
-	if s.erring || timingOut(s.Counts) && s.FailedShare() > 0.9 {
+	if s.failing || timingOut(s.Counts) && s.FailedShare() > 0.9 {
 		why, look = "cut off, or short of CPU", "the network, the DNS, the credentials and the CPU"
 	}
 	slices.Sort(suffering)
@@ -267,20 +270,20 @@ func inCaller(e *Edge, s symptom, suffering []string, seenWell bool) *Fault {
 	if seenWell {
 		f.Action += " The services that it calls are well."
 	} else {
-		f.Candidates, f.Doubt = suffering, "or they share a fault that the sources do not show"
+		f.Candidates, f.Caveat = suffering, "or they share a fault that the sources do not show"
 	}
 	return f
 }
 
 // onLink is a fault between two services that are both well.
-func onLink(e *Edge, s symptom, w witnesses, odd []string) *Fault {
-	f := shownBy(e.String(), e.To, e, s)
+func onLink(e *Edge, s symptom, w otherViews, outliers []string) *Fault {
+	f := newFault(e.String(), e.To, e, s)
 	state := f.Kind
 	f.Kind = Link
-	if len(odd) > 0 {
-		f.Instances = odd
-		f.is(fmt.Sprintf("%s on %d of %d instances of %s: %s", state, len(odd), len(e.All), e.Caller, list(odd)))
-		f.Action = fmt.Sprintf("Most instances of %s reach %s well. Compare the settings, the CPU and the network of %s with theirs.", e.Caller, e.Target, list(odd))
+	if len(outliers) > 0 {
+		f.Instances = outliers
+		f.is(fmt.Sprintf("%s on %d of %d instances of %s: %s", state, len(outliers), len(e.All), e.Caller, list(outliers)))
+		f.Action = fmt.Sprintf("Most instances of %s reach %s well. Compare the settings, the CPU and the network of %s with theirs.", e.Caller, e.Target, list(outliers))
 		return f
 	}
 	f.is(fmt.Sprintf("%s, while %s answers %s well", state, e.Target, list(w.wellCallers)))

@@ -40,8 +40,8 @@ type Edge struct {
 	Health, ByMember health.Verdict
 	// OnFallback is since when most calls have got their fallback, and zero if they have not.
 	OnFallback time.Time
-	// Real is what the calls show beyond a fault that is injected into them.
-	Real RealTrouble
+	// BeyondInjection is the trouble that a fault injected into these calls does not account for.
+	BeyondInjection RealTrouble
 }
 
 // Service is a caller, a dependency or both.
@@ -59,13 +59,13 @@ type Service struct {
 	NewRouteMix bool
 	// Live and Down name the instances that can be read, and those that no longer can.
 	Live, Down []string
-	// WasDown adds those that have come back in the last moments.
+	// WasDown names those that are down, and those that have come back in the last half minute.
 	WasDown []string
 }
 
-// Verdict is the service's own, unless only its callers find it ill.
+// Verdict is the service's own, unless only its callers see trouble.
 func (s *Service) Verdict() *health.Verdict {
-	if own := s.Own.Worst(); own.Ill() || s.Server != nil && !s.Seen.Ill() {
+	if own := s.Own.Worst(); own.Unhealthy() || s.Server != nil && !s.Seen.Unhealthy() {
 		return own
 	}
 	return &s.Seen
@@ -93,7 +93,7 @@ type symptom struct {
 	verdict *health.Verdict
 	from    time.Time
 	health.Counts
-	delayed, erring bool
+	delayed, failing bool
 	// refusals means that the errors are answers such as a 401.
 	refusals bool
 }
@@ -102,25 +102,26 @@ type symptom struct {
 // retried make calls slow as well, and timeouts are waits.
 func symptomOf(v *health.Verdict, onset time.Time, retried bool) symptom {
 	worst := v.Worst()
-	if worst.Ill() || onset.IsZero() {
+	if worst.Unhealthy() || onset.IsZero() {
 		onset = worst.Since
 	}
-	s := symptom{verdict: worst, from: worst.Lately(onset)}
+	s := symptom{verdict: worst, from: worst.RecentFrom(onset)}
 	s.Counts = worst.After(s.from)
 	switch {
 	case timingOut(s.Counts) && (worst.Failing || s.TimedOut >= 0.02*s.Ended):
 		s.delayed = true
-	case worst.Ill():
-		s.erring = worst.Failing || retried && s.FailedShare() >= 0.1
-		s.delayed = worst.Slow && (!s.erring || !retried)
+	case worst.Unhealthy():
+		s.failing = worst.Failing || retried && s.FailedShare() >= 0.1
+		s.delayed = worst.Slow && (!s.failing || !retried)
 	default:
 		s.delayed = somewhatSlow(worst, s.Counts) && (!retried || s.FailedShare() < 0.1) && s.FailedShare() < 0.25
-		s.erring = !s.delayed && s.Failed > 0
+		s.failing = !s.delayed && s.Failed > 0
 	}
 	return s
 }
 
-// symptom takes the onset from above, for an edge that has no verdict of its own.
+// symptom describes the edge's calls. An edge with no verdict of its own is looked at from the given
+// onset.
 func (e *Edge) symptom(onset time.Time) symptom {
 	if e.Breaker.Open > 0 && onset.IsZero() {
 		onset = measure.SecondsBefore(e.Breaker.Since, max(e.Latest.Seconds, 1))
@@ -130,14 +131,14 @@ func (e *Edge) symptom(onset time.Time) symptom {
 		s.from = measure.SecondsBefore(e.Now, e.Window.Seconds) // It has had no calls, and others may have.
 	}
 	if !s.verdict.Slow && e.unusualRefusals(s.Counts) > max(s.Failed, 0.05*s.Offered) {
-		s.delayed, s.erring, s.refusals = false, true, true
+		s.delayed, s.failing, s.refusals = false, true, true
 	}
-	if !s.erring && e.Pool.Lowered > 0 {
+	if !s.failing && e.Pool.Lowered > 0 {
 		s.delayed = true // The limit keeps the calls that it admits too quick for a verdict.
 	}
-	if !s.delayed && !s.erring && e.cutOff(s.Counts) {
+	if !s.delayed && !s.failing && e.wasInTrouble(s.Counts) {
 		s.delayed = e.RecentShare(scrape.Timeout) > e.RecentShare(scrape.Failure)
-		s.erring = !s.delayed
+		s.failing = !s.delayed
 	}
 	return s
 }
@@ -150,11 +151,11 @@ func (s symptom) pastOnset() symptom {
 	return s
 }
 
-// cutOff reports an edge that has too few calls to go by, but was in trouble when it last had some.
-func (e *Edge) cutOff(c health.Counts) bool {
+// wasInTrouble reports an edge that has too few calls to go by, but was in trouble when it last had some.
+func (e *Edge) wasInTrouble(c health.Counts) bool {
 	out, _ := e.ClusterOut()
 	byLastCalls := c.Ended < measure.EnoughCalls && e.RecentShare(scrape.Failure)+e.RecentShare(scrape.Timeout) >= 0.25
-	return byLastCalls || out > 0 || c.Refused > 0 && e.Breaker.TrippedLately() || e.Breaker.Open > 0 || e.Now.Sub(e.Breaker.UnseenTrip) <= measure.TripShown || !e.OnFallback.IsZero()
+	return byLastCalls || out > 0 || c.Refused > 0 && e.Breaker.TrippedLately() || e.Breaker.Open > 0 || e.Now.Sub(e.Breaker.UnseenTrip) <= measure.TripShownFor || !e.OnFallback.IsZero()
 }
 
 // inexact reports an edge whose sums cannot be trusted to add up: its calls are

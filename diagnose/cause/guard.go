@@ -11,6 +11,7 @@ import (
 	"github.com/resiltop/resiltop/diagnose/health"
 	"github.com/resiltop/resiltop/diagnose/measure"
 	"github.com/resiltop/resiltop/internal/show"
+	"github.com/resiltop/resiltop/internal/timecalc"
 	"github.com/resiltop/resiltop/scrape"
 )
 
@@ -44,14 +45,14 @@ func overLimit(e *Edge) *Fault {
 	if e.Latest.Calls[scrape.RejectedRate].Or(0) == 0 {
 		return nil
 	}
-	f := inGuard(e, Limited, "refuses "+measure.CallRate(&e.Window, e.Window.Calls[scrape.RejectedRate])+lateChange(e, "rate_limit."))
+	f := inGuard(e, Limited, "refuses "+measure.CallRate(&e.Window, e.Window.Calls[scrape.RejectedRate])+recentChange(e, "rate_limit."))
 	f.is("over its rate limit")
 	f.Action = fmt.Sprintf("Find what calls more than planned, or raise %s if %s allows it.", e.Named("rate_limit.rate", "the limit"), e.Target)
 	return f
 }
 
 func smallPool(e *Edge, byLastCalls bool) *Fault {
-	f := inGuard(e, Undersized, e.PoolEvidence()+lateChange(e, "bulkhead."))
+	f := inGuard(e, Undersized, e.PoolEvidence()+recentChange(e, "bulkhead."))
 	if surge := describeSurge(e); surge != "" {
 		f.Evidence += "; " + surge
 	}
@@ -64,7 +65,7 @@ func smallPool(e *Edge, byLastCalls bool) *Fault {
 		f.has("too small a pool, or " + e.Target + " is slow")
 		f.Candidates = []string{e.Target}
 		f.Action = fmt.Sprintf("Check whether %s has slowed down. If it has not, enlarge the pool.", e.Target)
-	case e.Pool.Nearly < len(e.Live)/2:
+	case e.Pool.NearlyFull < len(e.Live)/2:
 		f.Action = "Only some instances are full: check how the load is balanced, and their settings."
 	default:
 		f.Action = fmt.Sprintf("Raise %s, if %s can take the load: it answers as fast as ever.", e.sizeSetting(), e.Target)
@@ -77,7 +78,7 @@ func describeSurge(e *Edge) string {
 	if was, is, found := e.Health.Surge(); found {
 		return rise{caller: e.Caller, was: was, is: is, watched: true}.String()
 	}
-	r, rose := riseOf(&e.Health, e.Health.Lately(e.Pool.Since))
+	r, rose := riseOf(&e.Health, e.Health.RecentFrom(e.Pool.Since))
 	if r.caller = e.Caller; rose && r.watched {
 		return r.String()
 	}
@@ -87,8 +88,8 @@ func describeSurge(e *Edge) string {
 	return ""
 }
 
-// lateChange mentions a setting of that group which changed in the last minutes.
-func lateChange(e *Edge, group string) string {
+// recentChange mentions a setting of that group which changed in the last minutes.
+func recentChange(e *Edge, group string) string {
 	if change, found := findChange(e, e.Now.Add(-5*time.Minute), e.Now, func(setting string) bool { return strings.HasPrefix(setting, group) }); found && !change.Before.IsZero() && !raised(change) {
 		return ", after " + change.String()
 	}
@@ -125,13 +126,13 @@ func findChange(e *Edge, from, to time.Time, matches func(setting string) bool) 
 // badSetting finds a time limit under what calls usually take, or a breaker
 // that a change has made trip on a healthy dependency.
 func badSetting(e *Edge, s symptom) *Fault {
-	f := shownBy(e.String(), e.To, e, s)
-	if !s.verdict.Ill() && !e.cutOff(s.Counts) && !timingOut(s.Counts) {
+	f := newFault(e.String(), e.To, e, s)
+	if !s.verdict.Unhealthy() && !e.wasInTrouble(s.Counts) && !timingOut(s.Counts) {
 		return nil
 	}
 	limit, setting := e.timeLimit()
 	// A server that is given a deadline answers with an error just before it.
-	cutShort := s.delayed && (timingOut(s.Counts) || !s.verdict.Slow) || s.erring && limit > 0 && s.Mean() >= 0.7*limit
+	cutShort := s.delayed && (timingOut(s.Counts) || !s.verdict.Slow) || s.failing && limit > 0 && s.Mean() >= 0.7*limit
 	var change measure.Change
 	var found bool
 	switch from, to := f.Since.Add(-settingLead), f.Since.Add(settingLead); {
@@ -145,13 +146,13 @@ func badSetting(e *Edge, s symptom) *Fault {
 			return nil
 		}
 		if !found && e.tookLonger(limit) && f.Since.Sub(e.First) < settingLead {
-			change, found = measure.Change{Setting: setting, Is: time.Duration(limit * 1e9).String()}, true
+			change, found = measure.Change{Setting: setting, Is: timecalc.FromSeconds(limit).String()}, true
 		}
 		f.has("too short a " + setting)
 		if e.Health.Baseline.Known {
 			f.Evidence = cmp.Or(describeErrors(e, s.pastOnset()), "calls time out") + "; calls " + describeUsual(&e.Health)
 		}
-	case e.Breaker.Open > 0 && !s.verdict.Ill() && s.FailedShare() < 0.5:
+	case e.Breaker.Open > 0 && !s.verdict.Unhealthy() && s.FailedShare() < 0.5:
 		change, found = findChange(e, from, to, func(name string) bool { return strings.HasPrefix(name, "breaker.") })
 		found = found && !change.Before.IsZero() && s.Tried > 0
 		f.has("a breaker that trips on a healthy dependency")
@@ -163,7 +164,7 @@ func badSetting(e *Edge, s symptom) *Fault {
 	if cutShort {
 		text = strings.TrimPrefix(change.Was+" -> "+change.Is, " -> ")
 	}
-	if f.Instances = e.Health.Odd(); len(f.Instances) > 0 {
+	if f.Instances = e.Health.Outliers(); len(f.Instances) > 0 {
 		text += measure.OnSome(len(f.Instances), len(e.Live)) + " (" + list(f.Instances) + ")"
 	}
 	return f.bySetting(change, text, e.Target)
@@ -204,7 +205,7 @@ func cutShortAbove(e *Edge, s symptom) *Fault {
 	if !e.cutShort(s) {
 		return nil
 	}
-	f := shownBy("", e.To, e, s)
+	f := newFault("", e.To, e, s)
 	for queue, seen := slices.Clone(e.From.In), map[*Edge]bool{e: true}; len(queue) > 0; queue = queue[1:] {
 		above := queue[0]
 		if seen[above] {
@@ -228,7 +229,7 @@ func cutShortAbove(e *Edge, s symptom) *Fault {
 
 // cutShort reports calls that run out of time although they are no slower than usual.
 func (e *Edge) cutShort(s symptom) bool {
-	return s.delayed && !s.verdict.Slow && (timingOut(s.Counts) || e.cutOff(s.Counts)) && s.Mean() <= 1.2*s.verdict.Baseline.Mean
+	return s.delayed && !s.verdict.Slow && (timingOut(s.Counts) || e.wasInTrouble(s.Counts)) && s.Mean() <= 1.2*s.verdict.Baseline.Mean
 }
 
 func lowered(change measure.Change, limit float64) bool {
@@ -238,7 +239,7 @@ func lowered(change measure.Change, limit float64) bool {
 
 // bySetting completes a fault whose cause is a change.
 func (f *Fault) bySetting(change measure.Change, text, dependency string) *Fault {
-	f.Kind, f.specificity, f.Change = Setting, 6, false
+	f.Kind, f.specificity, f.Abrupt = Setting, 6, false
 	f.CutsShort = change.Setting == "timeout" || change.Setting == "deadline"
 	f.Action = fmt.Sprintf("Put %s back to %s. %s is as well as it was.", change.Setting, change.Was, dependency)
 	if change.Was == "" {

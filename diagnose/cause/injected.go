@@ -38,20 +38,20 @@ func injectedIn(f *measure.Fleet, e *Edge) *Injected {
 // RealTrouble says what an edge's calls show beyond the fault that is injected into them.
 type RealTrouble struct{ errors, delays bool }
 
-// Update takes the edge's latest verdict. While its calls say nothing new, as
-// behind an open breaker, what they last said stands.
+// Update takes the edge's latest verdict. While there are no calls, as behind an open breaker, the last
+// finding is kept.
 func (r *RealTrouble) Update(e *Edge) {
 	j := &e.Injection
 	if !j.Known() {
 		// Trouble that is there before a fault begins is real.
-		r.errors, r.delays = e.troubled(), e.troubled()
+		r.errors, r.delays = e.inTrouble(), e.inTrouble()
 		return
 	}
-	from := timecalc.Later(e.Health.Lately(j.Steady), j.Steady)
+	from := timecalc.Later(e.Health.RecentFrom(j.Steady), j.Steady)
 	var with, without health.Counts
 	for i := range e.Health.Parts {
 		p := &e.Health.Parts[i]
-		if in := e.on(p.Name); in != nil && in.Injected() {
+		if in := e.instanceOn(p.Name); in != nil && in.Injected() {
 			with = with.Plus(p.After(from))
 		} else {
 			without = without.Plus(p.After(from))
@@ -66,15 +66,16 @@ func (r *RealTrouble) Update(e *Edge) {
 		return
 	}
 	a, b := e.beyond(with, j.Fault), e.beyond(without, resil.Fault{})
-	other := j.On > 0 && j.Fault.Member != "" && slices.ContainsFunc(e.ByMember.Odd(), func(name string) bool { return name != j.Fault.Member })
+	other := j.On > 0 && j.Fault.Member != "" && slices.ContainsFunc(e.ByMember.Outliers(), func(name string) bool { return name != j.Fault.Member })
 	if j.On > 0 {
 		*r = RealTrouble{}
 	}
-	// Once it has ended, a fault cannot explain again what has been seen to go on without it.
+	// Trouble that has been seen after the fault ended stays real.
 	r.errors, r.delays = r.errors || a.errors || b.errors || other, r.delays || a.delays || b.delays || other
 }
 
-// beyond sets some of the edge's calls beside what a fault would do to healthy ones.
+// beyond finds the trouble in some of the edge's calls that is more than the fault would give healthy
+// ones.
 func (e *Edge) beyond(c health.Counts, f resil.Fault) RealTrouble {
 	if f.Hang {
 		return RealTrouble{} // No attempt was sent.
@@ -98,13 +99,14 @@ func (e *Edge) leavesNoTime(f resil.Fault) bool {
 
 // gaveUp counts the calls that had run out of time when their dependency ended them.
 func (e *Edge) gaveUp(c health.Counts) float64 {
-	if f := e.Injection.Fault; f.Errors == 0 && e.leavesNoTime(f) && !e.isWitness() {
+	if f := e.Injection.Fault; f.Errors == 0 && e.leavesNoTime(f) && !e.countsAsEvidence() {
 		return max(c.TimedOut, c.Failed)
 	}
 	return c.TimedOut
 }
 
-// unusual finds errors and delays clearly past the usual ones, plus a share of errors and some seconds a call.
+// unusual finds errors and delays that are clearly more than the baseline's, after allowing for a further
+// share of errors and further seconds a call.
 func unusual(v *health.Verdict, c health.Counts, errorShare, seconds float64) (r RealTrouble) {
 	const leastShare, leastSeconds = 0.03, 0.008
 	expected := c.Tried * min(1, errorShare+min(v.Baseline.Failed, leastShare))
@@ -117,22 +119,23 @@ func unusual(v *health.Verdict, c health.Counts, errorShare, seconds float64) (r
 	return r
 }
 
-// injected takes out of an edge's symptom what an injected fault accounts for. It returns that fault if nothing is left.
+// injected removes from an edge's symptom what an injected fault accounts for. If nothing is left, it
+// returns that fault.
 func (b *Blame) injected(e *Edge, s symptom) (*Fault, symptom) {
-	if len(b.injections) == 0 || !s.delayed && !s.erring || e.declined(s) {
+	if len(b.injections) == 0 || !s.delayed && !s.failing || e.declined(s) {
 		return nil, s
 	}
-	began := shownBy("", e.To, e, s).Since
+	began := newFault("", e.To, e, s).Since
 	if e.Injection.Known() && e.mayExplain(began) {
 		rest := s
-		if rest.erring, rest.delayed = s.erring && e.Real.errors, s.delayed && e.Real.delays; !rest.erring && !rest.delayed {
+		if rest.failing, rest.delayed = s.failing && e.BeyondInjection.errors, s.delayed && e.BeyondInjection.delays; !rest.failing && !rest.delayed {
 			return byInjection(e, s), s
 		}
 		return nil, rest
 	}
 	for _, j := range b.injections {
 		tookItsTime := j.Around[e.Caller] && !j.Waits(e) && j.Injection.Delays() && j.Injection.Affects(b.now) && e.cutShort(s)
-		if (tookItsTime || j.Around[e.Caller] && j.leftBehind(s) && (j.Waits(e) || e.cutShort(s))) && j.mayExplain(began) && !began.Before(j.earliest()) {
+		if (tookItsTime || j.Around[e.Caller] && j.onlyAftereffects(s) && (j.Waits(e) || e.cutShort(s))) && j.mayExplain(began) && !began.Before(j.earliest()) {
 			return j.fault(s), s
 		}
 	}
@@ -142,19 +145,19 @@ func (b *Blame) injected(e *Edge, s symptom) (*Fault, symptom) {
 // injectedBelow is the same for what a service answers.
 func (b *Blame) injectedBelow(service *Service, s symptom) *Fault {
 	for _, j := range b.injections {
-		if began := s.verdict.Since; j.Above[service.Name] && j.leftBehind(s) && j.mayExplain(began) && !began.Before(j.earliest()) {
+		if began := s.verdict.Since; j.Above[service.Name] && j.onlyAftereffects(s) && j.mayExplain(began) && !began.Before(j.earliest()) {
 			return j.fault(s)
 		}
 	}
 	return nil
 }
 
-// fillsPool finds an injected delay that is much of the time for which an edge's
-// calls hold their slots, or whose end sent all the calls that it held at once.
-func (b *Blame) fillsPool(e *Edge) *Fault {
+// injectedFillsPool finds an injected delay that explains a full pool. Either the delay is much of the
+// time for which calls hold their slots, or it has just ended and released all its calls at once.
+func (b *Blame) injectedFillsPool(e *Edge) *Fault {
 	for _, j := range b.injections {
 		f := j.Injection.Fault
-		holds := j.Waits(e) && j.Injection.Affects(b.now) && !j.Real.delays && (f.Hang || f.Delay.Seconds() > e.Figures.MeanSeconds.Or(0)/4)
+		holds := j.Waits(e) && j.Injection.Affects(b.now) && !j.BeyondInjection.delays && (f.Hang || f.Delay.Seconds() > e.Figures.MeanSeconds.Or(0)/4)
 		sinceEnd := j.Injection.On == 0 && !e.Pool.Since.Before(measure.SecondsBefore(j.Injection.Until, 1.5*e.Latest.Seconds))
 		if holds || sinceEnd && j.Around[e.Caller] && j.Injection.Delays() && !e.Pool.LastOngoing.After(j.Injection.Steady) {
 			return j.fault(symptom{delayed: true})
@@ -165,15 +168,15 @@ func (b *Blame) fillsPool(e *Edge) *Fault {
 
 // mayExplain is false for trouble that began well after the edge's fault had ended.
 func (e *Edge) mayExplain(began time.Time) bool {
-	return e.Injection.On > 0 || e.justAfterInjection() || !began.After(e.Injection.Steady.Add(measure.TripShown))
+	return e.Injection.On > 0 || e.justAfterInjection() || !began.After(e.Injection.Steady.Add(measure.TripShownFor))
 }
 
-// justAfterInjection holds for as long as a verdict keeps all the calls since the fault.
+// justAfterInjection holds while the detector still has every step since the fault ended.
 func (e *Edge) justAfterInjection() bool { return e.Now.Sub(e.Injection.Steady) < 30*time.Second }
 
-// queuesFor finds an injected delay that has just begun to hold the workers of a service.
+// justInjectedBelow finds an injected delay that has just begun to hold the workers of a service.
 // It takes a few reads before the sums can show a second fault in the service itself.
-func (b *Blame) queuesFor(below, f *Fault) bool {
+func (b *Blame) justInjectedBelow(below, f *Fault) bool {
 	const fewReads = 2 * health.Patience * float64(time.Second)
 	return below.Injected && !f.FromStart && b.now.Sub(f.Since) < time.Duration(fewReads)
 }
@@ -181,9 +184,10 @@ func (b *Blame) queuesFor(below, f *Fault) bool {
 // earliest allows for a verdict's onset, which chance can put a little early.
 func (j *Injected) earliest() time.Time { return j.Injection.Since.Add(-settingLead) }
 
-// leftBehind reports calls that have been well, or absent, since the fault ended: only their verdict or their breaker is left.
-func (j *Injected) leftBehind(s symptom) bool {
-	if j.Injection.Affects(j.Now) || j.Real != (RealTrouble{}) && j.troubled() {
+// onlyAftereffects reports calls that have been well, or absent, since the fault ended. Only their
+// verdict, or an open breaker, is left of it.
+func (j *Injected) onlyAftereffects(s symptom) bool {
+	if j.Injection.Affects(j.Now) || j.BeyondInjection != (RealTrouble{}) && j.inTrouble() {
 		return false
 	}
 	return !s.verdict.Stalled && unusual(s.verdict, s.verdict.After(timecalc.Later(s.from, j.Injection.Steady)), 0, 0) == RealTrouble{}
@@ -192,8 +196,8 @@ func (j *Injected) leftBehind(s symptom) bool {
 // fault is for trouble that shows on another edge, or in a service.
 func (j *Injected) fault(shown symptom) *Fault {
 	s := j.symptom(time.Time{})
-	if !s.delayed && !s.erring {
-		s.delayed, s.erring = shown.delayed, shown.erring
+	if !s.delayed && !s.failing {
+		s.delayed, s.failing = shown.delayed, shown.failing
 	}
 	return byInjection(j.Edge, s)
 }
@@ -201,12 +205,12 @@ func (j *Injected) fault(shown symptom) *Fault {
 // byInjection blames the dependency, as its callers would, unless some of them have no fault on.
 func byInjection(e *Edge, s symptom) *Fault {
 	j := &e.Injection
-	f := shownBy(e.Target, e.To, e, s)
+	f := newFault(e.Target, e.To, e, s)
 	state := f.Kind
 	if slices.ContainsFunc(e.To.In, func(other *Edge) bool { return !other.Injection.Known() }) {
 		f.Subject, f.Kind = e.String(), Link
 	}
-	// Any real fault in the same subject speaks for both.
+	// A real fault with the same subject takes its place when the two are merged.
 	f.Injected, f.specificity = true, -1
 	if f.Since.Before(j.Since) {
 		f.Since, f.FromStart = j.Since, false
@@ -236,7 +240,8 @@ func (e *Edge) InjectedAction() string {
 	return fmt.Sprintf("The fault is in the guard that %s has for %s, and ends by itself. To end it now, set fault=off there with resiltop tune.", e.Caller, e.Dependency)
 }
 
-// isWitness is false for an edge whose trouble says nothing of its dependency, or of its caller.
-func (e *Edge) isWitness() bool {
-	return len(e.Live) > 0 && (!e.Injection.Known() || e.Real != RealTrouble{} || e.Injection.On == 0 && !e.justAfterInjection() && !e.troubled())
+// countsAsEvidence is false for an edge whose trouble is only injected, and so says nothing of its
+// dependency or its caller.
+func (e *Edge) countsAsEvidence() bool {
+	return len(e.Live) > 0 && (!e.Injection.Known() || e.BeyondInjection != RealTrouble{} || e.Injection.On == 0 && !e.justAfterInjection() && !e.inTrouble())
 }

@@ -7,9 +7,9 @@ import (
 	"github.com/resiltop/resiltop/diagnose/measure"
 )
 
-// OnlyMix reports calls that are slower only because, somewhere below, more of
+// OnlyMixChanged reports calls that are slower only because, somewhere below, more of
 // them are of a slow kind than before. The edge is nil for the service's own view.
-func (s *Service) OnlyMix(through *Edge) bool {
+func (s *Service) OnlyMixChanged(through *Edge) bool {
 	v := &s.Own
 	if through != nil {
 		v = &through.Health
@@ -21,24 +21,27 @@ func (s *Service) OnlyMix(through *Edge) bool {
 	if through != nil && through.From.NewRouteMix && !v.Stalled && through.Pool.Full == 0 {
 		return true
 	}
-	from := v.Lately(v.Since)
-	if s.spendsItBelow(through, from) && !slices.ContainsFunc(s.Out, (*Edge).maySlow) {
+	from := v.RecentFrom(v.Since)
+	if s.spendsItBelow(through, from) && !slices.ContainsFunc(s.Out, (*Edge).mayBeSlow) {
 		return true
 	}
-	for seen := map[*Service]bool{}; !seen[s]; through, s = s.below(through, from, v.FromStart) {
+	for seen := map[*Service]bool{}; !seen[s]; through, s = s.slowDependency(through, from, v.FromStart) {
 		if seen[s] = true; s == nil {
 			return false
 		}
-		if through != nil && through.mixed(from) || s.callsMore(v.Since) || s.NewRouteMix && !v.Stalled && s.takesTheTime(through, from) {
+		if through != nil && through.hasMixedKinds(from) || s.makesMoreCalls(v.Since) || s.NewRouteMix && !v.Stalled && s.takesTheTime(through, from) {
 			return true
 		}
 	}
 	return false
 }
 
-func (e *Edge) maySlow() bool { return e.troubled() || e.Health.Doubtful() || e.To.Verdict().Ill() }
+func (e *Edge) mayBeSlow() bool {
+	return e.inTrouble() || e.Health.Suspect() || e.To.Verdict().Unhealthy()
+}
 
-// takesTheTime is false where much of an edge's delay lies on the way to the service.
+// takesTheTime reports that the service spends the time by which an edge's calls are delayed. It is false
+// where that time is lost on the way.
 func (s *Service) takesTheTime(through *Edge, from time.Time) bool {
 	if through == nil {
 		return true
@@ -47,8 +50,8 @@ func (s *Service) takesTheTime(through *Edge, from time.Time) bool {
 	return s.Own.After(from).Spent >= 0.5*through.Health.Delay(c)
 }
 
-// below is the dependency that plainly explains a service's delay, if one does.
-func (s *Service) below(through *Edge, from time.Time, fromStart bool) (*Edge, *Service) {
+// slowDependency is the dependency that plainly explains a service's delay, if one does.
+func (s *Service) slowDependency(through *Edge, from time.Time, fromStart bool) (*Edge, *Service) {
 	// A baseline from the counters has some of the new mix in it, and shows less of the delay.
 	if a := s.accountFor(through, from, true); !a.inexact && (a.share() >= 1-ownShare || fromStart && a.share() >= ownShare) {
 		return a.worst, a.worst.To
@@ -56,24 +59,23 @@ func (s *Service) below(through *Edge, from time.Time, fromStart bool) (*Edge, *
 	return nil, nil
 }
 
-// mixed reports an edge with quick and slow kinds of call, where plenty of calls show neither to be slower.
-func (e *Edge) mixed(from time.Time) bool {
+// hasMixedKinds reports an edge with quick and slow kinds of call, where plenty of calls show neither to be slower.
+func (e *Edge) hasMixedKinds(from time.Time) bool {
 	v := &e.Health
 	c, slowKind := v.After(from), v.BaselineQuantile(0.96)
-	return !v.Worst().Ill() && !v.Doubtful() && c.Ended >= 50 && slowKind >= 4*v.BaselineQuantile(0.25) && c.Mean() <= slowKind
+	return !v.Worst().Unhealthy() && !v.Suspect() && c.Ended >= 50 && slowKind >= 4*v.BaselineQuantile(0.25) && c.Mean() <= slowKind
 }
 
-// callsMore reports a service whose requests take longer than over its life
-// because more of them are of a kind that calls slow dependencies, and no longer
-// than that kind always took.
-func (s *Service) callsMore(from time.Time) bool {
+// makesMoreCalls reports a service that is slower on average only because more of its requests call its
+// slow dependencies. Those requests must take no longer than they always did.
+func (s *Service) makesMoreCalls(from time.Time) bool {
 	in := s.Own.After(from)
-	if s.Server == nil || in.Ended < 100 || slices.ContainsFunc(s.Out, (*Edge).troubled) {
+	if s.Server == nil || in.Ended < 100 || slices.ContainsFunc(s.Out, (*Edge).inTrouble) {
 		return false
 	}
 	life := s.Server.Total()
 	lifeMean, known := life.Duration.Mean().Get()
-	// The counters soon hold the slowdown itself, so a baseline from before it is the better witness.
+	// The counters soon hold the slowdown itself, so a baseline from before it is preferred.
 	slowKind := life.Duration.Quantile(0.96).Or(0)
 	if watched := !s.Own.FromStart && s.Own.Slow; watched {
 		slowKind = min(slowKind, s.Own.BaselineQuantile(0.99))

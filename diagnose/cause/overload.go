@@ -27,7 +27,7 @@ func (f *Fault) findOverload(service *Service, s symptom) bool {
 	default:
 		return false
 	}
-	f.Kind, f.specificity, f.Action, f.Change = Overloaded, f.specificity+2, rise.action(service.Name), false
+	f.Kind, f.specificity, f.Action, f.Abrupt = Overloaded, f.specificity+2, rise.action(service.Name), false
 	switch {
 	case service.shedsLoad() && !service.Server.Lowered() && !service.Own.Slow:
 		f.Action = fmt.Sprintf("Raise Limits.Concurrency if %s has room: it is at that ceiling, and as fast as ever. Otherwise give it more instances.", service.Name)
@@ -70,10 +70,10 @@ func (e *Edge) describeLimit() string {
 	return fmt.Sprintf("the adaptive limit of %s has come %s", e.Caller, e.LimitEvidence())
 }
 
-// underLimit is for a slow service that explains why a limit further up has come down.
+// underLimit calls a slow service overloaded, when it is why an adaptive limit further up has come down.
 func (f *Fault) underLimit(above *Edge) {
 	if limit := above.loweredLimit(); limit != "" && f.Kind == Slow && !f.Injected && len(f.Instances) == 0 && f.Subject == f.Service {
-		f.Kind, f.specificity, f.Action, f.Change = Overloaded, f.specificity+2, capacityAction(f.Subject), false
+		f.Kind, f.specificity, f.Action, f.Abrupt = Overloaded, f.specificity+2, capacityAction(f.Subject), false
 		f.is("overloaded: " + limit)
 	}
 }
@@ -105,12 +105,13 @@ func (f *Fault) suggestLimits(lead string, service *Service) {
 	}
 }
 
-// StaysOverloaded is for a fault that was an overload a moment ago. Nothing but its past tells it from a slow service.
+// StaysOverloaded is for a fault that was an overload a moment ago. Once the surge has passed, only that
+// history tells it from a slow service.
 func (f *Fault) StaysOverloaded() {
 	if f.Kind != Slow || f.retriedBy+f.limit == "" || len(f.Instances) > 0 {
 		return
 	}
-	if f.Kind, f.Change = Overloaded, false; f.limit != "" {
+	if f.Kind, f.Abrupt = Overloaded, false; f.limit != "" {
 		f.is("overloaded: " + f.limit)
 		f.Action = capacityAction(f.Subject)
 		return
@@ -127,11 +128,11 @@ type rise struct {
 	// caller is empty for requests from outside, and origin where a surge enters, if further up.
 	caller, origin string
 	was, is        float64
-	// watched is false when was is only the mean since the process started.
+	// watched is false when the earlier rate, was, is only the mean since the process started.
 	watched bool
 }
 
-func riseOf(v *health.Verdict, from time.Time) (r rise, clear bool) {
+func riseOf(v *health.Verdict, from time.Time) (r rise, significant bool) {
 	c := v.After(from)
 	r = rise{was: v.Baseline.Rate, is: c.Rate(), watched: v.Baseline.RateWatched}
 	factor := 1.5
@@ -172,20 +173,20 @@ func (s *Service) trafficRise(from time.Time) (rise, bool) {
 	// A caller that floods squeezes the others out, so that the total may rise less than its part.
 	_, floods := riseOf(&topEdge.Health, from)
 	floods = floods && top.is-top.was >= was/3
-	if _, clear := riseOf(whole, from); !floods && (!clear || is < 1.3*was) {
+	if _, significant := riseOf(whole, from); !floods && (!significant || is < 1.3*was) {
 		return rise{}, false
 	}
 	callers := []string{topEdge.Caller}
 	extra := top.is - top.was
 	for _, e := range s.In {
-		if r, clear := riseOf(&e.Health, from); clear && e != topEdge && !e.Outside && r.is-r.was >= extra/2 {
+		if r, significant := riseOf(&e.Health, from); significant && e != topEdge && !e.Outside && r.is-r.was >= extra/2 {
 			callers, top.was, top.is = append(callers, e.Caller), top.was+r.was, top.is+r.is
 		}
 	}
 	if !topEdge.Outside {
 		origin := surgeOrigin(topEdge.From, from)
 		// A guard further up that has turned calls away has kept the average down.
-		if !top.watched && slices.ContainsFunc(cmp.Or(origin, topEdge.From).In, (*Edge).TookShortcuts) {
+		if !top.watched && slices.ContainsFunc(cmp.Or(origin, topEdge.From).In, (*Edge).OftenFailedFast) {
 			return rise{}, false
 		}
 		if top.caller = list(callers); origin != nil {
@@ -220,7 +221,7 @@ func (s *Service) overloadedBelow(from time.Time, seen map[*Service]bool) *Servi
 		if deeper := e.To.overloadedBelow(from, seen); deeper != nil {
 			return deeper
 		}
-		if _, rose := e.To.trafficRise(from); rose && !witnessesOf(e, e.symptom(from)).seeItWell() && (e.Health.Slow || e.To.Verdict().Slow) {
+		if _, rose := e.To.trafficRise(from); rose && !otherViewsOf(e, e.symptom(from)).seeItWell() && (e.Health.Slow || e.To.Verdict().Slow) {
 			return e.To
 		}
 	}
@@ -231,11 +232,11 @@ func (s *Service) overloadedBelow(from time.Time, seen map[*Service]bool) *Servi
 func surgeOrigin(s *Service, from time.Time) (origin *Service) {
 	for seen := map[*Service]bool{}; !seen[s]; {
 		seen[s] = true
-		if _, clear := riseOf(&s.Own, from); clear {
+		if _, significant := riseOf(&s.Own, from); significant {
 			origin = s
 		}
 		for _, e := range s.In {
-			if _, clear := riseOf(&e.Health, from); clear && !e.Outside {
+			if _, significant := riseOf(&e.Health, from); significant && !e.Outside {
 				s, origin = e.From, e.From
 				break
 			}

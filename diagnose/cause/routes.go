@@ -13,8 +13,8 @@ import (
 // RouteMix tells a service whose routes have become slower from one that only
 // gets more requests for its slow routes. The zero value has seen none.
 type RouteMix struct {
-	// calm holds the routes' totals from before the latest sign of slowness.
-	calm      map[string]scrape.Route
+	// before holds the routes' totals from before the latest sign of slowness.
+	before    map[string]scrape.Route
 	instances int
 	// changedAt is when the mix was last found to have changed. Verdicts further up come a little later.
 	changedAt time.Time
@@ -26,17 +26,17 @@ func (m *RouteMix) Changed(s *Service, now time.Time) bool {
 	const verdictsFollow = 10 * time.Second
 	totals := s.Server.Routes()
 	if len(s.Server.Live) != m.instances || slices.ContainsFunc(s.Server.Live, func(in *scrape.Server) bool { return in.Restarted }) {
-		*m = RouteMix{calm: totals, instances: len(s.Server.Live)}
+		*m = RouteMix{before: totals, instances: len(s.Server.Live)}
 		return false
 	}
-	slowing := func(v *health.Verdict) bool { return v.Slow || v.Lateness > 0.04 }
+	slowing := func(v *health.Verdict) bool { return v.Slow || v.SlowEvidence > 0.04 }
 	edgeSlowing := func(e *Edge) bool { return slowing(&e.Health) }
 	suspect := slowing(&s.Own) || slices.ContainsFunc(s.In, edgeSlowing) || slices.ContainsFunc(s.Out, edgeSlowing)
-	if len(m.calm) == 0 || !suspect && now.Sub(m.changedAt) > verdictsFollow {
-		m.calm = totals
+	if len(m.before) == 0 || !suspect && now.Sub(m.changedAt) > verdictsFollow {
+		m.before = totals
 		return false
 	}
-	changed := onlySharesDiffer(m.calm, totals)
+	changed := onlySharesDiffer(m.before, totals)
 	if changed && suspect {
 		m.changedAt = now
 	}
@@ -48,7 +48,7 @@ func onlySharesDiffer(before, after map[string]scrape.Route) bool {
 	// A route needs fewRequests to have a usual time, and is slower from slowerBy times that.
 	const fewRequests, slowerBy, leastSeconds = 3, 1.4, 0.008
 	var past, since scrape.Route
-	var judged, expected float64
+	var hasVerdict, expected float64
 	for name, total := range after {
 		was := before[name]
 		n, seconds := total.Requests-was.Requests, total.Seconds-was.Seconds
@@ -64,7 +64,7 @@ func onlySharesDiffer(before, after map[string]scrape.Route) bool {
 		if chance := 1.5 * math.Sqrt(1/max(n, 1)+1/was.Requests); seconds > n*max((slowerBy+chance)*usual, usual+leastSeconds) {
 			return false
 		}
-		judged, expected = judged+n, expected+n*usual
+		hasVerdict, expected = hasVerdict+n, expected+n*usual
 	}
-	return judged >= measure.EnoughCalls && expected/since.Requests >= 1.2*past.Seconds/past.Requests
+	return hasVerdict >= measure.EnoughCalls && expected/since.Requests >= 1.2*past.Seconds/past.Requests
 }

@@ -25,8 +25,8 @@ type Trouble struct {
 // Trouble describes the edge's calls.
 func (e *Edge) Trouble() Trouble {
 	t := troubleOf(e, e.symptom(time.Time{}))
-	if odd := e.Health.Odd(); len(odd) > 0 {
-		t.Evidence, t.Severe = t.Evidence+measure.OnSome(len(odd), len(e.Live)), false
+	if outliers := e.Health.Outliers(); len(outliers) > 0 {
+		t.Evidence, t.Severe = t.Evidence+measure.OnSome(len(outliers), len(e.Live)), false
 	}
 	return t
 }
@@ -37,18 +37,18 @@ func (e *Edge) Declining() bool { return e.Health.Failing && e.symptom(time.Time
 // Trouble describes what the service answers.
 func (s *Service) Trouble() Trouble {
 	t := troubleOf(nil, symptomOf(s.Verdict(), time.Time{}, false))
-	if odd := s.Own.Odd(); len(odd) > 0 && !s.Own.Ill() {
-		t.Evidence, t.Severe = t.Evidence+measure.OnSome(len(odd), len(s.Live)), false
+	if outliers := s.Own.Outliers(); len(outliers) > 0 && !s.Own.Unhealthy() {
+		t.Evidence, t.Severe = t.Evidence+measure.OnSome(len(outliers), len(s.Live)), false
 	}
 	// The errors of an entry service are those that users get.
-	if v := &s.Own; s.Entry && v.Failing && v.After(v.Lately(v.Since)).FailedShare() >= 0.05 {
+	if v := &s.Own; s.Entry && v.Failing && v.After(v.RecentFrom(v.Since)).FailedShare() >= 0.05 {
 		t.Severe = true
 	}
 	return t
 }
 
 func troubleOf(e *Edge, s symptom) Trouble {
-	if s.erring || !s.delayed && !s.verdict.Slow {
+	if s.failing || !s.delayed && !s.verdict.Slow {
 		s.delayed = false
 		return Trouble{Failing, describe(e, s), s.Lost-s.Refused >= s.Offered/2 || s.FailedShare() >= 0.9}
 	}
@@ -142,7 +142,7 @@ func describeErrors(e *Edge, s symptom) string {
 	case s.refusals && e.OnFallback.IsZero():
 		return roughly(s.Declined/max(s.Offered, s.Declined)) + " get a 4xx or the like"
 	case n == 0 || !s.verdict.Failing && !e.OnFallback.IsZero() && e.Breaker.Open == 0:
-		return describeSigns(e)
+		return describeIndirect(e)
 	case e.Breaker.Open == len(e.Live) && e.Probes():
 		// The step in which it opened has healthy calls too, so its share means nothing.
 		probes := e.Health.After(e.probedFrom())
@@ -165,8 +165,8 @@ func describeErrors(e *Edge, s symptom) string {
 	return text
 }
 
-// describeSigns is for an edge whose trouble no failed attempt shows.
-func describeSigns(e *Edge) string {
+// describeIndirect is for an edge whose trouble no failed attempt shows.
+func describeIndirect(e *Edge) string {
 	out, _ := e.ClusterOut()
 	failed, timedOut := e.RecentShare(scrape.Failure), e.RecentShare(scrape.Timeout)
 	switch {

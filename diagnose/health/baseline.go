@@ -14,14 +14,15 @@ const (
 	noticeSeconds = 0.008
 )
 
-// lines say when a call is late: past factor times a usual quantile, and at
-// least gap seconds past it. The usual share of such calls is taken as least or
-// more, and alarming is the share that is tested for. patience multiplies [Patience].
-var lines = [...]struct{ quantile, factor, gap, least, alarming, patience float64 }{
-	// Many calls are among the stragglers. A kind of call that is more common
-	// than the quantile leaves is no straggler, however common it becomes.
+// lateRules are the ways in which a call can be late. Each puts a threshold at factor times a quantile of
+// the baseline, and at least gap seconds past it. It then tests whether the share of calls past the
+// threshold is the usual one, taken to be least or more, or has reached faulty. patience multiplies
+// [Patience].
+var lateRules = [...]struct{ quantile, factor, gap, least, faulty, patience float64 }{
+	// Many calls take twice as long as the slowest usual ones. A slow kind of call that made over 4% of
+	// the baseline lies under this threshold, however common it becomes.
 	{0.96, 2, 0.02, 0.02, 0.4, 1},
-	// Some calls take far longer than even the stragglers.
+	// Some calls take far longer than any usual one.
 	{0.995, 3, 0.05, 0.003, 0.15, 1},
 	// Quick calls have vanished altogether, which no change in the mix does.
 	{0.5, 3, 0.05, 0.7, 0.995, 4},
@@ -62,22 +63,22 @@ func (s *stretch) typicalTime() float64 {
 type baseline struct {
 	stretch
 	watched watchedCalls
-	// lately and last are the latest half minute, and the latest few seconds, of the watched calls.
-	lately, last Counts
+	// recent is the last half minute of the watched calls, and latest their last few seconds.
+	recent, latest Counts
 	// fitted is the number of calls that the thresholds were made from.
 	fitted            float64
 	p50, p99, typical float64
-	limits            [len(lines)]limit
-	// weights are worked out when they are first needed.
+	thresholds        [len(lateRules)]lateThreshold
+	// weights caches [baseline.shiftWeights].
 	weights []float64
 }
 
-// limit is a line, drawn on a baseline.
-type limit struct {
+// lateThreshold is one of the lateRules, applied to a baseline.
+type lateThreshold struct {
 	seconds float64
 	bucket  int // the first that is late
-	// usual is the share of such calls, among basis.
-	usual, basis float64
+	// usual is the share of the baseline's calls that are late, and sampleSize the number of its calls.
+	usual, sampleSize float64
 }
 
 func (b *baseline) known() bool { return b.Ended >= fewCalls && b.p50 > 0 }
@@ -88,9 +89,9 @@ func (b *baseline) learn(s *stretch) {
 		b.watched.learn(s)
 	}
 	if b.watched.Offered > 0 {
-		b.lately, b.last = slide(b.lately, s.Counts, rateSeconds), slide(b.last, s.Counts, rateSeconds/6)
+		b.recent, b.latest = slide(b.recent, s.Counts, rateSeconds), slide(b.latest, s.Counts, rateSeconds/6)
 	}
-	if b.Ended > max(memoryCalls, memorySeconds*b.lately.Rate()) && b.watched.Seconds > rateSeconds {
+	if b.Ended > max(memoryCalls, memorySeconds*b.recent.Rate()) && b.watched.Seconds > rateSeconds {
 		b.halve()
 		b.fitted = 0
 	}
@@ -111,15 +112,15 @@ func (b *baseline) fit() {
 		return
 	}
 	calls := b.times.total()
-	for i, line := range lines {
-		q := b.times.quantile(line.quantile)
-		seconds := max(line.factor*q, q+line.gap)
-		// The line moves to the nearer end of its bucket.
+	for i, rule := range lateRules {
+		q := b.times.quantile(rule.quantile)
+		seconds := max(rule.factor*q, q+rule.gap)
+		// The threshold moves to the nearer end of its bucket.
 		bucket := b.times.bucketOf(seconds)
 		if lower, upper := b.times.span(bucket); seconds*seconds > lower*upper || lower < q {
 			bucket++
 		}
-		b.limits[i] = limit{seconds, bucket, max(line.least, (b.times.from(bucket)+0.5)/(calls+10)), calls}
+		b.thresholds[i] = lateThreshold{seconds, bucket, max(rule.least, (b.times.from(bucket)+0.5)/(calls+10)), calls}
 	}
 	b.weights = b.weights[:0]
 }
@@ -132,7 +133,8 @@ func (b *baseline) shiftWeights() []float64 {
 	if len(b.weights) > 0 {
 		return b.weights
 	}
-	// A call gives at most so many nats, and is worth only so much of an independent one.
+	// One call gives at most this much evidence. Calls are not independent, so each counts for only a part
+	// of that.
 	const most, worth = 1.5, 0.2
 	within, calls := b.times.shares(), b.times.total()
 	slowed := func(seconds float64, factors ...float64) (share float64) {
@@ -170,22 +172,23 @@ func (b *baseline) oftenHolds(calls, seconds float64) bool {
 	return math.Pow(ratio(long, all), calls) > 1e-4
 }
 
-// rate goes by the time since the process started until enough has been watched.
+// rate is that of the recent calls. Until some have been watched, it is the mean since the process
+// started.
 func (b *baseline) rate() (rate float64, watched bool) {
-	if b.lately.Seconds >= Patience {
-		return b.lately.Rate(), true
+	if b.recent.Seconds >= Patience {
+		return b.recent.Rate(), true
 	}
 	return b.Rate(), false
 }
 
-// unrepresentative reports a baseline that may be only a few calls of one quick kind,
-// such as the logins before a load test, beside that many calls since.
+// unrepresentative reports a baseline that is tiny beside the calls that have come since. It may hold only
+// one quick kind of call, such as the logins before a load test.
 func (b *baseline) unrepresentative(since float64) bool {
 	return b.Ended < 500 && b.watched.Seconds < 10 && since > max(1000, 5*b.Ended)
 }
 
-// incomplete reports a baseline of so few calls that it may lack a slow kind,
-// when more calls than it has have come since, and quick ones among them.
+// incomplete reports a baseline of so few calls that it may have missed a slow kind: more calls than it
+// holds have come since, and some of them are still quick.
 func (b *baseline) incomplete(since *stretch) bool {
-	return b.Ended < 50 && since.Ended > b.Ended && since.times.shares()(b.limits[0].seconds) >= 0.1 || b.Ended < 2*fewCalls && since.Ended > 3*b.Ended
+	return b.Ended < 50 && since.Ended > b.Ended && since.times.shares()(b.thresholds[0].seconds) >= 0.1 || b.Ended < 2*fewCalls && since.Ended > 3*b.Ended
 }

@@ -12,16 +12,16 @@ const (
 	// quietSeconds is the least time between two verdicts that chance alone
 	// would give. It sets the threshold: busy traffic has more chances.
 	quietSeconds = 2 * 3600
-	// Evidence keeps calls out of the baseline from holdLevel, and is worth a
-	// second look from doubtLevel. A verdict eases below easingLevel.
-	holdLevel, doubtLevel, easingLevel = 0.04, 0.3, 0.25
+	// Levels of evidence: from pendingLevel, calls are kept out of the baseline. From suspectLevel, a
+	// slowdown is suspected. Below easingLevel, a verdict is about to end.
+	pendingLevel, suspectLevel, easingLevel = 0.04, 0.3, 0.25
 )
 
 // threshold is the evidence, in nats, that makes a verdict at that many calls a second.
 func threshold(rate float64) float64 { return min(max(math.Log(rate*quietSeconds), 5), 14) }
 
-// pace is the step that evidence comes from.
-type pace struct {
+// stepTiming is when a step began, how long it was, and what a verdict takes at its rate of calls.
+type stepTiming struct {
 	from      time.Time
 	seconds   float64
 	threshold float64
@@ -36,14 +36,15 @@ type cusum struct {
 	// rising means that only patience held the level back in the latest step.
 	rising bool
 	since  time.Time // when the level left 0
-	// Of the steps until the verdict, so many added evidence.
+	// steps counts the steps from the onset to the verdict, and adding those among them that added
+	// evidence.
 	steps, adding float64
 	lasted        float64 // seconds since then
 }
 
 // add takes a step's evidence, in nats. Calls that are close in time go wrong
 // together, so that however many there are, a verdict takes patience seconds.
-func (c *cusum) add(nats float64, p pace, patience float64) {
+func (c *cusum) add(nats float64, p stepTiming, patience float64) {
 	if c.lasted == 0 {
 		c.since = p.from
 	}
@@ -74,16 +75,16 @@ type shareTest struct {
 	bad, all float64 // since the level left 0
 }
 
-// odds are the two shares of bad calls that a test tells apart.
-type odds struct {
-	usual, alarming float64
-	// basis is the number of calls that the usual share rests on, or 0 if it is beyond doubt.
-	basis float64
+// hypotheses are the two shares of bad calls that a test decides between.
+type hypotheses struct {
+	usual, faulty float64
+	// sampleSize is the number of calls behind the usual share, or 0 if that share is taken as exact.
+	sampleSize float64
 }
 
-// add weighs bad calls of all: is their share the usual one, or at least alarming?
-func (t *shareTest) add(bad, all float64, o odds, p pace, patience float64) {
-	usual, alarming := o.usual, o.alarming
+// add takes a step in which bad of all calls were bad.
+func (t *shareTest) add(bad, all float64, o hypotheses, p stepTiming, patience float64) {
+	usual, faulty := o.usual, o.faulty
 	if all <= 0 {
 		if t.level > 0 {
 			t.lasted += p.seconds
@@ -91,17 +92,18 @@ func (t *shareTest) add(bad, all float64, o odds, p pace, patience float64) {
 		return
 	}
 	bad = min(bad, all)
-	// Testing for the share that is seen makes a hard fault quick to find, and its end too.
-	share := max(alarming, 0.8*(t.bad+bad)/(t.all+all+0.5))
+	// Testing for the share that is seen, where that is higher, finds a hard fault sooner, and its end
+	// too.
+	share := max(faulty, 0.8*(t.bad+bad)/(t.all+all+0.5))
 	if t.raised {
 		// A lower bar keeps a modest fault from flickering.
-		share = max(0.6*max(alarming, t.bad/(t.all+0.5)), min(1.5*usual, (1+usual)/2))
+		share = max(0.6*max(faulty, t.bad/(t.all+0.5)), min(1.5*usual, (1+usual)/2))
 	}
 	nats := bad*math.Log(share/usual) + (all-bad)*math.Log((1-share)/(1-usual))
-	if !t.raised && o.basis > 0 && nats > 0 {
-		// If all is well, the latest calls tell the usual share as much as the
-		// baseline does. So a small baseline can prove only so much.
-		nats = min(nats, max(0, o.apart(t.bad+bad, t.all+all)-o.apart(t.bad, t.all)))
+	if !t.raised && o.sampleSize > 0 && nats > 0 {
+		// A small baseline gives only a rough usual share, so the evidence is capped at what a comparison
+		// of the two samples gives.
+		nats = min(nats, max(0, o.evidenceAgainst(t.bad+bad, t.all+all)-o.evidenceAgainst(t.bad, t.all)))
 	}
 	if nats > 0 || !t.raised {
 		const memory = 300 // calls
@@ -113,13 +115,13 @@ func (t *shareTest) add(bad, all float64, o odds, p pace, patience float64) {
 	}
 }
 
-// apart is the evidence that bad calls of all are of another share than the baseline's.
-func (o odds) apart(bad, all float64) float64 {
+// evidenceAgainst is the evidence that bad of all calls is a higher share than the baseline's.
+func (o hypotheses) evidenceAgainst(bad, all float64) float64 {
 	if bad <= all*o.usual {
 		return 0
 	}
-	pooled := (bad + o.usual*o.basis) / (all + o.basis)
-	return surprise(bad, all, pooled) + surprise(o.usual*o.basis, o.basis, pooled)
+	pooled := (bad + o.usual*o.sampleSize) / (all + o.sampleSize)
+	return surprise(bad, all, pooled) + surprise(o.usual*o.sampleSize, o.sampleSize, pooled)
 }
 
 // surprise says how unlikely k of n is, if the true share is usual. By the
@@ -139,15 +141,15 @@ func surprise(k, n, usual float64) float64 {
 // The zero value works.
 type Majority struct{ test shareTest }
 
-// Observe takes the step that ends at now, in which some of all calls had it.
-func (m *Majority) Observe(some, all, seconds float64, look Look) {
+// Observe takes a step in which some of all calls had the property.
+func (m *Majority) Observe(some, all, seconds float64, info StepInfo) {
 	if seconds > 0 {
-		p := look.pace(seconds, all/seconds)
+		p := info.timing(seconds, all/seconds)
 		p.threshold = threshold(0)
-		m.test.add(some, all, odds{usual: 0.3, alarming: 0.7}, p, p.patience)
+		m.test.add(some, all, hypotheses{usual: 0.3, faulty: 0.7}, p, p.patience)
 	}
 	if all == 0 && m.test.level > 0 {
-		m.test.cusum.add(-seconds/holdSeconds, pace{seconds: seconds, threshold: 1}, Patience)
+		m.test.cusum.add(-seconds/holdSeconds, stepTiming{seconds: seconds, threshold: 1}, Patience)
 	}
 }
 

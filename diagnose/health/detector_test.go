@@ -62,7 +62,7 @@ func (s *stream) open(past ...calls) *stream {
 		next := s.sample(c, 60)
 		total = health.Sample{Counts: total.Plus(next.Counts), Times: total.Times.Plus(next.Times)}
 	}
-	s.Start(total, health.Look{At: s.now})
+	s.Start(total, health.StepInfo{At: s.now})
 	return s
 }
 
@@ -70,9 +70,9 @@ func (s *stream) open(past ...calls) *stream {
 func (s *stream) run(c calls, seconds int) (ill []bool) {
 	for range seconds {
 		s.now = s.now.Add(time.Second)
-		s.Observe(s.sample(c, 1), health.Look{At: s.now, Window: 5 * time.Second, Tolerated: 0.05})
+		s.Observe(s.sample(c, 1), health.StepInfo{At: s.now, Window: 5 * time.Second, MaxUsualErrors: 0.05})
 		v := s.Verdict(s.now)
-		ill = append(ill, v.Ill() && !v.Easing)
+		ill = append(ill, v.Unhealthy() && !v.Easing)
 	}
 	return ill
 }

@@ -7,15 +7,16 @@ import (
 	"time"
 )
 
-// forgetAfter is how long an instance that has gone keeps its baseline, so that a restart does not cost it that.
-const forgetAfter = time.Minute
+// ForgetAfter is how long an edge or an instance that has left the snapshots keeps its history, so that a
+// restart does not lose it.
+const ForgetAfter = time.Minute
 
 // Part is the verdict on one instance.
 type Part struct {
 	Name string
 	Verdict
-	// Odd means that it is slow or failing while others are well.
-	Odd bool
+	// Outlier means that it is slow or failing while others are well.
+	Outlier bool
 }
 
 // Source gives the calls of a whole or of one of its instances. Total is asked for once.
@@ -39,9 +40,9 @@ type member struct {
 }
 
 // Observe takes the next step. Fewer than two instances need no verdicts of their own.
-func (g *Group) Observe(whole Source, instances []Source, look Look) Verdict {
-	v := g.whole.take(&whole, look)
-	maps.DeleteFunc(g.members, func(_ string, m *member) bool { return look.At.Sub(m.seen) > forgetAfter })
+func (g *Group) Observe(whole Source, instances []Source, info StepInfo) Verdict {
+	v := g.whole.take(&whole, info)
+	maps.DeleteFunc(g.members, func(_ string, m *member) bool { return info.At.Sub(m.seen) > ForgetAfter })
 	if len(instances) < 2 {
 		return v
 	}
@@ -57,24 +58,24 @@ func (g *Group) Observe(whole Source, instances []Source, look Look) Verdict {
 			m = &member{}
 			g.members[in.Name] = m
 		}
-		if m.seen = look.At; !m.Started() {
-			m.Start(in.Total(), look)
+		if m.seen = info.At; !m.Started() {
+			m.Start(in.Total(), info)
 		}
-		young = young || m.start != nil
+		young = young || m.coldStart != nil
 	}
 	if young {
 		g.lendBaseline(instances)
 	}
 	for i := range instances {
-		g.parts = append(g.parts, Part{Name: instances[i].Name, Verdict: g.members[instances[i].Name].take(&instances[i], look)})
+		g.parts = append(g.parts, Part{Name: instances[i].Name, Verdict: g.members[instances[i].Name].take(&instances[i], info)})
 	}
 	v.Parts = g.parts
-	v.markOdd()
+	v.markOutliers()
 	return v
 }
 
-// lendBaseline gives that of a typical instance to a new one that has been far
-// slower from its first call, and so has no health of its own to be compared with.
+// lendBaseline gives a typical instance's baseline to a new one that has been far slower from its first
+// call. That one has no healthy past of its own to be compared with.
 func (g *Group) lendBaseline(instances []Source) {
 	var known []*baseline
 	for i := range instances {
@@ -90,49 +91,49 @@ func (g *Group) lendBaseline(instances []Source) {
 	far := max(4*typical.p50, typical.p50+0.05, typical.p99)
 	for i := range instances {
 		m, step := g.members[instances[i].Name], &instances[i].Step
-		if m.start != nil && (m.baseline.p50 > far || !m.baseline.known() && step.Waiting > 1 && step.Oldest.Or(0) > far) {
-			// It stands for all the instances that are like it.
+		if m.coldStart != nil && (m.baseline.p50 > far || !m.baseline.known() && step.Waiting > 1 && step.Oldest.Or(0) > far) {
+			// The lent baseline counts as many calls as all the known instances have made.
 			lent := stretch{typical.scaled(float64(len(known))), times{typical.times.bounds, slices.Clone(typical.times.counts)}}
 			lent.times.scale(float64(len(known)))
 			lent.Seconds, lent.Offered = typical.Seconds, typical.Offered
 			m.restart(&lent)
 			m.baseline.watched.learn(&typical.watched.stretch)
-			m.start = nil
+			m.coldStart = nil
 		}
 	}
 }
 
 // Accept takes a slowdown as usual, when it has been found to be no fault. It amends the last verdict.
 func (g *Group) Accept(v *Verdict) {
-	g.whole.settle()
+	g.whole.rebaseline()
 	for _, m := range g.members {
-		m.settle()
+		m.rebaseline()
 	}
 	*v = g.whole.Verdict(v.at)
 }
 
-func (d *Detector) take(s *Source, look Look) Verdict {
+func (d *Detector) take(s *Source, info StepInfo) Verdict {
 	if !d.Started() {
-		d.Start(s.Total(), look)
+		d.Start(s.Total(), info)
 	}
-	d.Observe(s.Step, look)
-	v := d.Verdict(look.At)
-	v.Injected = look.Injected
+	d.Observe(s.Step, info)
+	v := d.Verdict(info.At)
+	v.Injected = info.Injected
 	return v
 }
 
-// Odd names the instances that are slow or failing while others are well.
-func (v *Verdict) Odd() (names []string) {
+// Outliers names the instances that are slow or failing while others are well.
+func (v *Verdict) Outliers() (names []string) {
 	for i := range v.Parts {
-		if v.Parts[i].Odd {
+		if v.Parts[i].Outlier {
 			names = append(names, v.Parts[i].Name)
 		}
 	}
 	return names
 }
 
-// OddBefore names the instances whose baselines hold far more failures than those of the rest.
-func (v *Verdict) OddBefore() (names []string) {
+// OutliersInBaseline names the instances whose baselines hold far more failures than those of the rest.
+func (v *Verdict) OutliersInBaseline() (names []string) {
 	for i := range v.Parts {
 		own := v.Parts[i].Baseline
 		failed := own.Failed * own.Tried
@@ -144,32 +145,32 @@ func (v *Verdict) OddBefore() (names []string) {
 	return names
 }
 
-// Worst is the verdict on the whole if that is ill, or else on an odd instance that is.
+// Worst is the verdict on the whole, unless that is healthy and an outlier among its instances is not.
 func (v *Verdict) Worst() *Verdict {
 	for i := range v.Parts {
-		if p := &v.Parts[i]; !v.Ill() && p.Odd && p.Ill() {
+		if p := &v.Parts[i]; !v.Unhealthy() && p.Outlier && p.Unhealthy() {
 			return &p.Verdict
 		}
 	}
 	return v
 }
 
-// markOdd compares each instance with the better half.
-func (v *Verdict) markOdd() {
-	ill := v
+// markOutliers compares each instance with the better half.
+func (v *Verdict) markOutliers() {
+	unhealthy := v
 	for i := range v.Parts {
-		if p := &v.Parts[i].Verdict; p.Ill() && (!ill.Ill() || ill == v || p.Since.Before(ill.Since)) {
-			ill = p
+		if p := &v.Parts[i].Verdict; p.Unhealthy() && (!unhealthy.Unhealthy() || unhealthy == v || p.Since.Before(unhealthy.Since)) {
+			unhealthy = p
 		}
 	}
-	if !ill.Ill() {
+	if !unhealthy.Unhealthy() {
 		return
 	}
 	type peer struct {
 		*Part
 		Counts
 	}
-	from := ill.Lately(ill.Since)
+	from := unhealthy.RecentFrom(unhealthy.Since)
 	var peers []peer
 	for i := range v.Parts {
 		if c := v.Parts[i].After(from); !c.Idle() {
@@ -179,12 +180,12 @@ func (v *Verdict) markOdd() {
 	if len(peers) < 2 {
 		return
 	}
-	betterHalf := func(by func(Counts) float64) (sum Counts, delay float64, ill bool) {
+	betterHalf := func(by func(Counts) float64) (sum Counts, delay float64, unhealthy bool) {
 		slices.SortStableFunc(peers, func(a, b peer) int { return cmp.Compare(by(a.Counts), by(b.Counts)) })
 		for _, p := range peers[:len(peers)/2] {
-			sum, delay, ill = sum.Plus(p.Counts), delay+p.Delay(p.Counts), ill || p.Slow
+			sum, delay, unhealthy = sum.Plus(p.Counts), delay+p.Delay(p.Counts), unhealthy || p.Slow
 		}
-		return sum, delay, ill
+		return sum, delay, unhealthy
 	}
 
 	quick, delay, slow := betterHalf(Counts.Wait)
@@ -192,13 +193,13 @@ func (v *Verdict) markOdd() {
 		own := p.Delay(p.Counts) / max(p.Ended, 1)
 		apart := p.Wait() >= max(1.5*quick.Wait(), quick.Wait()+noticeSeconds)
 		shown := p.Slow && own > 4*delay/max(quick.Ended, 1) || v.Slow && delay < quick.Spent/4 && p.Ended >= 2*fewCalls && p.Wait() >= 2.5*quick.Wait()
-		p.Odd = !slow && quick.Ended >= fewCalls && apart && shown
+		p.Outlier = !slow && quick.Ended >= fewCalls && apart && shown
 	}
-	sound, _, _ := betterHalf(Counts.FailedShare)
-	share := (sound.Failed + 1) / (sound.Tried + 2)
+	best, _, _ := betterHalf(Counts.FailedShare)
+	share := (best.Failed + 1) / (best.Tried + 2)
 	for _, p := range peers {
 		if (p.Failing || v.Failing) && p.FailedShare() >= 4*share && surprise(p.Failed, p.Tried, share) >= 8 {
-			p.Odd = true
+			p.Outlier = true
 		}
 	}
 }

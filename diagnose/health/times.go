@@ -21,8 +21,9 @@ var meanBounds = func() (bounds []float64) {
 	return append(bounds, math.Inf(1))
 }()
 
-// timesOf shares the histogram's buckets. Without buckets, the mean stands for
-// its calls, but not for all: one straggler may have made it.
+// timesOf uses the histogram's buckets without copying them. Without buckets, the calls are put at their
+// mean. They then count as only the square root of their number, since one straggler may have made that
+// mean.
 func timesOf(h scrape.Histogram) times {
 	if len(h.Buckets) > 1 && h.Bounds[0] > 0 {
 		return times{h.Bounds, h.Buckets}

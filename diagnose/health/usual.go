@@ -51,13 +51,13 @@ func (w *watchedCalls) fit() {
 
 func (d *Detector) usual(v *Verdict) Usual {
 	b := &d.baseline
-	sawOnset := v.Ill() && !v.FromStart
+	sawOnset := v.Unhealthy() && !v.FromStart
 	if b.watched.Seconds < Patience || !sawOnset && v.at.Sub(d.first).Seconds() < usualSeconds {
 		return Usual{}
 	}
 	u := b.watched.figures
-	if b.lately.Offered > 0 {
-		u.Rate = scrape.Known(b.lately.Rate())
+	if b.recent.Offered > 0 {
+		u.Rate = scrape.Known(b.recent.Rate())
 	}
 	return u
 }

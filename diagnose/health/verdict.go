@@ -3,6 +3,8 @@ package health
 import (
 	"slices"
 	"time"
+
+	"github.com/resiltop/resiltop/internal/timecalc"
 )
 
 // Verdict is how some calls are going. It shares memory with its detector, and
@@ -11,16 +13,16 @@ type Verdict struct {
 	Slow, Failing bool
 	// Stalled means that the slow calls are still in flight.
 	Stalled bool
-	// Firm means that the latest calls bear the verdict out, and Easing that they clearly do not.
-	Firm, Easing bool
-	// Lateness is the evidence of slowness so far, from none, 0, to a verdict, 1.
-	Lateness float64
-	// Since is the onset, or where there is no verdict that of any evidence of
-	// slowness. FromStart means that it may have been before the first step.
+	// Confirmed means that the latest calls support the verdict, and Easing that they clearly do not.
+	Confirmed, Easing bool
+	// SlowEvidence is the evidence of slowness so far, from none, 0, to a verdict, 1.
+	SlowEvidence float64
+	// Since is the onset. Without a verdict, it is when any evidence of slowness began. FromStart means
+	// that the trouble may have begun before the first step.
 	Since     time.Time
 	FromStart bool
-	// Settled means that a slowdown has just been taken as the new usual.
-	Settled bool
+	// Rebaselined means that a slowdown has just been taken as the new usual.
+	Rebaselined bool
 	// Injected means that the latest calls met an injected fault, here or further down.
 	Injected bool
 	Baseline Baseline
@@ -43,7 +45,7 @@ type Baseline struct {
 	// the mean since the process started, or 0.
 	Rate        float64
 	RateWatched bool
-	// RateRough means that this mean is over long enough to have quiet hours in it.
+	// RateRough means that this mean covers so long a time that it may hold quiet hours.
 	RateRough bool
 	// LatestRate is the rate of the last healthy seconds.
 	LatestRate float64
@@ -56,7 +58,7 @@ type Baseline struct {
 // Verdict is as of the step that ended at that time.
 func (d *Detector) Verdict(at time.Time) Verdict {
 	b := &d.baseline
-	v := Verdict{Failing: d.isFailing(), Since: d.since, Settled: d.settledAt.Equal(at), at: at, steps: d.steps, times: b.times}
+	v := Verdict{Failing: d.isFailing(), Since: d.since, Rebaselined: d.rebaselinedAt.Equal(at), at: at, steps: d.steps, times: b.times}
 	var level float64
 	for _, t := range d.tests() {
 		if t.raised {
@@ -65,20 +67,20 @@ func (d *Detector) Verdict(at time.Time) Verdict {
 		if t == &d.failing.cusum || t == &d.declining.cusum {
 			continue
 		}
-		if d.since.IsZero() && t.level > v.Lateness {
+		if d.since.IsZero() && t.level > v.SlowEvidence {
 			v.Since = t.since
 		}
-		v.Slow, v.Lateness = v.Slow || t.raised, max(v.Lateness, t.level)
+		v.Slow, v.SlowEvidence = v.Slow || t.raised, max(v.SlowEvidence, t.level)
 	}
-	v.Stalled, v.Firm, v.Easing = d.stalled, level == 1 && d.idle < Patience, level > 0 && level <= easingLevel
+	v.Stalled, v.Confirmed, v.Easing = d.stalled, level == 1 && d.idle < Patience, level > 0 && level <= easingLevel
 	v.FromStart = v.Since.Sub(d.first) < time.Second/2 // A source's clock and ours differ a little.
 	v.Baseline = Baseline{Known: b.known(), Failed: b.FailedShare(), Declined: ratio(b.Declined, b.Offered), Tried: b.Tried}
 	v.Baseline.Rate, v.Baseline.RateWatched = b.rate()
-	if d.fromPast != nil && d.slower.raised && d.held.Offered > 0 {
-		v.Baseline.Rate = rateBefore(d.fromPast.Counts, b.Ended, d.held.Counts)
+	if d.fromPast != nil && d.slower.raised && d.pending.Offered > 0 {
+		v.Baseline.Rate = rateBefore(d.fromPast.Counts, b.Ended, d.pending.Counts)
 	}
 	if v.Baseline.RateWatched {
-		v.Baseline.LatestRate = b.last.Rate()
+		v.Baseline.LatestRate = b.latest.Rate()
 	}
 	v.Baseline.RateRough = !v.Baseline.RateWatched && b.Seconds > memorySeconds
 	if b.known() {
@@ -88,11 +90,11 @@ func (d *Detector) Verdict(at time.Time) Verdict {
 	return v
 }
 
-// Ill means slow or failing.
-func (v *Verdict) Ill() bool { return v.Slow || v.Failing }
+// Unhealthy means slow or failing.
+func (v *Verdict) Unhealthy() bool { return v.Slow || v.Failing }
 
-// Doubtful means that there is evidence of slowness, though perhaps no verdict yet.
-func (v *Verdict) Doubtful() bool { return v.Lateness >= doubtLevel }
+// Suspect means that there is evidence of slowness, though perhaps no verdict yet.
+func (v *Verdict) Suspect() bool { return v.SlowEvidence >= suspectLevel }
 
 // BaselineQuantile is 0 without a baseline.
 func (v *Verdict) BaselineQuantile(q float64) float64 { return v.times.quantile(q) }
@@ -110,7 +112,7 @@ func (v *Verdict) After(t time.Time) (sum Counts) {
 	}
 	span := v.at.Sub(t).Seconds()
 	if n == keptSteps {
-		// What is kept stands for what is not.
+		// Older steps have been dropped, and are taken to be like those that are kept.
 		kept := v.at.Sub(v.steps[0].to).Seconds() + v.steps[0].Seconds
 		sum = sum.scaled(max(1, span/kept))
 	}
@@ -120,9 +122,9 @@ func (v *Verdict) After(t time.Time) (sum Counts) {
 	return sum
 }
 
-// Lately is the start of the stretch that shows best how things stand: enough
-// calls to go by, but none from before the onset.
-func (v *Verdict) Lately(onset time.Time) time.Time {
+// RecentFrom is the start of the latest calls that are enough to go by. It is never before the onset's
+// step.
+func (v *Verdict) RecentFrom(onset time.Time) time.Time {
 	const enoughSeconds, enoughCalls, enoughFailures = 5, 100, 30
 	var sum Counts
 	from := v.at
@@ -132,7 +134,7 @@ func (v *Verdict) Lately(onset time.Time) time.Time {
 			break
 		}
 		// Steps are seldom exactly as long as the time between them.
-		sum, from = sum.Plus(s.Counts), s.to.Add(-time.Duration(min(s.Seconds, 1e9)*0.9*float64(time.Second)))
+		sum, from = sum.Plus(s.Counts), s.to.Add(-timecalc.FromSeconds(0.9*s.Seconds))
 	}
 	return from
 }
@@ -142,7 +144,7 @@ func (v *Verdict) Lately(onset time.Time) time.Time {
 func (v *Verdict) PastOnset(from time.Time) time.Time {
 	const enough = 10
 	i := slices.IndexFunc(v.steps, func(s step) bool { return s.to.Sub(v.Since).Seconds() > s.Seconds/2 })
-	if i < 0 || !v.Ill() || v.FromStart || !v.steps[i].to.After(from) {
+	if i < 0 || !v.Unhealthy() || v.FromStart || !v.steps[i].to.After(from) {
 		return from
 	}
 	if rest := v.After(v.steps[i].to); max(rest.Tried, rest.Ended) < enough || v.Failing && rest.Failed+rest.Declined == 0 {
@@ -184,24 +186,24 @@ func (v *Verdict) Delay(c Counts) float64 {
 	return max(delay, 0)
 }
 
-// Corroborate finds slow some edges of one service whose calls are too few for a
-// verdict each, but which have evidence enough together.
+// Corroborate marks several edges of one service as slow, when each has too few calls for a verdict but
+// their evidence together is enough.
 func Corroborate(edges []*Verdict) {
 	const enough, few = 1.0, 20
 	var sum float64
 	edges = slices.DeleteFunc(edges, func(v *Verdict) bool {
-		if !v.Doubtful() {
+		if !v.Suspect() {
 			return true
 		}
 		c := v.After(v.Since)
 		return !v.Slow && (c.Ended < 2 || c.Ended > few || c.Seconds < 4*Patience)
 	})
 	for _, v := range edges {
-		sum += v.Lateness
+		sum += v.SlowEvidence
 	}
 	if len(edges) > 1 && sum >= enough {
 		for _, v := range edges {
-			v.Slow, v.Firm = true, true
+			v.Slow, v.Confirmed = true, true
 		}
 	}
 }

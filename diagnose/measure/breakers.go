@@ -14,8 +14,8 @@ const (
 	// A breaker flaps when it trips this often, from closed, within flapSpan.
 	FlapTrips = 3
 	flapSpan  = 2 * time.Minute
-	// TripShown is how long a trip that no scrape saw stays an alert.
-	TripShown = 10 * time.Second
+	// TripShownFor is how long a trip that no scrape saw stays an alert.
+	TripShownFor = 10 * time.Second
 )
 
 // Breakers follows the breakers of one edge.
@@ -41,7 +41,7 @@ func (b *Breakers) Flapping(now time.Time) (instances int, since time.Time) {
 			continue
 		}
 		// It has stopped once it has stayed closed for twice its period. The longer gap may lie between two incidents.
-		if period := min(trips[1].Sub(trips[0]), trips[2].Sub(trips[1])); now.Sub(trips[2]) > max(2*period, TripShown) {
+		if period := min(trips[1].Sub(trips[0]), trips[2].Sub(trips[1])); now.Sub(trips[2]) > max(2*period, TripShownFor) {
 			continue
 		}
 		if instances++; trips[0].Before(since) {
@@ -81,7 +81,7 @@ func (b *Breakers) update(e *Calls) {
 		if len(open) < len(e.Live) {
 			who = "such an instance"
 		}
-		b.judgeSilence(open, who)
+		b.checkSilence(open, who)
 	}
 }
 
@@ -93,7 +93,8 @@ func (b *Breakers) countTrips(in *Instance, now time.Time) {
 	if in.before == nil {
 		c = &in.Window
 	}
-	// Openings also count failed probes, so trips are counted by the closings between them.
+	// A failed probe counts as an opening too, so trips from closed are counted by the closings between
+	// them.
 	trips := c.Closes.Or(0)
 	if in.tripped() {
 		trips++
@@ -114,9 +115,9 @@ func (b *Breakers) countTrips(in *Instance, now time.Time) {
 	b.trips[in.Source] = all[max(0, len(all)-FlapTrips):]
 }
 
-// judgeSilence decides whether anyone sees the errors of the open breakers. It
+// checkSilence decides whether anyone sees the errors of the open breakers. It
 // asks the window, then what it found before, then the counters since the start.
-func (b *Breakers) judgeSilence(open []*Instance, caller string) {
+func (b *Breakers) checkSilence(open []*Instance, caller string) {
 	var window, total visibility
 	for _, in := range open {
 		window.add(&in.Window)
@@ -126,19 +127,20 @@ func (b *Breakers) judgeSilence(open []*Instance, caller string) {
 			total.addServer(in.server.Total.Requests, in.server.Total.Errors)
 		}
 	}
-	// The gap keeps a share near the line from changing the alert's kind.
+	// The threshold is lower once it is silent, so that a share near it does not keep changing the alert's
+	// kind.
 	enough := 0.8
 	if b.Silent {
 		enough = 0.5
 	}
 	switch {
 	case window.failed > 0:
-		b.Silent, b.Evidence = window.judge(caller, enough)
+		b.Silent, b.Evidence = window.silence(caller, enough)
 	case b.Evidence != "":
 	case window.requests > 0 && !window.fallbacks.IsKnown():
-		b.Silent, b.Evidence = window.judge(caller, enough)
+		b.Silent, b.Evidence = window.silence(caller, enough)
 	default:
-		b.Silent, b.Evidence = total.judge(caller, enough)
+		b.Silent, b.Evidence = total.silence(caller, enough)
 	}
 }
 
@@ -160,7 +162,7 @@ func (v *visibility) addServer(requests, errors scrape.Value) {
 	}
 }
 
-func (v *visibility) judge(caller string, enough float64) (silent bool, evidence string) {
+func (v *visibility) silence(caller string, enough float64) (silent bool, evidence string) {
 	answered := min(v.fallbacks.Or(0)/max(v.failed, 1), 1)
 	switch {
 	case answered >= enough:

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/resiltop/resiltop/diagnose/health"
 	"github.com/resiltop/resiltop/scrape"
 )
 
@@ -101,7 +102,7 @@ func (e *Calls) observe(edge *scrape.Edge, now time.Time, sources sourceIndex) {
 			e.Live = append(e.Live, in)
 		}
 	}
-	maps.DeleteFunc(e.bySource, func(_ string, in *Instance) bool { return now.Sub(in.seen) > ForgetAfter })
+	maps.DeleteFunc(e.bySource, func(_ string, in *Instance) bool { return now.Sub(in.seen) > health.ForgetAfter })
 
 	e.Window = mergeCounts(e.Live, windowOf)
 	e.Step = mergeCounts(e.Live, stepOf)
@@ -123,8 +124,9 @@ func (e *Calls) StepBegan() time.Time { return SecondsBefore(e.Now, e.Latest.Sec
 // Any reports whether a live instance matches.
 func (e *Calls) Any(matches func(*Instance) bool) bool { return slices.ContainsFunc(e.Live, matches) }
 
-// TookShortcuts reports whether many of its calls since the start have ended early.
-func (e *Calls) TookShortcuts() bool {
+// OftenFailedFast reports that over 5% of the calls since the process started have failed, or were refused
+// or degraded.
+func (e *Calls) OftenFailedFast() bool {
 	return slices.ContainsFunc(e.Live, func(in *Instance) bool {
 		return unserved(&in.Total) > 0.05*in.Total.Ended().Or(0)
 	})
@@ -148,8 +150,8 @@ func (e *Calls) HasFallback() bool {
 	return answered > failed/2
 }
 
-// Count is the number of processes behind some instances. A sum stands for many,
-// of which the others may be some, and collectors for an unknown number.
+// Count is the number of processes behind some instances. A summed instance covers many, which may include
+// those that are also read one by one.
 func Count(instances []*Instance) int {
 	var covered, single int
 	for _, in := range instances {
@@ -207,7 +209,8 @@ func (e *Calls) FallbackShare() scrape.Value {
 	return atMostAll(e.Window.FallbackSuccesses.Plus(e.Window.FallbackFailures).Over(e.Window.Ended()))
 }
 
-// Young reports an edge that has not been read for long enough to have a verdict, and soon will have been.
-func (e *Calls) Young() bool {
+// JustOpened reports an edge that has not been read for long enough to have a verdict. A saved page never
+// will be, and is not waited for.
+func (e *Calls) JustOpened() bool {
 	return max(e.Now.Sub(e.First).Seconds(), e.Window.Seconds) < e.patience && !e.Any(func(in *Instance) bool { return in.Saved })
 }

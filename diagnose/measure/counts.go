@@ -13,17 +13,17 @@ func offered(c *scrape.Counts) scrape.Value {
 	return c.Ended()
 }
 
-func turnedAway(c *scrape.Counts) scrape.Value {
+func rejected(c *scrape.Counts) scrape.Value {
 	return c.Ended(scrape.RejectedOpen, scrape.RejectedFull, scrape.RejectedRate, scrape.RejectedDeadline)
 }
 
 func admitted(c *scrape.Counts) float64 {
-	return max(0, offered(c).Or(0)-turnedAway(c).Or(0)-c.Calls[scrape.Degraded].Or(0))
+	return max(0, offered(c).Or(0)-rejected(c).Or(0)-c.Calls[scrape.Degraded].Or(0))
 }
 
 // failedCalls counts the calls that gave their caller an error, before any fallback.
 func failedCalls(c *scrape.Counts) scrape.Value {
-	return c.Ended(scrape.Failure, scrape.Timeout).Plus(turnedAway(c))
+	return c.Ended(scrape.Failure, scrape.Timeout).Plus(rejected(c))
 }
 
 // unserved adds the calls that the degrade switch kept from the dependency.

@@ -12,10 +12,6 @@ import (
 	"github.com/resiltop/resiltop/scrape"
 )
 
-// ForgetAfter is how long an edge or instance that has left the snapshots
-// keeps its history, so that a restart does not cost it that.
-const ForgetAfter = time.Minute
-
 // Fleet is one snapshot, measured. It holds until its tracker takes the next.
 type Fleet struct {
 	Now      time.Time
@@ -59,11 +55,11 @@ func (t *Tracker) Observe(s *scrape.Snapshot) *Fleet {
 			e = &Calls{Edge: name, First: s.At, bySource: map[string]*Instance{}}
 			t.edges[name] = e
 		}
-		e.patience = health.Look{Window: s.Window}.Patience()
+		e.patience = health.StepInfo{Window: s.Window}.Patience()
 		e.observe(&s.Edges[i], s.At, sources)
 		f.Edges[i] = e
 	}
-	maps.DeleteFunc(t.edges, func(_ Edge, e *Calls) bool { return s.At.Sub(e.Now) > ForgetAfter })
+	maps.DeleteFunc(t.edges, func(_ Edge, e *Calls) bool { return s.At.Sub(e.Now) > health.ForgetAfter })
 	f.link()
 	return f
 }

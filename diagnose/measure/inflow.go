@@ -10,10 +10,10 @@ import (
 const (
 	// fewRefusals in a window are chance, however light the traffic.
 	fewRefusals = 3
-	// Under trickleShare, too little gets through to scale the rest from.
-	trickleShare = 0.1
-	// From wholeShare, what is missing hardly changes a size.
-	wholeShare = 0.89
+	// Under scalableShare, too little gets through to scale the rest from.
+	scalableShare = 0.1
+	// From enoughShare, what is missing hardly changes a size.
+	enoughShare = 0.89
 )
 
 // inflow is how much of the traffic that is meant for a service gets to it.
@@ -21,8 +21,8 @@ type inflow struct {
 	share float64
 	// missing is the rest, per second.
 	missing float64
-	// barrier is the edge above that costs it most.
-	barrier *Calls
+	// blocker is the edge above that costs it most.
+	blocker *Calls
 }
 
 // HeldBack says, for each edge that sees only part of its traffic, which pool
@@ -35,8 +35,8 @@ func (f *Fleet) HeldBack() map[Edge]string {
 	}
 	why := map[Edge]string{}
 	for _, e := range f.Edges {
-		if in := flows.of(e.Caller); in.share < wholeShare && in.barrier != e {
-			why[e.Edge] = fmt.Sprintf("Only about %s of the traffic gets here, as %s turns calls away", show.Percent(in.share), in.barrier.Edge)
+		if in := flows.of(e.Caller); in.share < enoughShare && in.blocker != e {
+			why[e.Edge] = fmt.Sprintf("Only about %s of the traffic gets here, as %s turns calls away", show.Percent(in.share), in.blocker.Edge)
 		}
 	}
 	return why
@@ -61,17 +61,17 @@ func (f inflows) of(service string) inflow {
 	for _, e := range f.graph.To[service] {
 		rate, refused, above := e.wantedRate(), refusedRate(&e.Window), f.of(e.Caller)
 		var lostAbove float64
-		if above.share >= trickleShare {
+		if above.share >= scalableShare {
 			lostAbove = rate/above.share - rate
 		} else {
 			lostAbove = above.missing * e.callsPerRequest()
 		}
 		passed, missing = passed+max(0, rate-refused), missing+refused+lostAbove
 		if refused > most {
-			most, result.barrier = refused, e
+			most, result.blocker = refused, e
 		}
 		if lostAbove > most {
-			most, result.barrier = lostAbove, above.barrier
+			most, result.blocker = lostAbove, above.blocker
 		}
 	}
 	if passed = max(passed, f.received[service]); missing > 0 {

@@ -26,7 +26,7 @@ type Injection struct {
 	Since time.Time
 	// Until is the latest time at which it may have been on.
 	Until time.Time
-	// Steady is the time after which calls have met no other fault than the one that is on, if any is.
+	// Steady is the time from which calls have met only the fault that is on now, or none if none is on.
 	Steady time.Time
 	// Unseen is the last time that attempts had met a fault which no read showed.
 	Unseen time.Time

@@ -44,7 +44,7 @@ func (in *Instance) sampleGauge() {
 	}
 }
 
-// followSize keeps what happened at the old size from being held against the new one.
+// followSize starts the pool's counts again when its size changes, so that it is judged at its new size.
 func (in *Instance) followSize() {
 	switch {
 	case in.before != nil && in.before.Bulkhead != nil && in.Bulkhead != nil && in.before.Bulkhead.Size != in.Bulkhead.Size:
@@ -52,7 +52,7 @@ func (in *Instance) followSize() {
 		in.pool.grown = in.Bulkhead.Size.Or(0) > in.before.Bulkhead.Size.Or(0)
 		in.pool.offered, in.pool.rejected = 0, 0
 	case in.Lowered() || in.Step.Limited.Or(0) > 0:
-		// What an overload made it refuse is not held against its size either.
+		// Calls that a lowered limit refused say nothing of the pool's size either.
 		in.pool = poolLog{resized: &scrape.Counts{}, grown: true}
 	case in.pool.resized != nil:
 		if *in.pool.resized = in.pool.resized.Then(in.Step); in.pool.resized.Seconds >= in.Window.Seconds {
@@ -73,14 +73,16 @@ func (in *Instance) followRejections() {
 	p.offered, p.rejected = keep*p.offered+offered(c).Or(0), keep*p.rejected+overflow(c)
 }
 
-// overTarget reports clearly more rejections than a pool of the minimum size may have. They come in clusters.
+// overTarget reports clearly more rejections than a pool of the minimum size may have. The margin is wide,
+// as rejections come in clusters.
 func (p *poolLog) overTarget() bool {
 	allowed := sizing.DefaultRejections * p.offered
 	return p.rejected > allowed+5*math.Sqrt(allowed)+1
 }
 
-// crowded allows a large pool more of its slots, as its load varies less.
-func (in *Instance) crowded(share, limit float64) bool {
+// nearlyFull reports a share in use that is over the limit. A large pool may be fuller, as its load varies
+// less.
+func (in *Instance) nearlyFull(share, limit float64) bool {
 	if share <= limit {
 		return false
 	}
@@ -96,7 +98,8 @@ func atThisSize(in *Instance) *scrape.Counts {
 	return &in.Window
 }
 
-// sinceGrowth is where rejections count: what a bigger pool refused, a smaller one would too.
+// sinceGrowth is the stretch whose rejections count. Those from before a pool shrank still do, as the
+// smaller pool would have rejected them too.
 func sinceGrowth(in *Instance) *scrape.Counts {
 	if in.pool.grown {
 		return atThisSize(in)
@@ -129,6 +132,14 @@ func (in *Instance) saturation() scrape.Value {
 	return scrape.Known(sum / float64(len(in.pool.gauges)))
 }
 
+// MeanInUse is the number of a pool's slots in use, over the window.
+func (in *Instance) MeanInUse() float64 {
+	if in.Bulkhead == nil {
+		return 0
+	}
+	return in.saturation().Times(in.Bulkhead.Size.Or(0)).Or(0)
+}
+
 // overflow counts the calls that found no slot. Shedding and a lowered limit have rules of their own.
 func overflow(c *scrape.Counts) float64 {
 	return max(0, c.Calls[scrape.RejectedFull].Or(0)-c.Shed.Max(c.Limited).Or(0))
@@ -137,10 +148,10 @@ func overflow(c *scrape.Counts) float64 {
 // Pools sums up the pools of an edge. Each is judged alone, so that one
 // full instance is not averaged away.
 type Pools struct {
-	Full    int  // instances that are saturated, or held to a lowered limit
-	Lowered int  // the second kind
-	Nearly  int  // the first kind, and the ones not yet clear of it
-	Ongoing bool // in the latest step, not just the window
+	Full       int  // instances that are saturated, or held to a lowered limit
+	Lowered    int  // the second kind
+	NearlyFull int  // the first kind, and the ones not yet clear of it
+	Ongoing    bool // in the latest step, not just the window
 	// Sudden means that there has been room for a while. A stall fills a pool
 	// before any call is late enough to show it, so the cause is still open.
 	Sudden bool
@@ -166,13 +177,13 @@ func (e *Calls) readPools() Pools {
 		// The first read of a live pool is one moment, not an average. A saved page will never be more.
 		averaged := in.Saved || c.Seconds >= e.patience || c.Seconds > 0 && mean > 0.95
 		atLimit := in.Bulkhead != nil && in.Bulkhead.AtLimit
-		if rejects || atLimit || in.backedUp() || averaged && in.crowded(mean, saturatedShare) {
+		if rejects || atLimit || in.backedUp() || averaged && in.nearlyFull(mean, saturatedShare) {
 			p.Full++
 			p.Ongoing = p.Ongoing || overflow(&in.latest) > 0 || now > saturatedShare || in.latestSaturation() > saturatedShare || in.latest.Seconds == 0
-		} else if !in.crowded(mean, relievedShare) {
+		} else if !in.nearlyFull(mean, relievedShare) {
 			continue
 		}
-		p.Nearly++
+		p.NearlyFull++
 	}
 	p.Sudden = p.Ongoing && e.Pool.Full == 0 && e.Now.Sub(e.First).Seconds() > e.patience && e.Now.Sub(p.LastOngoing) > 30*time.Second
 	if p.Since = e.Pool.Since; p.Full > 0 && e.Pool.Full == 0 {
@@ -239,8 +250,8 @@ func (e *Calls) PoolEvidence() string {
 	return strings.Join(parts, ", ")
 }
 
-// withoutQueueTime mends the step of a thread pool, whose times include the wait
-// in its queue. By Little's Law, its busy threads give the time of the calls themselves.
+// withoutQueueTime corrects the step of a thread pool, whose times include the wait in its queue. By
+// Little's Law, its busy threads give the time of the calls themselves.
 func withoutQueueTime(in *scrape.Instance) *scrape.Instance {
 	pool := in.Bulkhead
 	if pool == nil || !pool.MaxSize.IsKnown() || pool.Queued.Or(0) == 0 || in.Step.SlotTime.Count.Or(0) == 0 {

@@ -56,13 +56,13 @@ func sampleOf(c *scrape.Counts, instances []*Instance) health.Sample {
 	failed, attempts := failedAttempts(c)
 	lost, fallbacks, cut := unserved(c), c.FallbackSuccesses.Or(0), outOfTime(c)
 	s.Counts = health.Counts{
-		Seconds: c.Seconds, Offered: offered(c).Or(0), Refused: turnedAway(c).Plus(c.Calls[scrape.Degraded]).Or(0),
+		Seconds: c.Seconds, Offered: offered(c).Or(0), Refused: rejected(c).Plus(c.Calls[scrape.Degraded]).Or(0),
 		Ended: c.SlotTime.Count.Or(0), Spent: c.SlotTime.Sum.Or(0),
 		Failed: failed, TimedOut: max(c.TimedOutAttempts.Or(0), cut), Lost: max(0, lost-fallbacks),
 		Declined: max(0, c.Calls[scrape.Ignored].Or(0)-max(0, fallbacks-lost)),
 	}
-	// A call that runs out of its caller's time is not held against the
-	// dependency, unless most do, and after a fair wait.
+	// Calls that run out of their caller's time count as failures only when most do, and they were given a
+	// fair time.
 	if cut >= s.Ended/2 && s.Mean() >= longSeconds {
 		s.Failed = max(failed, cut)
 	}

@@ -67,15 +67,23 @@ func (in *Instance) followSettings() {
 	if in.before == nil || in.policyChanged() || len(in.Overrides)+len(in.before.Overrides) > 0 {
 		in.Settings = settingsInForce(in.Instance)
 	}
-	if in.before != nil && in.before.Policy != nil && in.Policy != nil && in.policyChanged() {
-		was, is := in.before.Policy, in.Policy
-		for _, s := range slices.Concat(is.Settings(), was.Settings()) {
-			if was.Get(s.Name) != is.Get(s.Name) {
-				in.Changed = slices.DeleteFunc(in.Changed, func(c Change) bool { return c.Setting == s.Name })
-				in.Changed = append(in.Changed, Change{s.Name, valueOrOff(was, s.Name), valueOrOff(is, s.Name), in.before.At, in.At})
-			}
+	for _, next := range in.newChanges() {
+		in.Changed = append(slices.DeleteFunc(in.Changed, func(c Change) bool { return c.Setting == next.Setting }), next)
+	}
+}
+
+// newChanges lists the settings that differ from the last snapshot's.
+func (in *Instance) newChanges() (changes []Change) {
+	if in.before == nil || in.before.Policy == nil || in.Policy == nil || !in.policyChanged() {
+		return nil
+	}
+	was, is := in.before.Policy, in.Policy
+	for _, s := range slices.Concat(is.Settings(), was.Settings()) {
+		if was.Get(s.Name) != is.Get(s.Name) && !slices.ContainsFunc(changes, func(c Change) bool { return c.Setting == s.Name }) {
+			changes = append(changes, Change{s.Name, valueOrOff(was, s.Name), valueOrOff(is, s.Name), in.before.At, in.At})
 		}
 	}
+	return changes
 }
 
 func (in *Instance) policyChanged() bool {
@@ -111,23 +119,14 @@ func (in *Instance) SettingChanges() []string {
 			messages = append(messages, LostMessage(o.Setting, o.Value))
 		}
 	}
-	if in.before == nil || in.before.Policy == nil || in.Policy == nil || !in.policyChanged() {
-		return messages
-	}
-	was, is := in.before.Policy, in.Policy
-	done := map[string]bool{}
-	for _, o := range in.lost {
-		done[o.Setting] = o.at.Equal(in.seen)
-	}
-	for _, s := range slices.Concat(is.Settings(), was.Settings()) {
-		if done[s.Name] || was.Get(s.Name) == is.Get(s.Name) {
+	for _, c := range in.newChanges() {
+		if slices.ContainsFunc(in.lost, func(o lostOverride) bool { return o.Setting == c.Setting && o.at.Equal(in.seen) }) {
 			continue
 		}
-		done[s.Name] = true
-		change := fmt.Sprintf("%s %s -> %s", s.Name, valueOrOff(was, s.Name), valueOrOff(is, s.Name))
-		if overrideOf(in.Instance, s.Name) != nil {
+		change := c.String()
+		if overrideOf(in.Instance, c.Setting) != nil {
 			change += " (override)"
-		} else if overrideOf(in.before, s.Name) != nil {
+		} else if overrideOf(in.before, c.Setting) != nil {
 			change += " (override ended)"
 		}
 		changes = append(changes, change)

@@ -17,12 +17,12 @@ const (
 	// looseTimeoutSeconds. It is tight under tightTimeoutRatio times the P99.
 	looseTimeoutRatio, looseTimeoutSeconds = 10, 2
 	tightTimeoutRatio                      = 1.3
-	// soundTimeoutRatio, times the P99.9, is the timeout that is advised.
-	soundTimeoutRatio = 3
+	// advisedTimeoutRatio, times the P99.9, is the timeout that is advised.
+	advisedTimeoutRatio = 3
 )
 
-// fit is an instance's settings beside its healthy traffic.
-type fit struct {
+// settingsCheck is an instance's settings beside its healthy traffic.
+type settingsCheck struct {
 	sizing  *Sizes
 	healthy stretch
 	policy  resil.Policy
@@ -32,17 +32,17 @@ type fit struct {
 // adviceRules each give a message, or "" when the setting fits.
 var adviceRules = []struct {
 	setting string
-	check   func(fit) string
+	check   func(settingsCheck) string
 }{
-	{"bulkhead.size", fit.poolTooSmall},
-	{"bulkhead.size", fit.poolTooLarge},
-	{"bulkhead.queue", fit.queueTooLong},
-	{"timeout", fit.timeoutTooLoose},
-	{"timeout", fit.timeoutTooTight},
+	{"bulkhead.size", settingsCheck.poolTooSmall},
+	{"bulkhead.size", settingsCheck.poolTooLarge},
+	{"bulkhead.queue", settingsCheck.queueTooLong},
+	{"timeout", settingsCheck.timeoutTooLoose},
+	{"timeout", settingsCheck.timeoutTooTight},
 }
 
 func advise(sizing *Sizes, healthy stretch, in *scrape.Instance) []Advice {
-	f := fit{sizing: sizing, healthy: healthy}
+	f := settingsCheck{sizing: sizing, healthy: healthy}
 	if in.Policy != nil {
 		f.policy = *in.Policy
 	}
@@ -58,7 +58,7 @@ func advise(sizing *Sizes, healthy stretch, in *scrape.Instance) []Advice {
 	return advice
 }
 
-func (f fit) poolTooSmall() string {
+func (f settingsCheck) poolTooSmall() string {
 	size, limited := f.pool.Size.Get()
 	minimum := f.sizing.Minimum.Or(0)
 	// A queue, or traffic steadier than chance, lets a smaller pool do. But a
@@ -75,7 +75,7 @@ func (f fit) poolTooSmall() string {
 		show.Number(size), show.Number(minimum), raise, show.Number(f.sizing.ToSet()))
 }
 
-func (f fit) poolTooLarge() string {
+func (f settingsCheck) poolTooLarge() string {
 	size := f.pool.Size.Or(0)
 	suggested, known := f.sizing.Suggested.Get()
 	if !known || f.sizing.Rough || size < oversizedRatio*suggested || size < suggested+oversizedSlots {
@@ -86,14 +86,14 @@ func (f fit) poolTooLarge() string {
 }
 
 // setting names the pool's size, in a sentence about the pool.
-func (f fit) setting() string {
+func (f settingsCheck) setting() string {
 	if f.pool.MaxSize.IsKnown() {
 		return "coreThreadPoolSize"
 	}
 	return "it"
 }
 
-func (f fit) queueTooLong() string {
+func (f settingsCheck) queueTooLong() string {
 	pool, mean := f.policy.Bulkhead, f.healthy.mean()
 	if pool.Queue == 0 || pool.Size == 0 {
 		return ""
@@ -114,28 +114,28 @@ func (f fit) queueTooLong() string {
 }
 
 // Slot time is never less than an attempt's, so it errs toward a longer timeout.
-func (f fit) timeoutTooLoose() string {
+func (f settingsCheck) timeoutTooLoose() string {
 	timeout := f.policy.Timeout.Seconds()
 	tail, known := f.healthy.slotTime.Quantile(0.999).Get()
 	if !known || f.sizing.Rough || f.healthy.ended < 1000 || timeout <= max(looseTimeoutSeconds, looseTimeoutRatio*tail) {
 		return ""
 	}
 	return fmt.Sprintf("The timeout of %s is far over the %s in which 99.9%% of calls end, so a stall holds each slot that long. Try %s.",
-		show.Seconds(timeout), show.Seconds(tail), show.Seconds(soundTimeout(tail)))
+		show.Seconds(timeout), show.Seconds(tail), show.Seconds(advisedTimeout(tail)))
 }
 
-func (f fit) timeoutTooTight() string {
+func (f settingsCheck) timeoutTooTight() string {
 	timeout, p99 := f.policy.Timeout.Seconds(), f.sizing.P99Seconds.Or(0)
 	// With retries, or with streams, slot time is not that of one attempt.
 	if timeout == 0 || timeout >= tightTimeoutRatio*p99 || f.healthy.longest > 1.5*timeout || f.healthy.retries > 0.005*f.healthy.ended {
 		return ""
 	}
 	return fmt.Sprintf("The timeout of %s is close to the P99 of %s, so a slight slowdown would fail calls. Try %s.",
-		show.Seconds(timeout), show.Seconds(p99), show.Seconds(soundTimeout(p99)))
+		show.Seconds(timeout), show.Seconds(p99), show.Seconds(advisedTimeout(p99)))
 }
 
-// soundTimeout rounds up to a tenth of a second, so that advice stays put.
-func soundTimeout(tail float64) float64 { return math.Ceil(soundTimeoutRatio*tail*10) / 10 }
+// advisedTimeout rounds up to a tenth of a second, so that advice stays put.
+func advisedTimeout(tail float64) float64 { return math.Ceil(advisedTimeoutRatio*tail*10) / 10 }
 
 // adviseOnTimeouts is for a dependency that has never been seen well, where
 // nothing tells a slow one from a tight timeout.

@@ -70,7 +70,7 @@ func (d demand) withoutSpikes() (buckets []float64, spike float64) {
 	if len(spikes) == 0 || height(spikes[0]) <= reach {
 		return d.slots.Buckets, 0
 	}
-	// A spike that straddles a scrape has a shoulder, which goes with it.
+	// A spike that straddles a scrape also shows in the next step, which is left out with it.
 	for height(spikes[len(spikes)-1]) <= usual {
 		spikes = spikes[:len(spikes)-1]
 	}

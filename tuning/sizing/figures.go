@@ -21,11 +21,11 @@ const (
 
 // figures is what a sizer has concluded.
 type figures struct {
-	// held changes only when the evidence has clearly moved. It is shown whole,
-	// so that the arithmetic still adds up.
-	held *Sizes
-	// heldCalls is the evidence that held rests on.
-	heldCalls float64
+	// current changes only when the evidence has clearly moved. It is replaced whole, so that its
+	// arithmetic still adds up.
+	current *Sizes
+	// currentCalls is the number of calls that current was made from.
+	currentCalls float64
 	// sized is the evidence that was last looked at.
 	sized tally
 
@@ -35,23 +35,23 @@ type figures struct {
 
 func (s *Sizer) publish(in *scrape.Instance) {
 	f, evidence := &s.figures, s.evidence()
-	if f.held == nil || !f.held.Minimum.IsKnown() || worthSizing(f.sized, evidence.tally) {
+	if f.current == nil || !f.current.Minimum.IsKnown() || worthSizing(f.sized, evidence.tally) {
 		fresh := sizeStretch(evidence, in)
-		feedsTrouble := s.trouble.found() && f.held != nil && (fresh.NeedsMoreThan(f.held) || fresh.Minimum.Or(0) > f.held.Minimum.Or(0))
-		if f.held == nil || !feedsTrouble && (evidence.ended > 1.5*f.heldCalls || differs(f.held, fresh)) {
-			f.held, f.heldCalls = fresh, evidence.ended
+		feedsTrouble := s.trouble.found() && f.current != nil && (fresh.NeedsMoreThan(f.current) || fresh.Minimum.Or(0) > f.current.Minimum.Or(0))
+		if f.current == nil || !feedsTrouble && (evidence.ended > 1.5*f.currentCalls || differs(f.current, fresh)) {
+			f.current, f.currentCalls = fresh, evidence.ended
 		}
 		f.sized = evidence.tally
 	}
 
-	shown := *f.held
+	shown := *f.current
 	if shown.pool = poolOf(in); in.Bulkhead != nil {
 		shown.kind = in.Bulkhead.Kind
 	}
 	if shown.Minimum.IsKnown() {
 		shown.Calls, shown.Seconds = scrape.Known(evidence.ended), scrape.Known(math.Round(evidence.seconds))
 	}
-	s.addCircumstances(&shown)
+	s.addStateNotes(&shown)
 	f.shown, f.advice = &shown, nil
 	if !s.trouble.found() && shown.Minimum.IsKnown() {
 		f.advice = advise(&shown, evidence, in)
@@ -78,8 +78,8 @@ func worthSizing(last, now tally) bool {
 	return math.Abs(now.seconds-last.seconds) >= refreshSeconds
 }
 
-// differs lets minimum rise at once, as a slot too few doubles the rejections.
-// Other small moves are noise.
+// differs reports a change that is worth showing. Any rise of minimum is, as one slot too few doubles the
+// rejections. Other small moves are noise.
 func differs(held, fresh *Sizes) bool {
 	moved := func(was, is scrape.Value, share float64) bool {
 		return was.IsKnown() != is.IsKnown() || math.Abs(is.Or(0)-was.Or(0)) > max(1, share*was.Or(0))
@@ -89,14 +89,14 @@ func differs(held, fresh *Sizes) bool {
 		held.Rough && !fresh.Rough || len(held.Notes) != len(fresh.Notes)
 }
 
-func (s *Sizer) addCircumstances(shown *Sizes) {
+func (s *Sizer) addStateNotes(shown *Sizes) {
 	known := shown.Minimum.IsKnown()
 	switch {
 	case s.trouble.found() && known:
-		shown.Baseline, shown.Notes = true, append(s.trouble.remarks(true), shown.Notes...)
+		shown.Baseline, shown.Notes = true, append(s.trouble.notes(true), shown.Notes...)
 	case s.trouble.found():
-		shown.Notes = s.trouble.remarks(false)
-	case known && len(s.recent) > 0 && s.recent[len(s.recent)-1].light:
+		shown.Notes = s.trouble.notes(false)
+	case known && len(s.pending) > 0 && s.pending[len(s.pending)-1].light:
 		shown.note("Traffic has been lighter for a while. These figures are from before that.")
 	}
 }

@@ -20,8 +20,8 @@ const (
 	// for at most fullGrowth times what it holds, since calls that wait for
 	// seconds would otherwise ask for thousands of connections.
 	fullShare, fullGrowth = 0.9, 2
-	// A full pool whose calls each hold a connection for sickSeconds is not sized: a lock looks just like that.
-	sickSeconds = 0.25
+	// A full pool whose calls each hold a connection for lockedSeconds is not sized: a lock looks just like that.
+	lockedSeconds = 0.25
 )
 
 // occupancy sizes a connection pool that does not time its calls. By Little's
@@ -45,23 +45,23 @@ type poolRead struct {
 func isUntimed(in *scrape.Instance) bool { return in.Bulkhead != nil && in.Bulkhead.Kind.Untimed() }
 
 func (o *occupancy) observe(in *scrape.Instance, state State) {
-	if state.Settled || in.Bulkhead.Size != o.size {
+	if state.Rebaselined || in.Bulkhead.Size != o.size {
 		o.reads, o.size = nil, in.Bulkhead.Size
 	}
 	found := trouble{why: cmp.Or(state.Trouble, state.HeldBack), above: state.Trouble == ""}
 	switch {
 	case found.found() && (o.shown == nil || !o.shown.Baseline):
 		// Trouble is found a little after it begins.
-		began := cmp.Or(state.Since, in.At.Add(-probationSeconds*time.Second))
+		began := cmp.Or(state.Since, in.At.Add(-pendingSeconds*time.Second))
 		o.reads = slices.DeleteFunc(o.reads, func(r poolRead) bool { return !r.at.Before(began) })
 	case !found.found() && !in.Stale && in.Step.Seconds > 0 && in.Bulkhead.InUse.IsKnown():
 		o.take(in)
 	}
 	o.shown = o.sizes(in)
 	if known := o.shown.Minimum.IsKnown(); found.found() && known {
-		o.shown.Baseline, o.shown.Notes = true, append(found.remarks(true), o.shown.Notes...)
+		o.shown.Baseline, o.shown.Notes = true, append(found.notes(true), o.shown.Notes...)
 	} else if found.found() {
-		o.shown.Notes = found.remarks(false)
+		o.shown.Notes = found.notes(false)
 	}
 }
 
@@ -79,7 +79,7 @@ func (o *occupancy) take(in *scrape.Instance) {
 // lastRise is the read from which clearly more connections were in use, or 0.
 func lastRise(reads []poolRead) (from int) {
 	var before float64
-	n, best := float64(len(reads)), float64(sure)
+	n, best := float64(len(reads)), float64(standardErrors)
 	mean := useOf(reads).inUse
 	for i := 1; i <= len(reads)-minReads; i++ {
 		before += reads[i-1].inUse
@@ -148,7 +148,7 @@ func (o *occupancy) sizes(in *scrape.Instance) *Sizes {
 		return none
 	}
 	// In a pool that is always full every call waits, so the waits count the calls.
-	if held := u.inUse * u.seconds / u.offered.Or(u.waits); u.fullShare >= fullShare && u.waiting >= 1 && u.waits > 0 && held >= sickSeconds {
+	if held := u.inUse * u.seconds / u.offered.Or(u.waits); u.fullShare >= fullShare && u.waiting >= 1 && u.waits > 0 && held >= lockedSeconds {
 		none.note("The pool is always full, and a call holds its connection for about %s. A lock or a slow query does that, and a bigger pool makes it worse. "+
 			"If this is the database's usual speed, give the rate and the mean to resiltop size.", show.Seconds(show.RoundDown(held, 2)))
 		return none

@@ -9,19 +9,19 @@ import (
 )
 
 const (
-	// Calls stay on probation for this many seconds and calls, so that trouble
-	// is found before its first moments have become part of the baseline.
-	probationSeconds    = 5
-	probationCalls      = 100
-	maxProbationSeconds = 50
-	probationParts      = 5
-	// maxDoubtfulParts is how many may wait for a verdict.
-	maxDoubtfulParts = 40
+	// Calls stay pending for this many seconds and calls before they join the history. That gives trouble
+	// time to be found, so that its first moments are never sized from.
+	pendingSeconds    = 5
+	pendingCalls      = 100
+	maxPendingSeconds = 50
+	pendingParts      = 5
+	// maxSuspectParts is how many may wait for a verdict.
+	maxSuspectParts = 40
 
 	// minCalls is how many calls it takes to give a figure.
 	minCalls = 200
-	// lullSeconds is how long lighter traffic must last, after its probation,
-	// to be sized for. Heavier traffic is sized for at once.
+	// lullSeconds is how long lighter traffic must last, once it is no longer pending, to be sized for.
+	// Heavier traffic is sized for at once.
 	lullSeconds = 25
 	// A guard's slot times from an incident fade over minutes. Until then it
 	// overstates what rejected calls would need.
@@ -32,14 +32,14 @@ const (
 	quotedMemory = 10 * time.Minute
 )
 
-// Sizer sizes the pool of one instance. Every step starts on probation, and
-// then joins the history if the dependency has stayed well. The zero value works.
+// Sizer sizes the pool of one instance. Every step is pending at first, and joins the history if the
+// dependency has stayed well. The zero value works.
 type Sizer struct {
-	recent  []part // on probation, oldest first
+	pending []part // oldest first
 	history history
 	// lull holds lighter traffic than the history's, until it has lasted.
 	lull history
-	// last is the latest part to pass probation.
+	// last is the latest part that was accepted.
 	last tally
 	// p99 is that of the history.
 	p99 float64
@@ -49,11 +49,11 @@ type Sizer struct {
 	aftermathEnd              time.Time
 
 	figures figures
-	// untimed stands in for all of the above, where a pool does not time its calls.
+	// untimed is used in place of all the above, where a pool does not time its calls.
 	untimed occupancy
 }
 
-// part is a second or so on probation.
+// part is a second or so of pending calls.
 type part struct {
 	stretch
 	// excluded means that trouble reaches into it, and light that a lull does.
@@ -61,8 +61,8 @@ type part struct {
 	end             time.Time
 }
 
-// fit reports whether the part belongs with the history.
-func (p *part) fit() bool { return !p.excluded && !p.light }
+// usable reports whether the part belongs with the history.
+func (p *part) usable() bool { return !p.excluded && !p.light }
 
 // Observe takes the instance from each snapshot.
 func (s *Sizer) Observe(in *scrape.Instance, state State) {
@@ -71,31 +71,31 @@ func (s *Sizer) Observe(in *scrape.Instance, state State) {
 		s.figures.shown, s.figures.advice = s.untimed.shown, s.untimed.advice()
 		return
 	}
-	if state.Settled || state.FromStart && !s.trouble.found() {
+	if state.Rebaselined || state.FromStart && !s.trouble.found() {
 		*s = Sizer{} // All that it holds is of another speed.
 	}
-	doubtful := (state.Doubtful || s.outlasting(in)) && len(s.recent) < maxDoubtfulParts
+	suspect := (state.Suspect || s.hasOverdueCalls(in)) && len(s.pending) < maxSuspectParts
 	if in.Stale || in.Step.Seconds <= 0 {
 		if s.figures.shown != nil && (state.Trouble == "" || s.trouble.found()) {
 			return
 		}
 		if state.Trouble != "" {
-			s.enter(in.At, trouble{why: state.Trouble})
+			s.beginTrouble(in.At, trouble{why: state.Trouble})
 		}
 		s.publish(in)
 		return
 	}
 	s.take(in)
 	if found := s.findTrouble(state); found.found() {
-		s.enter(in.At, found)
+		s.beginTrouble(in.At, found)
 	} else {
-		s.leave(in)
+		s.endTrouble(in)
 	}
-	if doubtful && !s.trouble.found() && s.figures.shown != nil {
+	if suspect && !s.trouble.found() && s.figures.shown != nil {
 		return // The figures stand until the verdict is in.
 	}
 	s.followTraffic()
-	s.endProbation()
+	s.acceptOldParts()
 	s.publish(in)
 }
 
@@ -105,10 +105,10 @@ func (s *Sizer) Sizes() *Sizes { return s.figures.shown }
 // Advice names the settings that do not fit the traffic.
 func (s *Sizer) Advice() []Advice { return s.figures.advice }
 
-// take puts the instance's latest step on probation.
+// take adds the instance's latest step to the pending parts.
 func (s *Sizer) take(in *scrape.Instance) {
 	step := newStretch(in)
-	if len(s.recent) == 0 && step.offered+step.ended+step.busy == 0 {
+	if len(s.pending) == 0 && step.offered+step.ended+step.busy == 0 {
 		return // Traffic has not begun.
 	}
 	if demandIsStale(in) || in.At.Before(s.aftermathEnd) && step.rejected > 0.01*step.offered {
@@ -117,57 +117,58 @@ func (s *Sizer) take(in *scrape.Instance) {
 	if in.At.Sub(s.troubleLast) < quotedMemory && in.QuotedP99.Or(0) > slowRatio*s.p99 {
 		step.quotedP99, step.quotedCalls = 0, 0
 	}
-	if last := len(s.recent) - 1; last >= 0 && !s.complete(s.recent[last].tally, step.offered) {
-		s.recent[last].stretch, s.recent[last].end = s.recent[last].plus(step), in.At
+	if last := len(s.pending) - 1; last >= 0 && !s.complete(s.pending[last].tally, step.offered) {
+		s.pending[last].stretch, s.pending[last].end = s.pending[last].plus(step), in.At
 		return
 	}
-	s.recent = append(s.recent, part{stretch: step, end: in.At})
+	s.pending = append(s.pending, part{stretch: step, end: in.At})
 }
 
 // complete reports whether a part should end before a step with these calls.
 func (s *Sizer) complete(part tally, next float64) bool {
-	long := part.seconds >= 0.9*s.probation()/probationParts
-	full := max(part.offered, next) >= probationCalls/probationParts
-	return long && full || part.seconds >= maxProbationSeconds/probationParts
+	long := part.seconds >= 0.9*s.pendingFor()/pendingParts
+	full := max(part.offered, next) >= pendingCalls/pendingParts
+	return long && full || part.seconds >= maxPendingSeconds/pendingParts
 }
 
-// probation is in seconds. A stall among slow calls takes longer to show.
-func (s *Sizer) probation() float64 {
-	return min(max(probationSeconds, 3*s.p99), maxProbationSeconds)
+// pendingFor is the seconds that a part stays pending. It is longer for slow calls, among which a stall
+// takes longer to show.
+func (s *Sizer) pendingFor() float64 {
+	return min(max(pendingSeconds, 3*s.p99), maxPendingSeconds)
 }
 
-// outlasting sees calls in flight that are too few for a verdict, but already hold more slots than usual.
-func (s *Sizer) outlasting(in *scrape.Instance) bool {
-	longest := max(s.history.total.longest, sum(s.recent[:max(len(s.recent)-1, 0)]).longest)
+// hasOverdueCalls sees calls in flight that are too few for a verdict, but already hold more slots than usual.
+func (s *Sizer) hasOverdueCalls(in *scrape.Instance) bool {
+	longest := max(s.history.total.longest, sum(s.pending[:max(len(s.pending)-1, 0)]).longest)
 	return in.OldestCall.Or(0) > 1.5*longest && in.Step.BusySeconds.Or(0) > 1.25*in.Step.SlotTime.Sum.Or(0)
 }
 
-// leave ends trouble once the calls that began in it have ended. The part
+// endTrouble ends trouble once the calls that began in it have ended. The part
 // in which they do is excluded too.
-func (s *Sizer) leave(in *scrape.Instance) {
+func (s *Sizer) endTrouble(in *scrape.Instance) {
 	if !s.trouble.found() {
 		return
 	}
-	if len(s.recent) > 0 {
-		s.recent[len(s.recent)-1].excluded = true
+	if len(s.pending) > 0 {
+		s.pending[len(s.pending)-1].excluded = true
 	}
 	oldest, since := in.OldestCall.Or(0), in.At.Sub(s.troubleLast)
 	straggler := s.history.total.ended > 0 && oldest > max(since.Seconds(), 2*s.history.total.longest) &&
-		oldest < in.At.Sub(s.troubleSince).Seconds()+s.probation()
+		oldest < in.At.Sub(s.troubleSince).Seconds()+s.pendingFor()
 	if !straggler || since > maxStragglers {
 		s.trouble = trouble{}
 	}
 }
 
-func (s *Sizer) enter(now time.Time, found trouble) {
+func (s *Sizer) beginTrouble(now time.Time, found trouble) {
 	from := found.from
 	if s.trouble.found() {
-		from = max(from, len(s.recent)-1)
+		from = max(from, len(s.pending)-1)
 	} else {
 		s.troubleSince = now
 	}
-	for i := max(from, 0); i < len(s.recent); i++ {
-		s.recent[i].excluded = true
+	for i := max(from, 0); i < len(s.pending); i++ {
+		s.pending[i].excluded = true
 	}
 	if end := now.Add(min(aftermathRatio*now.Sub(s.troubleSince), maxAftermath)); end.After(s.aftermathEnd) && !found.above {
 		s.aftermathEnd = end
@@ -175,21 +176,22 @@ func (s *Sizer) enter(now time.Time, found trouble) {
 	s.trouble, s.troubleLast = found, now
 }
 
-// endProbation passes the parts that enough has come after.
-func (s *Sizer) endProbation() {
-	for len(s.recent) > 1 {
-		first, after := s.recent[0], sum(s.recent[1:])
-		if after.seconds < 0.98*s.probation() || after.offered < probationCalls && after.seconds < maxProbationSeconds {
+// acceptOldParts moves the parts that have been pending for long enough to the history, or drops them if
+// they are excluded.
+func (s *Sizer) acceptOldParts() {
+	for len(s.pending) > 1 {
+		first, after := s.pending[0], sum(s.pending[1:])
+		if after.seconds < 0.98*s.pendingFor() || after.offered < pendingCalls && after.seconds < maxPendingSeconds {
 			return
 		}
 		if !first.excluded {
-			s.pass(first)
+			s.accept(first)
 		}
-		s.recent = slices.Delete(s.recent, 0, 1)
+		s.pending = slices.Delete(s.pending, 0, 1)
 	}
 }
 
-func (s *Sizer) pass(p part) {
+func (s *Sizer) accept(p part) {
 	if calls := p.offered + s.last.offered; s.last.seconds > 0 && calls > 0 {
 		chance := calls / (p.seconds + s.last.seconds) * (1/p.seconds + 1/s.last.seconds)
 		p.jitter, p.parts = math.Pow(p.rate()-s.last.rate(), 2)/chance, 1
@@ -203,23 +205,23 @@ func (s *Sizer) pass(p part) {
 	}
 	if s.lull.total.seconds >= lullSeconds && s.lull.total.ended >= minCalls {
 		s.history, s.lull = s.lull, history{}
-		for i := range s.recent {
-			s.recent[i].light = false
+		for i := range s.pending {
+			s.pending[i].light = false
 		}
 	}
 	s.p99 = s.history.total.p99().Or(0)
 }
 
-// evidence is the stretch to size from. While the history is short it includes
-// what is on probation, but the newest part only when the rest is too little:
-// a stall that has only just begun looks like a burst.
+// evidence is the stretch to size from. While the history is short, it includes the pending parts. The
+// newest of them is used only when the rest is too little, since a stall that has just begun looks like a
+// burst.
 func (s *Sizer) evidence() stretch {
 	total := s.history.total
-	if total.seconds >= 4*probationSeconds && total.ended >= 5*minCalls {
+	if total.seconds >= 4*pendingSeconds && total.ended >= 5*minCalls {
 		return total
 	}
-	for i, p := range s.recent {
-		if p.fit() && (i < len(s.recent)-1 || total.ended < minCalls) {
+	for i, p := range s.pending {
+		if p.usable() && (i < len(s.pending)-1 || total.ended < minCalls) {
 			total = total.plus(p.stretch)
 		}
 	}

@@ -10,8 +10,8 @@ const (
 	rateRatio = 1.12
 	// slowRatio is the least change of slot time that is not.
 	slowRatio = 1.5
-	// sure is how many standard errors rule out chance.
-	sure = 4
+	// standardErrors is how many standard errors a change must exceed to count.
+	standardErrors = 4
 )
 
 // followTraffic looks for a change of traffic that has lasted. An average over
@@ -19,15 +19,15 @@ const (
 // and a lull is kept apart from it.
 func (s *Sizer) followTraffic() {
 	before, lull := s.history.total.tally, s.lull.total.tally
-	for i := range s.recent {
-		since := s.recent[i:]
-		if sum(since).seconds < 0.98*probationSeconds {
+	for i := range s.pending {
+		since := s.pending[i:]
+		if sum(since).seconds < 0.98*pendingSeconds {
 			return
 		}
 		change := rateChange(before, since)
 		if change > 0 {
 			// The first part may be from either side.
-			s.history, s.lull, s.recent = history{}, history{}, slices.Delete(s.recent, 0, i+1)
+			s.history, s.lull, s.pending = history{}, history{}, slices.Delete(s.pending, 0, i+1)
 			return
 		}
 		if before.ended >= minCalls && (change < 0 || faster(before, since)) {
@@ -39,7 +39,7 @@ func (s *Sizer) followTraffic() {
 			s.restartLull(i)
 			return
 		}
-		if p := &s.recent[i]; p.fit() {
+		if p := &s.pending[i]; p.usable() {
 			before = before.plus(p.tally)
 		} else if !p.excluded {
 			lull = lull.plus(p.tally)
@@ -51,8 +51,8 @@ func (s *Sizer) followTraffic() {
 // though perhaps not to what it was.
 func (s *Sizer) restartLull(upTo int) {
 	s.lull = history{}
-	for i := range s.recent[:upTo+1] {
-		s.recent[i].excluded = s.recent[i].excluded || s.recent[i].light
+	for i := range s.pending[:upTo+1] {
+		s.pending[i].excluded = s.pending[i].excluded || s.pending[i].light
 	}
 }
 
@@ -64,7 +64,7 @@ func faster(before tally, since []part) bool {
 		}
 	}
 	now := sum(since)
-	return (before.mean()-now.mean())*now.ended > sure*chance(before, now, now.ended)
+	return (before.mean()-now.mean())*now.ended > standardErrors*standardErrorOf(before, now, now.ended)
 }
 
 // rateChange is 1 or -1 when every part since has had a higher or a lower rate
@@ -82,15 +82,15 @@ func rateChange(before tally, since []part) int {
 	}
 	jitter := max(1, before.jitter/max(1, before.parts))
 	standardError := math.Sqrt(jitter * before.plus(now).rate() * (1/before.seconds + 1/now.seconds))
-	if math.Abs(is-was) < sure*standardError {
+	if math.Abs(is-was) < standardErrors*standardError {
 		return 0
 	}
 	return int(math.Copysign(1, is-was))
 }
 
-// chance is the standard error of the slot time of n calls, against the mean
+// standardErrorOf is the standard error of the slot time of n calls, against the mean
 // of before. The variance comes from both, as before may not have met the tail.
-func chance(before, now tally, n float64) float64 {
+func standardErrorOf(before, now tally, n float64) float64 {
 	variance := max(before.plus(now).variance(), math.Pow(0.1*before.mean(), 2))
 	return math.Sqrt(variance * n * (1 + n/before.ended))
 }

@@ -21,10 +21,10 @@ type State struct {
 	FailuresExplained bool
 	// TimeoutsExplained means that the dependency, or one behind it, is known to have slowed. The timeout is then not at fault.
 	TimeoutsExplained bool
-	// Doubtful means that they may be turning slow.
-	Doubtful bool
-	// Settled means that their slower speed has just been taken as usual.
-	Settled bool
+	// Suspect means that they may be turning slow.
+	Suspect bool
+	// Rebaselined means that their slower speed has just been taken as usual.
+	Rebaselined bool
 	// HeldBack says why they are only part of the traffic, if they are.
 	HeldBack string
 }
@@ -32,7 +32,7 @@ type State struct {
 // trouble is a reason not to size from the latest calls.
 type trouble struct {
 	why string
-	// from is the first part on probation that it reaches into.
+	// from is the first pending part that it affects.
 	from int
 	// inferred means that the slowdown was not seen, but read from the counters.
 	inferred bool
@@ -44,8 +44,8 @@ type trouble struct {
 
 func (t trouble) found() bool { return t.why != "" }
 
-// remarks say what the trouble means for the figures.
-func (t trouble) remarks(baseline bool) []string {
+// notes say what the trouble means for the figures.
+func (t trouble) notes(baseline bool) []string {
 	switch {
 	case t.above && baseline:
 		return []string{t.why + ". These figures are from before that."}
@@ -54,21 +54,21 @@ func (t trouble) remarks(baseline bool) []string {
 	case baseline:
 		return []string{t.why + ". These figures are from before that; a bigger pool is not the cure."}
 	}
-	remarks := []string{t.why + ". There is no healthy baseline to size from, and a bigger pool is not the cure."}
+	notes := []string{t.why + ". There is no healthy baseline to size from, and a bigger pool is not the cure."}
 	if t.inferred {
-		remarks = append(remarks, "If this is their usual speed, and the quick calls were of another kind, restart the caller or give the rate and times to resiltop size.")
+		notes = append(notes, "If this is their usual speed, and the quick calls were of another kind, restart the caller or give the rate and times to resiltop size.")
 	}
-	return remarks
+	return notes
 }
 
 // findTrouble adds to the verdict what spoils a measurement without being an incident.
 func (s *Sizer) findTrouble(state State) trouble {
-	// Excluded parts are not judged again, or a blip would exclude all after it.
-	start := max(len(s.recent)-1, 0)
-	for start > 0 && !s.recent[start-1].excluded {
+	// Parts that are already excluded are skipped, or one short failure would exclude everything after it.
+	start := max(len(s.pending)-1, 0)
+	for start > 0 && !s.pending[start-1].excluded {
 		start--
 	}
-	found := findFailures(sum(s.recent[start:]))
+	found := findFailures(sum(s.pending[start:]))
 	switch {
 	case found.found() && !state.FailuresExplained:
 		if found.from = start; state.TimeoutsExplained {
@@ -77,7 +77,7 @@ func (s *Sizer) findTrouble(state State) trouble {
 	case state.Trouble != "":
 		found = trouble{why: state.Trouble, inferred: state.FromStart}
 		// It may have begun at the very end of the part before.
-		for found.from+1 < len(s.recent) && s.recent[found.from+1].end.Before(state.Since) {
+		for found.from+1 < len(s.pending) && s.pending[found.from+1].end.Before(state.Since) {
 			found.from++
 		}
 	case state.HeldBack != "":

@@ -22,10 +22,11 @@ const (
 	countsDiffer = 0.3
 )
 
-// layers is a guard, and the full connection pool that its calls wait for.
-type layers struct {
+// guardedPool is a guard, and the full connection pool that its calls wait for.
+type guardedPool struct {
 	guard, pool *Edge
-	// Of the mean number of calls inFlight, some are holding a connection and some waiting. answers is a rate.
+	// inFlight is the mean number of the guard's calls. Of those, holding have a connection and waiting
+	// wait for one. answers is per second.
 	inFlight, holding, waiting, answers float64
 }
 
@@ -38,17 +39,17 @@ func (e *Edge) poolKind() scrape.PoolKind {
 	return ""
 }
 
-// layersOf takes either of the two edges.
-func layersOf(e *Edge) (layers, bool) {
-	if !e.troubled() && !e.isFullNow() {
-		return layers{}, false
+// guardedPoolOf finds the guard and the pool from either one's edge.
+func guardedPoolOf(e *Edge) (guardedPool, bool) {
+	if !e.inTrouble() && !e.isFullNow() {
+		return guardedPool{}, false
 	}
 	for _, other := range e.From.Out {
-		l := layers{guard: e, pool: other}
+		l := guardedPool{guard: e, pool: other}
 		if e.poolKind() != "" {
-			l = layers{guard: other, pool: e}
+			l = guardedPool{guard: other, pool: e}
 		}
-		if l.pool.poolKind() == "" || l.guard.poolKind() != "" || l.pool.Pool.Nearly == 0 && !l.pool.isFullNow() {
+		if l.pool.poolKind() == "" || l.guard.poolKind() != "" || l.pool.Pool.NearlyFull == 0 && !l.pool.isFullNow() {
 			continue
 		}
 		// The window is steadier, but may still hold the calls from before the pool filled.
@@ -56,7 +57,7 @@ func layersOf(e *Edge) (layers, bool) {
 			return latest, latest.holding > 0
 		}
 	}
-	return layers{}, false
+	return guardedPool{}, false
 }
 
 func (e *Edge) isFullNow() bool { return e.poolKind() != "" && e.Any(isFullNow) }
@@ -65,10 +66,11 @@ func isFullNow(in *measure.Instance) bool {
 	return in.Bulkhead != nil && in.Bulkhead.InUse.Over(in.Bulkhead.Size).Or(0) >= 1
 }
 
-// measured goes by Little's Law, on the instances whose pool is full or has calls waiting.
-func (l layers) measured(latest bool) layers {
+// measured fills in the counts by Little's Law, from the latest step or from the window. It covers the
+// instances whose pool is full or has calls waiting.
+func (l guardedPool) measured(latest bool) guardedPool {
 	for _, pool := range l.pool.Live {
-		guard := l.guard.on(pool.Source)
+		guard := l.guard.instanceOn(pool.Source)
 		if guard == nil || pool.Bulkhead == nil {
 			continue
 		}
@@ -91,12 +93,12 @@ func (l layers) measured(latest bool) layers {
 }
 
 // sameCalls reports that much of the guard's calls wait for this pool.
-func (l layers) sameCalls() bool {
+func (l guardedPool) sameCalls() bool {
 	agree := l.guard.To.Server == nil && math.Abs(l.holding+l.waiting-l.inFlight) <= countsDiffer*l.inFlight
 	return (agree || l.guard.Target == l.pool.Target) && l.holding > 0 && l.inFlight > 0 && l.waiting >= waitingShare*l.inFlight
 }
 
-func (e *Edge) on(source string) *measure.Instance {
+func (e *Edge) instanceOn(source string) *measure.Instance {
 	if i := slices.IndexFunc(e.Live, func(in *measure.Instance) bool { return in.Source == source }); i >= 0 {
 		return e.Live[i]
 	}
@@ -104,34 +106,34 @@ func (e *Edge) on(source string) *measure.Instance {
 }
 
 // held is the seconds of a connection that each answer takes. It is not known while none comes.
-func (l layers) held() scrape.Value { return scrape.Known(l.holding / l.answers) }
+func (l guardedPool) held() scrape.Value { return scrape.Known(l.holding / l.answers) }
 
-// databaseIsIll reports a pool that is full because each call holds its connection longer.
-func (l layers) databaseIsIll() bool {
+// databaseIsSlow reports a pool that is full because each call holds its connection longer.
+func (l guardedPool) databaseIsSlow() bool {
 	held, answering := l.held().Get()
 	usual := l.guard.Health.Baseline
 	return !answering || usual.Known && held >= 2*usual.Mean || !usual.Known && held > health.Patience
 }
 
-// beneath decides between a guard's database and the pool in between, where
+// poolOrDatabase decides between a guard's database and the pool in between, where
 // calls wait for one. Either edge leads to the same fault.
-func (b *Blame) beneath(e *Edge) (f *Fault, decided bool) {
-	l, found := layersOf(e)
+func (b *Blame) poolOrDatabase(e *Edge) (f *Fault, decided bool) {
+	l, found := guardedPoolOf(e)
 	switch {
 	case !found:
 		if evidence := e.heldLong(); evidence != "" {
-			return b.keep(slowDatabase(e, evidence)), true
+			return b.merge(slowDatabase(e, evidence)), true
 		}
 		return nil, false
-	case !l.databaseIsIll():
-		return b.keep(l.starvedPool()), true
+	case !l.databaseIsSlow():
+		return b.merge(l.undersized()), true
 	case e == l.pool:
 		return b.OfCalls(l.guard), true
 	}
 	return nil, false
 }
 
-func (l layers) starvedPool() *Fault {
+func (l guardedPool) undersized() *Fault {
 	held := l.held().Or(0)
 	f := inGuard(l.pool, Undersized, fmt.Sprintf("%s; a call waits %s for a connection, and holds it %s",
 		l.pool.PoolEvidence(), show.Seconds(held*l.waiting/l.holding), show.Seconds(held)))
@@ -142,9 +144,9 @@ func (l layers) starvedPool() *Fault {
 	return f
 }
 
-// StarvedBy returns the connection pool that is too small for a guard's calls, or nil.
-func (e *Edge) StarvedBy() *Edge {
-	if l, found := layersOf(e); found && l.guard == e && !l.databaseIsIll() {
+// WaitsForSmallPool returns the connection pool that is too small for a guard's calls, or nil.
+func (e *Edge) WaitsForSmallPool() *Edge {
+	if l, found := guardedPoolOf(e); found && l.guard == e && !l.databaseIsSlow() {
 		return l.pool
 	}
 	return nil
@@ -152,8 +154,8 @@ func (e *Edge) StarvedBy() *Edge {
 
 // HeldUpByDatabase reports a connection pool that is full because its database is slow.
 func (e *Edge) HeldUpByDatabase() bool {
-	l, found := layersOf(e)
-	return found && l.pool == e && l.databaseIsIll() || !found && e.heldLong() != ""
+	l, found := guardedPoolOf(e)
+	return found && l.pool == e && l.databaseIsSlow() || !found && e.heldLong() != ""
 }
 
 func (e *Edge) sizeSetting() string {

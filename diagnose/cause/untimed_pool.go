@@ -14,7 +14,7 @@ import (
 // requests used to take, slow kinds included. The evidence is "" unless it is far longer.
 func (e *Edge) heldLong() (evidence string) {
 	own := e.From.Own.Worst()
-	if !e.poolKind().Untimed() || !own.Baseline.Known || e.Pool.Nearly == 0 && !e.isFullNow() || !e.From.suffers() {
+	if !e.poolKind().Untimed() || !own.Baseline.Known || e.Pool.NearlyFull == 0 && !e.isFullNow() || !e.From.suffers() {
 		return ""
 	}
 	from := measure.SecondsBefore(e.Now, max(health.Patience, e.Latest.Seconds))
@@ -39,18 +39,18 @@ func (e *Edge) heldLong() (evidence string) {
 // suffers reports a service that is slow or failing, by its own count or by a caller's.
 func (s *Service) suffers() bool {
 	for _, e := range s.In {
-		if e.Health.Ill() {
+		if e.Health.Unhealthy() {
 			return true
 		}
 	}
-	return s.Own.Worst().Ill()
+	return s.Own.Worst().Unhealthy()
 }
 
 // slowDatabase is the fault behind a pool whose connections are held long.
 func slowDatabase(e *Edge, evidence string) *Fault {
 	f := inGuard(e, Slow, evidence)
 	f.Subject, f.Since, f.specificity = e.Target, e.Pool.Since, 1
-	if own := e.From.Own.Worst(); own.Ill() {
+	if own := e.From.Own.Worst(); own.Unhealthy() {
 		f.Since, f.FromStart = own.Since, own.FromStart
 	}
 	f.is(Slow)
