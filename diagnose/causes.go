@@ -11,6 +11,7 @@ import (
 	"github.com/resiltop/resiltop/diagnose/health"
 	"github.com/resiltop/resiltop/diagnose/measure"
 	"github.com/resiltop/resiltop/internal/show"
+	"github.com/resiltop/resiltop/internal/timecalc"
 	"github.com/resiltop/resiltop/scrape"
 )
 
@@ -92,8 +93,16 @@ func evidenceOf(s *cause.Service, g *alert.Group) *Evidence {
 	if g.Injected || g.Unseen {
 		ev = &Evidence{Service: s.Name} // None of it is the doing of the instances that were measured.
 	}
+	// Steps without calls are not kept, but count toward a rate.
+	var watched float64
+	for _, e := range slices.Concat(s.In, s.Out) {
+		watched = max(watched, e.Now.Sub(timecalc.Later(g.From, e.First)).Seconds())
+	}
 	view := func(name string, v *health.Verdict) View {
 		c, a := v.After(g.From), usualAnswers(v)
+		if c.Seconds > 0 {
+			c.Seconds = max(c.Seconds, watched)
+		}
 		a.Rate, a.ErrorShare = scrape.Known(c.Offered/c.Seconds), scrape.Known(min(c.Failed, c.Tried)/c.Tried)
 		if c.Spent > 0 {
 			a.MeanSeconds = scrape.Known(c.Spent / c.Ended)

@@ -14,9 +14,9 @@ import (
 // These tests open resiltop on services whose counters already hold an incident.
 
 // addTickets adds web -> seats -> db, with two instances of seats. A fifth of web's requests call nothing.
-func (f *simFleet) addTickets(webToSeats, seatsToDB resil.Policy) {
+func (f *simFleet) addTickets(webToSeats resil.Policy) {
 	f.add("web", 1, answersIn(millisecond), simLink{to: "seats", policy: webToSeats, share: 0.8})
-	f.add("seats", 2, answersIn(millisecond), simLink{to: "db", policy: seatsToDB})
+	f.add("seats", 2, answersIn(millisecond), simLink{to: "db"})
 	f.add("db", 0, answersIn(25*millisecond))
 }
 
@@ -26,7 +26,7 @@ func TestAnInstanceThatCannotBeReadIsNamedWhenTheFailedCallsNeverArrive(t *testi
 	for name, policy := range map[string]resil.Policy{"no breaker": {Timeout: time.Second}, "a breaker": {Timeout: time.Second, Breaker: breaker}} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, 24, func(f *simFleet) {
-				f.addTickets(policy, resil.Policy{})
+				f.addTickets(policy)
 				f.drive("web", 50)
 				time.Sleep(10 * time.Second)
 				f.change("seats", func(s *simService) { s.instances[1].frozen = true })
@@ -50,10 +50,20 @@ func TestAnInstanceThatCannotBeReadIsNamedWhenTheFailedCallsNeverArrive(t *testi
 	}
 }
 
+func TestAnInstanceThatWasDeadBeforeTheLookIsNamed(t *testing.T) {
+	t.Parallel()
+	simulate(t, 30, func(f *simFleet) {
+		f.addShop(resil.Policy{})
+		f.change("orders", func(s *simService) { s.instances[2].down = true })
+		time.Sleep(2 * time.Second)
+		wantCause(f.t, f.check(), "orders is probably down on 1 of 3 instances: http://"+simHost("orders", 2))
+	})
+}
+
 func TestASourceThatCannotBeReadIsNotBlamedForErrorsThatTheOthersAnswer(t *testing.T) {
 	t.Parallel()
 	simulate(t, 26, func(f *simFleet) {
-		f.addTickets(resil.Policy{}, resil.Policy{})
+		f.addTickets(resil.Policy{})
 		f.add("mailer", 1, answersIn(millisecond))
 		f.change("mailer", func(s *simService) { s.instances[0].down = true })
 		f.change("seats", failing(0.5))
@@ -93,7 +103,7 @@ func TestUsualFiguresComeOnlyFromCallsThatWereWatchedAndWell(t *testing.T) {
 func TestAServiceThatTakesNoTimeItselfIsNotSlowWhenMoreOfItsRequestsMakeACall(t *testing.T) {
 	t.Parallel()
 	simulate(t, 27, func(f *simFleet) {
-		f.addTickets(resil.Policy{}, resil.Policy{})
+		f.addTickets(resil.Policy{})
 		f.drive("web", 50)
 		// An earlier incident leaves the counters with a mean far over today's.
 		f.change("web", slowedTo(2*time.Second))

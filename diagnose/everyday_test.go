@@ -143,7 +143,7 @@ func TestAPoolOfTheMinimumOrTheSuggestedSizeRaisesNoAlert(t *testing.T) {
 func TestTimeoutsFromTooShortADeadlineAboveAreNoErrorsOfAHealthyDatabase(t *testing.T) {
 	t.Parallel()
 	simulate(t, 47, func(f *simFleet) {
-		f.addTickets(resil.Policy{Timeout: time.Second}, resil.Policy{})
+		f.addTickets(resil.Policy{Timeout: time.Second})
 		f.drive("web", 50)
 		f.watch(6)
 		f.tune("web", "seats", func(p *resil.Policy) { p.Timeout = 15 * millisecond })

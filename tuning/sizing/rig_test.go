@@ -2,6 +2,7 @@ package sizing_test
 
 import (
 	"context"
+	"log/slog"
 	"math"
 	"math/rand/v2"
 	"net/http"
@@ -112,7 +113,7 @@ func (r *sizingRig) start(policy resil.Policy) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	var err error
-	r.registry = resil.NewRegistry("risk")
+	r.registry = resil.NewRegistry("risk", resil.WithLog(slog.New(slog.DiscardHandler)))
 	if r.guard, err = r.registry.Guard("credit", policy); err != nil {
 		r.t.Fatal(err)
 	}
