@@ -129,7 +129,9 @@ func evidenceOf(s *cause.Service, g *alert.Group) *Evidence {
 		if slices.ContainsFunc(s.Out, func(other *cause.Edge) bool { return other != e && other.To == e.To }) {
 			below.Name = e.Dependency
 		}
-		ev.ByDependency = append(ev.ByDependency, below)
+		if below.Rate.IsKnown() || e.Figures.Rate.IsKnown() {
+			ev.ByDependency = append(ev.ByDependency, below)
+		}
 		if len(instances) == 0 && e.Edge == g.Edge {
 			instances = e.Health.Parts
 		}

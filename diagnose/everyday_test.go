@@ -169,3 +169,21 @@ func TestFiguresOfAFaultLeaveOutTheStepInWhichItBegan(t *testing.T) {
 		wantCause(f.t, f.after(3), "stock is failing (100% of attempts fail")
 	})
 }
+
+func TestATimeoutThatIsPutBackLeavesNoBlameOnItsDependency(t *testing.T) {
+	t.Parallel()
+	simulate(t, 49, func(f *simFleet) {
+		f.addTickets(resil.Policy{Timeout: time.Second})
+		f.drive("web", 50)
+		f.watch(6)
+		f.tune("web", "seats", func(p *resil.Policy) { p.Timeout = 15 * millisecond })
+		f.watch(5)
+		time.Sleep(700 * millisecond)
+		f.tune("web", "seats", func(p *resil.Policy) { p.Timeout = time.Second })
+		for _, r := range f.watch(10) {
+			if slices.ContainsFunc(r.Causes, func(c diagnose.Cause) bool { return c.Kind != "setting" }) {
+				f.t.Fatal(describeReport(r))
+			}
+		}
+	})
+}

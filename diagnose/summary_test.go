@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/diagnose/summary"
 	"github.com/resiltop/resiltop/resil"
 	"github.com/resiltop/resiltop/scrape"
@@ -40,6 +41,22 @@ func TestSummaryTellsTheIncidentOnce(t *testing.T) {
 	}
 	wantText(t, summarize(t, "stock", 99), "18 s, not over")
 	wantText(t, summarize(t, "stock", 0), "No alert was raised.")
+}
+
+func TestSummaryKeepsApartTwoIncidentsOfOneService(t *testing.T) {
+	at := func(second int64) time.Time { return time.Unix(1e9+second, 0) }
+	var incident summary.Summary
+	for second, c := range []diagnose.Cause{
+		{Message: "db is slow", Since: at(0)}, {Message: "db was slow", Since: at(0), Easing: true}, {Message: "db is failing", Since: at(15)},
+	} {
+		c.Subject = "db"
+		incident.Add(&diagnose.Report{At: at(int64(10 * second)), Causes: []diagnose.Cause{c}, Alerts: []diagnose.Alert{{Kind: diagnose.DependencySlow}}})
+	}
+	var page strings.Builder
+	if err := incident.WriteMarkdown(&page); err != nil {
+		t.Fatal(err)
+	}
+	wantText(t, page.String(), "| db is slow |", "| db is failing |")
 }
 
 func TestSwitchIsReportedForAsLongAsItWasOn(t *testing.T) {

@@ -85,7 +85,7 @@ func (s *alertHistory) add(r *diagnose.Report) {
 func (s *alertHistory) after(from time.Time) checkResult {
 	c := checkResult{Report: *s.last, Ended: []diagnose.Alert{}}
 	for _, a := range s.alerts {
-		if a.at.After(from) && a.at.Before(c.At) {
+		if a.at.After(from) && a.at.Before(c.At) && !c.stillSuffers(a.Edge) {
 			c.Ended = append(c.Ended, a.Alert)
 		}
 	}
@@ -107,6 +107,15 @@ type checkResult struct {
 	diagnose.Report
 	// Ended holds the alerts that were gone by the end, oldest first.
 	Ended []diagnose.Alert `json:"ended_alerts"`
+}
+
+// stillSuffers reports an edge, or a service, whose alert has not ended but is now part of one that is listed.
+func (c *checkResult) stillSuffers(e diagnose.Edge) bool {
+	listed := func(cause string) bool {
+		return cause != "" && slices.ContainsFunc(c.Alerts, func(a diagnose.Alert) bool { return a.Cause == cause && a.Edge != e && !a.Easing })
+	}
+	return slices.ContainsFunc(c.Dependencies, func(d diagnose.Dependency) bool { return d.Edge == e && listed(d.Cause) }) ||
+		e.Dependency == "" && slices.ContainsFunc(c.Services, func(s diagnose.Service) bool { return s.Name == e.Caller && listed(s.Cause) })
 }
 
 func (c *checkResult) write(w io.Writer, asJSON bool) error {

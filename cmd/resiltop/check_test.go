@@ -55,6 +55,19 @@ func TestCheckJudgesAllThatItWatchedAndNoHistory(t *testing.T) {
 	}
 }
 
+func TestCheckDoesNotCallAnAlertEndedThatIsNowPartOfAnother(t *testing.T) {
+	noon, web, seats := time.Unix(1e9, 0), diagnose.Edge{Caller: "web", Dependency: "seats"}, diagnose.Edge{Caller: "seats", Dependency: "db"}
+	seen := newAlertHistory()
+	seen.add(&diagnose.Report{At: noon, Alerts: []diagnose.Alert{{Kind: diagnose.DependencySlow, Severity: diagnose.Warning, Edge: web}}})
+	seen.add(&diagnose.Report{
+		At: noon.Add(time.Second), Alerts: []diagnose.Alert{{Kind: diagnose.BulkheadSaturated, Severity: diagnose.Warning, Edge: seats, Cause: "db"}},
+		Dependencies: []diagnose.Dependency{{Edge: web, Cause: "db"}, {Edge: seats, Cause: "db"}},
+	})
+	if ended := seen.after(time.Time{}).Ended; len(ended) > 0 {
+		t.Errorf("these are listed as ended: %+v", ended)
+	}
+}
+
 func TestCheckFailsOnABreakerThatClosedWhileItWatched(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		registry := resil.NewRegistry("orders")

@@ -77,12 +77,17 @@ func (b *Board) group(all []*tracked, g *cause.Graph) []Group {
 	}
 	// The first cause stays first until another does twice its harm, so that the top line stays still.
 	harm := func(g *Group) float64 {
+		if g.Easing {
+			return -1 // It has stopped.
+		}
 		if g.Subject == b.firstSubject {
 			return 2 * g.Harm
 		}
 		return g.Harm
 	}
-	slices.SortStableFunc(groups, func(x, y *Group) int { return cmp.Or(cmp.Compare(y.weight, x.weight), cmp.Compare(harm(y), harm(x))) })
+	slices.SortStableFunc(groups, func(x, y *Group) int {
+		return cmp.Or(cmp.Compare(y.weight, x.weight), cmp.Compare(harm(y), harm(x)))
+	})
 	// A fault that may be only an effect of another changes places with it.
 	for range min(len(groups), 3) {
 		for i, g := range groups {

@@ -234,7 +234,9 @@ func (s *Service) Split(from time.Time) Split {
 	}
 	out, usualBelow := sumCalls(s.Out, from)
 	split := Split{OwnErrors: scrape.Known(max(0, in.Failed-in.TimedOut-out.Lost) / in.Tried)}
-	if in.Spent == 0 || in.Ended == 0 {
+	// The time in a pool that does not time its calls cannot be told from the service's own.
+	untimed := slices.ContainsFunc(s.Out, func(e *Edge) bool { return e.poolKind().Untimed() }) && !slices.ContainsFunc(s.Out, (*Edge).UsesResil)
+	if in.Spent == 0 || in.Ended == 0 || untimed {
 		return split
 	}
 	part := func(whole, below float64) (own, rest scrape.Value) {

@@ -65,7 +65,7 @@ func (b *Blame) trace(e *Edge, s symptom) *Fault {
 	if f, decided := b.poolOrDatabase(e); decided {
 		return f
 	}
-	if !s.delayed && !s.failing || e.JustOpened() {
+	if !s.delayed && !s.failing || e.JustOpened() || timingOut(s.Counts) && e.timeLimitJustRaised() {
 		return nil
 	}
 	a, s := e.To.explain(e, s)
@@ -165,7 +165,7 @@ func holdsSlotsLonger(e *Edge) bool {
 }
 
 // undecided reports an edge on which a fault may be found at the next read.
-func (e *Edge) undecided() bool { return e.JustOpened() || e.Pool.Full > 0 }
+func (e *Edge) undecided() bool { return e.JustOpened() || e.Pool.Full > 0 || e.timeLimitJustRaised() }
 
 func turningSlow(e *Edge) bool {
 	v := &e.Health

@@ -167,7 +167,7 @@ func badSetting(e *Edge, s symptom) *Fault {
 	if f.Instances = e.Health.Outliers(); len(f.Instances) > 0 {
 		text += measure.OnSome(len(f.Instances), len(e.Live)) + " (" + list(f.Instances) + ")"
 	}
-	return f.bySetting(change, text, e.Target)
+	return f.bySetting(change, text, e.To)
 }
 
 // timeLimit is the tightest on any instance, in seconds, with its name.
@@ -183,6 +183,13 @@ func (e *Edge) timeLimit() (seconds float64, setting string) {
 		}
 	}
 	return seconds, setting
+}
+
+// timeLimitJustRaised reports an edge whose recent timeouts may be those of a limit that it no longer has.
+func (e *Edge) timeLimitJustRaised() bool {
+	limit, setting := e.timeLimit()
+	change, found := findChange(e, e.Now.Add(-10*time.Second), e.Now, func(name string) bool { return name == setting })
+	return found && !change.Before.IsZero() && !lowered(change, limit) && e.Health.After(change.Before.Add(e.Now.Sub(e.StepBegan()))).TimedOut == 0
 }
 
 // tookLonger reports attempts since the start that today's limit would not have allowed.
@@ -221,7 +228,7 @@ func cutShortAbove(e *Edge, s symptom) *Fault {
 			f.Subject, f.Edge, f.Service = above.String(), above.Edge, above.Target
 			f.has("too short a " + setting)
 			f.Evidence = fmt.Sprintf("it is passed on, and ends the calls of %s, which %s", e.Edge, describeUsual(s.verdict))
-			return f.bySetting(change, change.Was+" -> "+change.Is, e.Target)
+			return f.bySetting(change, change.Was+" -> "+change.Is, e.To)
 		}
 	}
 	return nil
@@ -238,12 +245,16 @@ func lowered(change measure.Change, limit float64) bool {
 }
 
 // bySetting completes a fault whose cause is a change.
-func (f *Fault) bySetting(change measure.Change, text, dependency string) *Fault {
+func (f *Fault) bySetting(change measure.Change, text string, dependency *Service) *Fault {
 	f.Kind, f.specificity, f.Abrupt = Setting, 6, false
 	f.CutsShort = change.Setting == "timeout" || change.Setting == "deadline"
-	f.Action = fmt.Sprintf("Put %s back to %s. %s is as well as it was.", change.Setting, change.Was, dependency)
+	f.Action = fmt.Sprintf("Put %s back to %s.", change.Setting, change.Was)
 	if change.Was == "" {
-		f.Action = fmt.Sprintf("Raise %s over what the calls to %s usually take.", change.Setting, dependency)
+		f.Action = fmt.Sprintf("Raise %s over what the calls to %s usually take.", change.Setting, dependency.Name)
+	}
+	if dependency.Own.Worst().Slow || dependency.loweredLimit() != "" {
+		f.Candidates, f.Caveat = []string{dependency.Name}, dependency.Name+" has slowed too"
+		f.Action += " Then look at " + dependency.Name + "."
 	}
 	f.Is, f.Was = f.Is+": "+text, f.Was+": "+text
 	return f

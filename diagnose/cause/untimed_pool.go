@@ -14,21 +14,21 @@ import (
 // requests used to take, slow kinds included. The evidence is "" unless it is far longer.
 func (e *Edge) heldLong() (evidence string) {
 	own := e.From.Own.Worst()
-	if !e.poolKind().Untimed() || !own.Baseline.Known || e.Pool.NearlyFull == 0 && !e.isFullNow() || !e.From.suffers() {
+	if !e.poolKind().Untimed() || !own.Baseline.Known || !e.From.suffers() {
 		return ""
 	}
-	from := measure.SecondsBefore(e.Now, max(health.Patience, e.Latest.Seconds))
+	from := measure.SecondsBefore(e.Now, max(health.Patience, 1.5*e.Latest.Seconds))
 	requests := e.From.Own.After(from)
-	var inUse float64
+	var inUse, fullest float64
 	for _, in := range e.Live {
-		if in.Bulkhead != nil {
-			inUse += max(in.MeanInUse(), in.Bulkhead.InUse.Or(0))
+		if share := in.ShareInUseAfter(from); in.Bulkhead != nil {
+			inUse, fullest = inUse+share*in.Bulkhead.Size.Or(0), max(fullest, share)
 		}
 	}
 	answers := requests.Ended - requests.Failed
 	held := inUse * requests.Seconds / max(answers, 1)
 	switch {
-	case requests.Offered < measure.EnoughCalls || held < max(3*own.Baseline.Mean, 1.5*own.BaselineQuantile(0.96)):
+	case fullest < 0.6 || !e.isFullNow() && e.Pool.NearlyFull == 0 || requests.Offered < measure.EnoughCalls || held < max(3*own.Baseline.Mean, 1.5*own.BaselineQuantile(0.96)):
 		return ""
 	case answers < 1:
 		return fmt.Sprintf("the connections of %s are all in use, and no request succeeds", e.Caller)
@@ -49,7 +49,9 @@ func (s *Service) suffers() bool {
 // slowDatabase is the fault behind a pool whose connections are held long.
 func slowDatabase(e *Edge, evidence string) *Fault {
 	f := inGuard(e, Slow, evidence)
-	f.Subject, f.Since, f.specificity = e.Target, e.Pool.Since, 1
+	if f.Subject, f.specificity = e.Target, 1; e.Pool.Full > 0 {
+		f.Since = e.Pool.Since
+	}
 	if own := e.From.Own.Worst(); own.Unhealthy() {
 		f.Since, f.FromStart = own.Since, own.FromStart
 	}

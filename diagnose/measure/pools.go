@@ -140,6 +140,17 @@ func (in *Instance) MeanInUse() float64 {
 	return in.saturation().Times(in.Bulkhead.Size.Or(0)).Or(0)
 }
 
+// ShareInUseAfter is the mean share of a pool in use, over the reads of the window that came after a time.
+func (in *Instance) ShareInUseAfter(t time.Time) float64 {
+	var sum, reads float64
+	for _, g := range in.pool.gauges {
+		if g.at.After(t) {
+			sum, reads = sum+g.share, reads+1
+		}
+	}
+	return sum / max(reads, 2) // One read alone may be a moment's burst, and counts for half.
+}
+
 // overflow counts the calls that found no slot. Shedding and a lowered limit have rules of their own.
 func overflow(c *scrape.Counts) float64 {
 	return max(0, c.Calls[scrape.RejectedFull].Or(0)-c.Shed.Max(c.Limited).Or(0))

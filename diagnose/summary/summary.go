@@ -35,6 +35,8 @@ type episodes struct {
 	list    []*episode
 	open    map[[2]string]*episode
 	leftOut int
+	// last is the time of the last report.
+	last time.Time
 }
 
 type worstFigures struct {
@@ -71,19 +73,23 @@ func (s *Summary) Add(r *diagnose.Report) {
 	for _, a := range r.Alerts {
 		alerts = append(alerts, episode{a.Kind, cmp.Or(a.Source, a.String()), a.Message, a.Severity, a.Since, until(a.Easing)})
 	}
-	s.causes.follow(causes)
-	s.alerts.follow(alerts)
+	s.causes.follow(causes, r.At)
+	s.alerts.follow(alerts, r.At)
 	for i := range r.Dependencies {
 		s.noteWorst(&r.Dependencies[i])
 	}
 }
 
 // follow takes what stands now. An episode with no end is easing: it is kept open, unchanged.
-func (all *episodes) follow(current []episode) {
+func (all *episodes) follow(current []episode, at time.Time) {
 	open := map[[2]string]*episode{}
 	for _, now := range current {
 		key := [2]string{now.kind, now.where}
 		e := all.open[key]
+		// New trouble with the same subject, while the last was still easing, is an episode of its own.
+		if e != nil && all.last.After(e.until) && !now.until.IsZero() && now.from.After(e.until) {
+			e = nil
+		}
 		switch {
 		case e == nil && now.until.IsZero():
 		case e == nil && len(all.list) == maxSummaryLines:
@@ -95,14 +101,14 @@ func (all *episodes) follow(current []episode) {
 		case !now.until.IsZero():
 			e.until = now.until
 			// The evidence is clearest once a window has filled, and before recovery thins it.
-			const filled = 10 * time.Second
+			const filled = 7 * time.Second
 			if now.severity.Rank() > e.severity.Rank() || now.severity == e.severity && e.until.Sub(e.from) <= filled {
 				e.severity, e.message = now.severity, now.message
 			}
 		}
 		open[key] = e
 	}
-	all.open = open
+	all.open, all.last = open, at
 }
 
 func (s *Summary) noteWorst(row *diagnose.Dependency) {
