@@ -9,6 +9,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/resiltop/resiltop/internal/teststall"
 )
 
 // realTime is shared by the first tries of the tests that judge services in real time.
@@ -18,21 +20,22 @@ var realTime sync.RWMutex
 // Starved, they really are unwell, and loadgen is right to say so. So a try that fails while
 // this process stalls is repeated, apart from the other such tests. Any other failure stands.
 func inRealTime(t *testing.T, test func(testing.TB)) {
-	const tries, starved = 4, 100 * time.Millisecond
+	const tries = 4
 	t.Parallel()
+	stalls := teststall.Watch(t)
 	for n, lock := 1, realTime.RLocker(); ; n, lock = n+1, &realTime {
 		lock.Lock()
-		one := &try{TB: t}
-		stall := one.run(test)
+		one, began := &try{TB: t}, time.Now()
+		one.run(test)
 		lock.Unlock()
-		if len(one.failures) == 0 {
+		switch failures := strings.Join(one.failures, "\n"); {
+		case failures == "":
 			return
+		case !stalls.Since(began) || n == tries:
+			t.Fatalf("try %d:\n%s", n, failures)
+		default:
+			t.Logf("try %d met a stall, and is repeated:\n%s", n, failures)
 		}
-		failures := strings.Join(one.failures, "\n")
-		if stall < starved || n == tries {
-			t.Fatalf("try %d, whose longest stall was %s:\n%s", n, stall, failures)
-		}
-		t.Logf("try %d stalled for %s, and is repeated:\n%s", n, stall, failures)
 	}
 }
 
@@ -46,24 +49,17 @@ type try struct {
 	failures []string
 }
 
-// run returns the longest time for which a goroutine of this process could not run.
-func (t *try) run(test func(testing.TB)) (stall time.Duration) {
+func (t *try) run(test func(testing.TB)) {
 	ctx, done := context.WithCancel(t.TB.Context())
 	t.ctx = ctx
 	go func() {
 		defer done()
 		test(t)
 	}()
-	for ctx.Err() == nil {
-		const nap = 20 * time.Millisecond
-		before := time.Now()
-		time.Sleep(nap)
-		stall = max(stall, time.Since(before)-nap)
-	}
+	<-ctx.Done()
 	for _, cleanup := range slices.Backward(t.cleanups) {
 		cleanup()
 	}
-	return stall
 }
 
 func (t *try) Context() context.Context { return t.ctx }

@@ -106,6 +106,13 @@ func (s stretch) pooled(rules [][]rule, bad func(*rule, request) bool) (sh share
 	return sh
 }
 
+// pooledToEnd is pooled for the time of a fault. It leaves out the requests that ended
+// well after that: they may have missed the fault, or been freed by its end.
+func (s stretch) pooledToEnd(rules [][]rule, bad func(*rule, request) bool) share {
+	all, last := s.pooled(rules, bad), s.endedSince(s.to).pooled(rules, bad)
+	return share{all.bad, all.all - (last.all - last.bad)}
+}
+
 // within is the latency past which a request is late. A limit that many usually pass, as one on the median, is not it.
 func (b *baseline) within(rules []rule) time.Duration {
 	within := b.timeout
@@ -147,11 +154,8 @@ func (b *baseline) findSpread(h *Harm, s stretch, name int, missed []rule, toget
 			rules = make([][]rule, len(b.names))
 			rules[name] = []rule{r}
 		}
-		usual, now := b.usual.pooled(rules, harmed), s.pooled(rules, harmed)
-		needing, early := evidence.whole.pooled(rules, harmed), evidence.early.pooled(rules, harmed)
-		// One that ended well after the quick errors had ceased may have missed them.
-		last := evidence.whole.endedSince(evidence.whole.to).pooled(rules, harmed)
-		needing.all -= last.all - last.bad
+		usual, now := b.usual.pooled(rules, harmed), s.pooledToEnd(rules, harmed)
+		needing, early := evidence.whole.pooledToEnd(rules, harmed), evidence.early.pooled(rules, harmed)
 		// One that was well at first does not need the dependency: the quick errors spread to it.
 		switch {
 		case early.all >= fewRequests && early.chance(usual, r.Allowed) > 0.05 && needing.exceeds(early, r.Allowed):

@@ -155,7 +155,7 @@ func TestVerdicts(t *testing.T) {
 			w.services[0].workers, w.mix[0].name, w.mix[1].weight, w.plan.Faults = 30, "buy", 2, []Fault{Hung}
 		}, "isolated spread", []string{"of them need stock"}},
 		"one URL that calls it late": {resil.Policy{Timeout: 4 * time.Second}, false, func(w *world) {
-			w.services[0].work, w.mix, w.plan.Step, w.plan.Faults = 900*ms, w.mix[1:], 4*time.Second, []Fault{Hung}
+			w.rate, w.services[0].work, w.mix, w.plan.Step, w.plan.Faults = 200, 1500*ms, w.mix[1:], 4*time.Second, []Fault{Hung}
 		}, "isolated isolated", nil},
 		"a total outage": {quick, false, func(w *world) { w.mix, w.plan.Step = w.mix[1:], time.Minute },
 			"isolated contained isolated", []string{"Cut short: after 5 s, over 90% of every request failed"}},
