@@ -64,7 +64,7 @@ func (a *adviser) set(g *guard, why string, settings ...string) {
 	for _, source := range g.sources {
 		words = append(words, quoted(shortSource.ReplaceAllString(source, "$1")))
 	}
-	one.Command = strings.Join(append(words, quoted(g.Edge.Path()), lease.Settings(one.Set)), " ")
+	one.Command = strings.Join(append(words, quoted(g.Path()), lease.Settings(one.Set)), " ")
 }
 
 var (

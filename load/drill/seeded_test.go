@@ -258,7 +258,7 @@ func TestVerdictsAndAdviceOnSeededSystems(t *testing.T) {
 				var wrong []string
 				var advice []Advice
 				for _, d := range result.Drills {
-					name := fmt.Sprint(d.Edge.Path(), " ", d.Fault)
+					name := fmt.Sprint(d.Path(), " ", d.Fault)
 					want, known := b.truth[name]
 					if verdicts++; known && (d.Verdict == want || want == "" && d.Passed()) {
 						rightVerdicts++

@@ -89,7 +89,7 @@ func (t Trial) judge(burstiness float64) (Verdict, string) {
 // WriteText writes the result for a person to read.
 func (r *Result) WriteText(w io.Writer) error {
 	var out bytes.Buffer
-	fmt.Fprintf(&out, "%s under %s, on %s\n", show.Text(r.Edge.String()), show.Rate(r.Rate), show.Count(r.Instances, "instance"))
+	fmt.Fprintf(&out, "%s under %s, on %s\n", show.Text(r.String()), show.Rate(r.Rate), show.Count(r.Instances, "instance"))
 	for _, line := range r.Sizing.Arithmetic {
 		fmt.Fprintln(&out, "  "+line)
 	}
