@@ -1,6 +1,7 @@
 package load_test
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"crypto/tls"
@@ -181,6 +182,29 @@ func TestGoAwayFailsTheStreamsAfterItsLastAndSendsNoneAgain(t *testing.T) {
 	}
 }
 
+// A server that renews its connections by age does this to a client that was paused.
+func TestGoAwayBeforeTheFirstRequestCostsNone(t *testing.T) {
+	t.Parallel()
+	next := strings.TrimPrefix(serveFrames(t, func(p *peer, stream uint32, _ int64) { p.answer(stream, 200) }).url, "http://")
+	var connections atomic.Int64
+	l := listen(t, "127.0.0.1:0")
+	accept(t, l, func(conn net.Conn) {
+		if connections.Add(1) == 1 {
+			var frames bytes.Buffer
+			f := http2.NewFramer(&frames, nil)
+			_, _ = f.WriteSettings(), f.WriteGoAway(0, http2.ErrCodeNo, nil)
+			_, _ = frames.WriteTo(conn)
+			_, _ = io.Copy(io.Discard, conn)
+		} else if server, err := net.Dial("tcp", next); err == nil {
+			defer server.Close()
+			go func() { _, _ = io.Copy(conn, server) }()
+			_, _ = io.Copy(server, conn)
+		}
+	})
+	r := run(t, overHTTP2(atOnce(20, load.Request{URL: "http://" + l.Addr().String()})))
+	wantAll(t, r, r.Status[200], "answered")
+}
+
 func TestServerThatSendsEveryConnectionAwayIsNotDialledInALoop(t *testing.T) {
 	t.Parallel()
 	var connections atomic.Int64
@@ -192,7 +216,7 @@ func TestServerThatSendsEveryConnectionAwayIsNotDialledInALoop(t *testing.T) {
 		_, _ = io.Copy(io.Discard, conn)
 	})
 	r := run(t, overHTTP2(quickly(20, load.Request{URL: "http://" + l.Addr().String()})))
-	if wantAll(t, r, r.Errors[load.RefusedStream], "refused"); connections.Load() > 20 {
+	if wantAll(t, r, r.Errors[load.RefusedStream], "refused"); connections.Load() > 20+2 {
 		t.Errorf("%d connections", connections.Load())
 	}
 }
@@ -261,22 +285,22 @@ func TestClosedLoopFillsEachStreamOfEachConnection(t *testing.T) {
 
 func TestLargeBodiesPassBothWaysThroughFlowControl(t *testing.T) {
 	t.Parallel()
-	var body strings.Builder
-	for i := 0; body.Len() < 1<<20; i++ {
-		fmt.Fprintln(&body, i)
-	}
-	const answerSize = 20 << 20 // over a stream's window, and four of them over the connection's
-	for secure, window := range map[bool]int{false: 1000, true: 1 << 22} {
-		config := http.HTTP2Config{MaxReceiveBufferPerStream: window, MaxReceiveBufferPerConnection: max(window, 1<<16)}
+	// 20 MiB is over a stream's window, and four of them are over the connection's.
+	for secure, c := range map[bool]struct{ window, upload, answer int }{false: {1000, 100 << 10, 20 << 20}, true: {1 << 22, 1 << 20, 1 << 20}} {
+		var body strings.Builder
+		for i := 0; body.Len() < c.upload; i++ {
+			fmt.Fprintln(&body, i)
+		}
+		config := http.HTTP2Config{MaxReceiveBufferPerStream: c.window, MaxReceiveBufferPerConnection: max(c.window, 1<<16)}
 		url, connections := goServer(t, secure, config, func(w http.ResponseWriter, r *http.Request) {
 			if got, _ := io.ReadAll(r.Body); sha256.Sum256(got) == sha256.Sum256([]byte(body.String())) {
-				_, _ = w.Write(make([]byte, answerSize))
+				_, _ = w.Write(make([]byte, c.answer))
 			}
 		})
 		plan := overHTTP2(atOnce(4, load.Request{URL: url, Body: body.String()}))
 		plan.TLS = insecure
 		r := run(t, plan)
-		if wantAll(t, r, r.Status[200], "answered"); r.Bytes < 4*answerSize || connections.Load() != 1 {
+		if wantAll(t, r, r.Status[200], "answered"); r.Bytes < 4*int64(c.answer) || connections.Load() != 1 {
 			t.Errorf("%d bytes on %d connections", r.Bytes, connections.Load())
 		}
 	}

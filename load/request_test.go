@@ -111,12 +111,13 @@ func TestMixFollowsItsWeightsAndItsSeed(t *testing.T) {
 	var orders [2][]string
 	for i := range orders {
 		s := serve(t, answer(okAnswer))
-		plan := quickly(400, load.Request{Name: "often", Weight: 3, URL: s.url + "/a"}, load.Request{Name: "seldom", URL: s.url + "/b"})
-		plan.Seed, plan.Connections = 7, 1
+		plan := quickly(400, load.Request{Name: "often", Weight: 3, URL: s.url + "/a?{{seq}}"}, load.Request{Name: "seldom", URL: s.url + "/b?{{seq}}"})
+		plan.Seed, plan.Connections = 7, 20
 		r := run(t, plan)
 		for _, got := range s.requests() {
-			orders[i] = append(orders[i], got.URL.Path)
+			orders[i] = append(orders[i], got.RequestURI)
 		}
+		slices.Sort(orders[i]) // the numbers give the order, however they arrived
 		often := int64(strings.Count(strings.Join(orders[i], ""), "a"))
 		if r.Requests[0].Status[200] != often || r.Requests[1].Status[200] != 400-often || often < 270 || often > 330 {
 			t.Errorf("the server got %d of the first; results %v and %v", often, r.Requests[0].Status, r.Requests[1].Status)

@@ -18,6 +18,10 @@ import (
 // maxUnwritten bounds the acknowledgements owed to a server that talks and does not read.
 const maxUnwritten = 4 << 20
 
+// maxUnusedConns is how many connections in a row may get a GOAWAY before their first
+// request. After that the waiting calls fail, or they would connect again and again.
+const maxUnusedConns = 2
+
 // No error quotes the server, which may echo a secret.
 var (
 	errNotHTTP2    = errors.New("the answer is not HTTP/2; check the port, TLS against none, and that the server speaks HTTP/2")
@@ -272,8 +276,10 @@ func (r *reader) onGoAway(f *http2.GoAwayFrame) {
 		s.server.quota.Store(taken)
 	}
 	r.gotGoAway = true
-	if r.started == 0 {
-		r.fail(refused)
+	if r.started == 0 && r.conn == s.current {
+		if s.unusedConns++; s.unusedConns > maxUnusedConns || f.ErrCode != http2.ErrCodeNo {
+			r.fail(refused)
+		}
 	}
 	r.retire()
 	for _, st := range r.streams {

@@ -45,12 +45,13 @@ type Sender struct {
 	streams atomic.Int64
 
 	// mu guards the connections too.
-	mu         sync.Mutex
-	pending    []*wire.Call // not yet written, oldest first
-	connecting bool
-	current    *conn
-	conns      []*conn // the current one, and the retired
-	timer      wire.Timer
+	mu          sync.Mutex
+	pending     []*wire.Call // not yet written, oldest first
+	connecting  bool
+	current     *conn
+	conns       []*conn // the current one, and the retired
+	timer       wire.Timer
+	unusedConns int // see maxUnusedConns
 	// ended calls are handed back once the lock is let go.
 	ended []*wire.Call
 	// finishing counts the goroutines that are handing calls back. Each flushes
