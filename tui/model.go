@@ -6,6 +6,7 @@ import (
 
 	"charm.land/bubbles/v2/key"
 	tea "charm.land/bubbletea/v2"
+	"github.com/charmbracelet/x/ansi"
 
 	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/tuning"
@@ -64,7 +65,7 @@ func (m *model) Init() tea.Cmd { return tea.RequestBackgroundColor }
 func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 	switch msg := msg.(type) {
 	case tea.WindowSizeMsg:
-		m.screen = area{msg.Width, msg.Height, msg.Width >= 100 && msg.Height >= 28}
+		return m, m.resize(msg.Width, msg.Height)
 	case tea.BackgroundColorMsg:
 		m.theme = newTheme(Look{ASCII: m.look.ASCII, Light: m.look.Light || !msg.IsDark()})
 	case moment:
@@ -77,6 +78,22 @@ func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 		return m, m.press(msg)
 	}
 	return m, nil
+}
+
+// resize also resets the terminal's scrolling region and draws again. A frame that
+// was on its way can leave the region at the old height, which garbles every later one.
+func (m *model) resize(width, height int) tea.Cmd {
+	oldHeight := m.screen.height
+	m.screen = area{width, height, width >= 100 && height >= 28}
+	if oldHeight == 0 || oldHeight == height {
+		return nil
+	}
+	// The reset moves the cursor, so it must be out before the drawing starts.
+	const fewFrames = 50 * time.Millisecond
+	return tea.Sequence(tea.Raw(ansi.SetTopBottomMargins(0, 0)), func() tea.Msg {
+		time.Sleep(fewFrames)
+		return tea.ClearScreen()
+	})
 }
 
 func (m *model) View() tea.View {

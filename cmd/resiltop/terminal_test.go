@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/charmbracelet/x/ansi"
 	"github.com/charmbracelet/x/vt"
 	"golang.org/x/term"
 
@@ -94,7 +95,12 @@ func (s *terminal) Write(p []byte) (int, error) {
 func (s *terminal) resize(width, height int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	oldHeight := s.emulator.Height()
 	s.emulator.Resize(width, height)
+	// A frame that was on its way, as over ssh, may end by scrolling within the old height.
+	if oldHeight < height {
+		_, _ = s.emulator.WriteString(ansi.SetTopBottomMargins(1, oldHeight))
+	}
 	testterm.Resize(s.t, s.pty, width, height)
 }
 
