@@ -66,7 +66,7 @@ func TestOnPostgres(t *testing.T) {
 func resizeOnPostgres(t *testing.T, postgres *testdb.Server) {
 	t.Parallel()
 	const callers = 8
-	service := stock.Start(t, postgres, tuneToken, resil.Bulkhead{Size: 6, Queue: 50}, 50*time.Millisecond)
+	service := stock.Start(t, postgres, tuneToken, resil.Bulkhead{Size: 6, Queue: 50}, 100*time.Millisecond)
 	keepBusy(t, callers, func(ctx context.Context) {
 		service.Config.Handler.ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(ctx, http.MethodGet, "/", nil))
 	})
@@ -94,9 +94,10 @@ func addUpOnPostgres(t *testing.T, postgres *testdb.Server, exporter string) {
 	t.Parallel()
 	var instances []string
 	for range 3 {
-		service := stock.Start(t, postgres, tuneToken, resil.Bulkhead{Size: 30}, 10*time.Millisecond)
+		// Queries are long, so that a busy machine cannot make them look slow.
+		service := stock.Start(t, postgres, tuneToken, resil.Bulkhead{Size: 30}, 200*time.Millisecond)
 		if instances = append(instances, service.URL+"/metrics"); len(instances) == 1 {
-			keepBusy(t, 4, func(ctx context.Context) {
+			keepBusy(t, 24, func(ctx context.Context) {
 				service.Config.Handler.ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(ctx, http.MethodGet, "/", nil))
 			})
 		}

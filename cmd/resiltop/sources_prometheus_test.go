@@ -50,6 +50,11 @@ func TestARealPrometheusGivesTheShopLiveAndInThePast(t *testing.T) {
 			_ = resp.Body.Close()
 		}
 	}
+	patient := fixtures.Sound()
+	patient.Recommendations.Timeout, patient.Recommendations.Deadline = time.Minute, 0 // so that a busy machine opens no breaker
+	if err := shop.Apply(patient); err != nil {
+		t.Fatal(err)
+	}
 	shop.Recommendations.SetServiceTime(func() time.Duration { return 5 * time.Millisecond })
 	address := startPrometheus(t, shop)
 	live := watchThrough(t, &sourceFlags{config: scrape.Config{Prometheus: address, Interval: 500 * time.Millisecond, Window: time.Minute}})
