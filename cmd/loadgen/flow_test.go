@@ -106,7 +106,7 @@ func TestAnswersThatFailACheckAreFailedRequests(t *testing.T) {
 	if r.FailedChecks != 20 || r.ErrorShare != 0.4 || !slices.Equal(r.Groups, want) {
 		t.Errorf("%+v", r)
 	}
-	text := invoke(t, "report", file).expect(t, 1, "20 (40%), 20 of them by a check", `10  cart: json.state is "paid"`, "upstream\ufffd[2J down")
+	text := invoke(t, "report", file).expect(t, 1, "20 (40%), 20 of them under Failed checks", `10  cart: json.state is "paid"`, "upstream\ufffd[2J down")
 	page := invoke(t, "report", "--html", file).expect(t, 1, "Failed checks", "&lt;b&gt;open")
 	if strings.Contains(text.stdout, "\x1b") || strings.Contains(page.stdout, "<b>open") {
 		t.Error("the server's text did not stay text")

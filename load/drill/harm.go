@@ -56,6 +56,9 @@ func (b *baseline) harms(t *trial, slowToRecover bool) (harms []Harm, doubt stri
 			seen = t.seen.between(t.healing, t.seen.to)
 			missed = missedIn(seen, name, rules)
 		}
+		if len(missed) == 0 && evidence != nil && b.needs(name, evidence) {
+			seen, missed = during, missedByRefusal(t, name, rules)
+		}
 		if len(missed) > 0 {
 			add(seen, name, rules, missed, nil)
 		} else {
@@ -91,6 +94,17 @@ func (b *baseline) spreadTo(t *trial) (names []int) {
 
 func missedIn(s stretch, name int, rules []rule) []rule {
 	return slices.DeleteFunc(slices.Clone(rules), func(r rule) bool { return !r.missedIn(s, name) })
+}
+
+// missedByRefusal lists the rules on failures that a request broke too narrowly to rule out
+// chance. That need not be ruled out where the guard refused the calls, and no fallback answered.
+func missedByRefusal(t *trial, name int, rules []rule) []rule {
+	during := t.during()
+	c := during.guard(t.guard.Edge)
+	return slices.DeleteFunc(slices.Clone(rules), func(r rule) bool {
+		broken := during.share(name, r.breaks)
+		return r.Within > 0 || broken.value() <= max(r.Allowed, 2*r.usual.value()) || c.refused-c.fallbacks.Or(0) < max(broken.bad/2, 2)
+	})
 }
 
 // pooled counts the requests of the names that have rules, and those that are bad by any.

@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/resiltop/resiltop/diagnose"
 	"github.com/resiltop/resiltop/load"
 	"github.com/resiltop/resiltop/resil"
 	"github.com/resiltop/resiltop/resil/resiladmin"
@@ -275,6 +276,29 @@ func TestRecoveryIsNotJudgedWhileLoadgenKeepsStalling(t *testing.T) {
 			})
 			wantVerdicts(t, must(w.drill(t.Context())), string(want))
 		})
+	}
+}
+
+func TestFewFailuresCountWhenTheGuardRefusedThem(t *testing.T) {
+	g := &guard{Edge: diagnose.Edge{Caller: "web", Dependency: "stock"}}
+	// second has 240 requests, of which the first ones fail.
+	second := func(from time.Duration, failing int, c counts) stretch {
+		c.seconds, c.arrived, c.ended = 1, 240, 240
+		s := stretch{from: from, to: from + time.Second}
+		s.readings = []reading{{from: s.from, to: s.to, guards: map[diagnose.Edge]counts{g.Edge: c}}}
+		for i := range 240 {
+			s.requests = append(s.requests, request{due: from + time.Duration(i)*ms, latency: ms, failed: i < failing})
+		}
+		return s
+	}
+	u := users{names: []string{"buy"}, think: []time.Duration{0}, timeout: 5 * time.Second}
+	b, errors := newBaseline(u, graph{g}, second(0, 0, counts{}), nil), second(time.Second, 240, counts{})
+	for refused, want := range map[float64]Verdict{0: Contained, 6: Isolated} {
+		slow := &trial{guard: g, fault: Slow, think: u.think, need: &need{whole: errors, early: errors},
+			began: 2 * time.Second, healing: 3 * time.Second, seen: second(2*time.Second, 6, counts{full: refused, refused: refused})}
+		if d := b.judge(slow, recovery{recovered: true}); d.Verdict != want {
+			t.Errorf("with %v refused: %s, %s", refused, d.Verdict, d.Reason)
+		}
 	}
 }
 

@@ -51,6 +51,14 @@ func (b *baseline) needOf(failing *trial) *need {
 	return &need{whole: whole, early: early, refusedAbove: refusedAbove, surplus: surplusFrom(onset)}
 }
 
+// needs reports whether some of a request are known to need the dependency.
+func (b *baseline) needs(name int, evidence *need) bool {
+	if evidence.names != nil {
+		return slices.Contains(evidence.names, b.names[name])
+	}
+	return evidence.early.share(name, failed).exceeds(b.usual.share(name, failed), strictShare)
+}
+
 func (b *baseline) openedAbove(t *trial) []*guard {
 	return slices.DeleteFunc(b.guards.above(t.guard), func(g *guard) bool { return t.seen.guard(g.Edge).openedAt == 0 })
 }

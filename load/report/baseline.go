@@ -40,10 +40,18 @@ func ReadBaseline(paths ...string) (*Summary, error) {
 type reference struct {
 	// Figures are by the text of the threshold.
 	Figures map[string]float64 `json:"figures"`
+	// Each has the same for each request, step and flow, where a threshold on latency names none.
+	Each map[string]map[string]percentile `json:"each,omitempty"`
 	// Calls are for each request, by dependency.
 	Calls map[string]float64 `json:"calls,omitempty"`
 	// Mix counts the requests and flows that came due, by name.
 	Mix map[string]int64 `json:"mix"`
+}
+
+// percentile is one of the baseline's, with the number of requests that it rests on.
+type percentile struct {
+	Seconds float64 `json:"seconds"`
+	Count   int64   `json:"count"`
 }
 
 // UseBaseline has the run's relative thresholds judged against an earlier run.
@@ -67,7 +75,7 @@ func newReference(baseline *Summary, setup *load.Setup, thresholds []Threshold) 
 			return nil, fmt.Errorf("no threshold can refer to this baseline, since it failed %s", c)
 		}
 	}
-	ref := &reference{Figures: map[string]float64{}, Calls: baseline.run.callsPerRequest(0), Mix: mixOf(baseline.run.Result)}
+	ref := &reference{Figures: map[string]float64{}, Each: map[string]map[string]percentile{}, Calls: baseline.run.callsPerRequest(0), Mix: mixOf(baseline.run.Result)}
 	for _, t := range thresholds {
 		if !t.IsRelative() {
 			continue
@@ -83,8 +91,23 @@ func newReference(baseline *Summary, setup *load.Setup, thresholds []Threshold) 
 			return nil, fmt.Errorf("threshold %q: the baseline has %s", t, short)
 		}
 		ref.Figures[t.text] = f.Or(0)
+		if t.OnLatency() && t.request == "" {
+			ref.Each[t.text] = t.ofEachRequest(baseline)
+		}
 	}
 	return ref, nil
+}
+
+// ofEachRequest leaves out the requests whose percentile cannot be compared.
+func (t Threshold) ofEachRequest(s *Summary) map[string]percentile {
+	each := map[string]percentile{}
+	for _, name := range s.run.Result.Setup.AllNames() {
+		tally := s.run.tally(name)
+		if f := t.metric.measure(s, tally); t.tooFew(tally) == "" && f.atLeast == "" {
+			each[withoutHost(name)] = percentile{f.Or(0), completed(tally)}
+		}
+	}
+	return each
 }
 
 // loadDifference names a difference that would change the figures of one and the same build.
@@ -191,6 +214,39 @@ func (t Threshold) checkRelative(s *Summary) Check {
 		before, where = ref.Calls[edge], " on "+edge
 		t.metric.measure = func(*Summary, *load.Tally) figure { return s.Server.asFarAsRead(now) }
 	}
+	c := t.checkAgainst(s, before, where)
+	if c.Passed {
+		if one, slower := t.checkEachRequest(s); slower {
+			return one
+		}
+	}
+	return c
+}
+
+// checkEachRequest finds one request that has become too slow, which the percentile of all may hide.
+// A run may have a hundred names, so one must miss the limit by more than chance.
+func (t Threshold) checkEachRequest(s *Summary) (c Check, slower bool) {
+	for _, t.request = range s.run.Result.Setup.AllNames() {
+		before, known := s.run.reference.Each[t.text][withoutHost(t.request)]
+		hasOwn := s.run.hasThreshold(func(own Threshold) bool {
+			// Room for a flow is room for its steps, and the other way round.
+			covers := own.request == t.request || strings.HasPrefix(t.request, own.request+"/") || strings.HasPrefix(own.request, t.request+"/")
+			return covers && own.request != "" && own.IsRelative() && own.OnLatency()
+		})
+		tally, q := s.run.tally(t.request), t.metric.quantile
+		if !known || hasOwn || t.tooFew(tally) != "" {
+			continue
+		}
+		deviation := math.Sqrt(q * (1 - q) * (1/float64(before.Count) + 1/float64(completed(tally))))
+		surely := tally.Latency.Quantile(q - 3*deviation).Seconds()
+		if c = t.checkAgainst(s, before.Seconds, " on "+t.request); !c.Passed && surely > t.limit+t.factor*before.Seconds {
+			return c, true
+		}
+	}
+	return c, false
+}
+
+func (t Threshold) checkAgainst(s *Summary, before float64, where string) Check {
 	t.limit += t.factor * before
 	c := t.checkLimit(s)
 	if c.Measured.IsKnown() {

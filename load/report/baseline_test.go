@@ -76,6 +76,37 @@ func TestOnlyLikeIsComparedWithLike(t *testing.T) {
 	}
 }
 
+func TestOneSlowRequestDoesNotHideBehindTheOthers(t *testing.T) {
+	// Half of "buy" takes under the median given, in even steps from 0.
+	mixed := func(thresholds string, buys int, median time.Duration) *Run {
+		run := runOf(t, thresholds, 1000, 40*ms)
+		buy := load.Tally{Scheduled: int64(buys), Status: map[load.Status]int64{200: int64(buys)}}
+		for i := range buys {
+			buy.Latency.Record(2 * median * time.Duration(i+1) / time.Duration(buys))
+		}
+		r := run.Result
+		r.ServiceTime.Merge(buy.Latency)
+		r.Setup.Names, r.Requests = []string{"browse", "buy"}, append(r.Requests, buy)
+		r.Merge(&buy)
+		return run
+	}
+	for _, c := range []struct {
+		thresholds string
+		buys       int
+		median     time.Duration
+		want       string
+	}{
+		{"p50<1.5x", 400, 180 * ms, "p50<1.5x: measured 180 ms on buy; the baseline has 60 ms, so the limit is 90 ms"},
+		{"p50<1.5x", 400, 80 * ms, ""},
+		{"p50<1.5x", 100, 100 * ms, ""}, // over the limit, but so few may be by chance
+		{"p50<1.5x buy:p50<4x", 400, 180 * ms, ""},
+	} {
+		if got := against(mixed("", c.buys, 60*ms), mixed(c.thresholds, c.buys, c.median)); got != c.want {
+			t.Errorf("%+v: got %q", c, got)
+		}
+	}
+}
+
 func TestCallsAreComparedOnEachDependency(t *testing.T) {
 	calling := func(thresholds string, calls map[string]float64) *Run {
 		run, r := runOf(t, thresholds, 1000, ms), &reading{At: 10 * time.Second, Up: true}

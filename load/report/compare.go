@@ -54,6 +54,7 @@ func Compare(baseline, run *Summary) *Comparison {
 	c.addCalls()
 	if names := run.run.Result.Setup.AllNames(); len(names) > 1 {
 		for _, name := range names {
+			c.add(name+": P50", name, latencyMetric(0.5))
 			c.add(name+": P99", name, latencyMetric(0.99))
 			c.add(name+": failed", name, metrics["errors"])
 		}

@@ -26,7 +26,7 @@ func Outcomes(t *load.Tally) string {
 		parts[2] = "not sent: " + count(unsent)
 	}
 	if failed := t.ChecksFailed(); failed > 0 {
-		parts = append(parts, "failed a check: "+count(failed))
+		parts = append(parts, "of which "+count(failed)+" failed a check")
 	}
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ", ")
 }

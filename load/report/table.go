@@ -38,7 +38,7 @@ func (s *Summary) facts() table {
 		scheduled, delivered = show.Count(int(s.Scheduled), "request"), delivered+", counting a flow as one"
 	}
 	if s.FailedChecks > 0 {
-		failed += ", " + count(s.FailedChecks) + " of them by a check"
+		failed += ", " + count(s.FailedChecks) + " of them under Failed checks"
 	}
 	facts := table{
 		{"Scheduled", scheduled},
