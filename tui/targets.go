@@ -13,6 +13,7 @@ import (
 // target is one instance of the edge being tuned, and how its last request went.
 type target struct {
 	source, url string
+	callers     []string // all that have rows from the source
 	state       *resiladmin.State
 	err         error
 }
@@ -23,10 +24,18 @@ func targetsOf(r *diagnose.Report, d *diagnose.Dependency) []target {
 	for _, s := range r.Sources {
 		urls[s.Source] = s.URL
 	}
+	callers := map[string][]string{}
+	for i := range r.Dependencies {
+		row := &r.Dependencies[i]
+		for j := range row.PerInstance {
+			source := row.PerInstance[j].Source
+			callers[source] = append(callers[source], row.Caller)
+		}
+	}
 	var targets []target
 	for i := range d.PerInstance {
 		in := &d.PerInstance[i]
-		to := target{source: in.Source, url: urls[in.Source]}
+		to := target{source: in.Source, url: urls[in.Source], callers: callers[in.Source]}
 		switch {
 		case len(in.Settings) == 0:
 			to.err = errors.New("only guards of the resil library can be tuned; change this one in its own configuration")

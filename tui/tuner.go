@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/resiltop/resiltop/diagnose"
@@ -122,7 +123,7 @@ func (t *tuner) read(r *diagnose.Report, d *diagnose.Dependency, next func([]tar
 	t.dialog = wait
 	t.background(func(ctx context.Context) func() {
 		targets := askAll(targets, func(to *target) (err error) {
-			to.state, err = t.state(ctx, to.url, d.Edge)
+			to.state, err = t.state(ctx, to, d.Edge)
 			return err
 		})
 		return func() {
@@ -139,12 +140,26 @@ func (t *tuner) read(r *diagnose.Report, d *diagnose.Dependency, next func([]tar
 
 // state makes sure that the endpoint's guard is the row's: one page may hold
 // the metrics of several callers.
-func (t *tuner) state(ctx context.Context, url string, e diagnose.Edge) (*resiladmin.State, error) {
-	state, err := t.client.State(ctx, url, e.Dependency)
-	if err == nil && cmp.Or(t.aliases[state.Caller], state.Caller) != e.Caller {
+func (t *tuner) state(ctx context.Context, to *target, e diagnose.Edge) (*resiladmin.State, error) {
+	state, err := t.client.State(ctx, to.url, e.Dependency)
+	if err != nil {
+		return nil, err
+	}
+	own := cmp.Or(t.aliases[state.Caller], state.Caller)
+	if own != e.Caller && (slices.Contains(to.callers, own) || !t.addsNamespace(e.Caller, state.Caller)) {
 		return nil, fmt.Errorf("the admin endpoint there is that of %s, not of %s", state.Caller, e.Caller)
 	}
-	return state, err
+	return state, nil
+}
+
+// addsNamespace reports whether a row's caller is service.NAMESPACE, or an alias of that.
+func (t *tuner) addsNamespace(caller, service string) bool {
+	for name, alias := range t.aliases {
+		if alias == caller && strings.HasPrefix(name, service+".") {
+			return true
+		}
+	}
+	return strings.HasPrefix(caller, service+".")
 }
 
 func (t *tuner) apply(p proposal) {

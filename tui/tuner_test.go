@@ -159,6 +159,25 @@ func TestEditWithATimeLimitThenReset(t *testing.T) {
 	}
 }
 
+func TestAServiceNamedWithItsNamespaceIsTuned(t *testing.T) {
+	for row, aliases := range map[string]map[string]string{"orders.eu": nil, "europe": {"orders.eu": "europe"}} {
+		one := newService(t, testToken)
+		r := reportOn(one)
+		r.Dependencies[0].Caller = row
+		s := tuningScreen(t, r)
+		s.tuner.aliases = aliases
+		s.keys("a", "y")
+		one.hasSize(t, 106)
+	}
+}
+
+func TestACallerWithADotInItsNameIsNotTakenForItsNeighbour(t *testing.T) {
+	r := reportOn(newService(t, testToken))
+	r.Dependencies = append(r.Dependencies, r.Dependencies[0])
+	r.Dependencies[0].Caller = "orders.v2"
+	tuningScreen(t, r).keys("/", "v", "2", "enter", "a").shows("Cannot tune", "not of orders.v2")
+}
+
 func TestAnAliasedServiceIsTunedAndAnotherCallersGuardIsNot(t *testing.T) {
 	one := newService(t, testToken)
 	r := reportOn(one)
