@@ -39,9 +39,10 @@ func (b *baseline) needOf(failing *trial) *need {
 		onset = min(onset, whole.from+timecalc.FromSeconds(now.arrived/rate))
 	}
 	refusedAbove := onset < whole.to
-	// If calls piled up, the workers that they hold had not run out before half of them had come.
+	// Calls piled up, and either too many requests suffered or fewer calls came: the
+	// workers had run out. That cannot have been before half of the pile had come.
 	pile := now.inFlight * float64(len(failing.guard.sources))
-	if half := whole.from + timecalc.FromSeconds(pile/2/rate); now.inFlight > 2*usual.inFlight && surplusFrom(whole.from) {
+	if half := whole.from + timecalc.FromSeconds(pile/2/rate); now.inFlight > 2*usual.inFlight && (surplusFrom(whole.from) || now.arrived < 0.75*rate*now.seconds) {
 		onset = min(onset, half)
 	}
 	early := whole
