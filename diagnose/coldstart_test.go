@@ -146,3 +146,41 @@ func TestCheckAfterAnIncidentDoesNotTakeItsFallbacksForTheUsualSpeed(t *testing.
 		wantAlerts(f.t, f.check())
 	})
 }
+
+func TestAFrozenInstanceBehindAnOpenBreakerIsNoOverload(t *testing.T) {
+	t.Parallel()
+	simulate(t, 31, func(f *simFleet) {
+		f.addTickets(resil.Policy{Timeout: time.Second, Breaker: resil.Breaker{FailureRate: 0.2, OpenFor: time.Minute}})
+		time.Sleep(15 * time.Second) // Idle time keeps the average rate low.
+		f.drive("web", 40)
+		time.Sleep(15 * time.Second)
+		f.change("seats", func(s *simService) { s.instances[1].frozen = true })
+		time.Sleep(6 * time.Second)
+		wantCause(f.t, f.check(), "seats is probably down on 1 of 2 instances")
+	})
+}
+
+func TestAnIncidentInTheCountersDoesNotHideOrBackdateTheNext(t *testing.T) {
+	t.Parallel()
+	for name, earlier := range map[string]func(*simService){"slow": slowedTo(300 * millisecond), "failing": failing(1)} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, 32, func(f *simFleet) {
+				f.addPair(1, simLink{})
+				f.drive("shop", 25)
+				time.Sleep(40 * time.Second)
+				f.change("stock", earlier)
+				time.Sleep(15 * time.Second)
+				f.change("stock", func(s *simService) { s.simBehaviour = answersIn(50 * millisecond) })
+				time.Sleep(5 * time.Second)
+				wantAlertsThroughout(f.t, f.watch(17))
+				began := time.Now()
+				f.change("stock", slowedTo(400*millisecond))
+				r := f.after(6)
+				wantCause(f.t, r, "stock is slow (mean 5")
+				if off := r.Causes[0].Since.Sub(began).Abs(); off > 2*time.Second {
+					f.t.Errorf("its onset is off by %s", off)
+				}
+			})
+		})
+	}
+}

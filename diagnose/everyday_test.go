@@ -187,3 +187,14 @@ func TestATimeoutThatIsPutBackLeavesNoBlameOnItsDependency(t *testing.T) {
 		}
 	})
 }
+
+func TestASlowInstanceIsGivenWithItsOwnTimes(t *testing.T) {
+	t.Parallel()
+	simulate(t, 50, func(f *simFleet) {
+		f.addTickets(resil.Policy{})
+		f.drive("web", 80)
+		f.watch(8)
+		f.change("seats", func(s *simService) { s.instances[1].extraWork = 320 * millisecond })
+		wantCause(f.t, f.after(8), "seats is slow on 1 of 2 instances", " ms -> 3")
+	})
+}

@@ -84,6 +84,8 @@ type simInstance struct {
 	down, frozen bool
 	// lag is added to each call that it makes, as by a bad network.
 	lag time.Duration
+	// extraWork is added to each request that it serves.
+	extraWork time.Duration
 }
 
 func simulate(t *testing.T, seed uint64, run func(*simFleet)) {
@@ -227,6 +229,7 @@ func (f *simFleet) serve(ctx context.Context, name string, depth int) error {
 	}
 	in := s.instances[f.random.IntN(len(s.instances))]
 	job.fails, job.lag, job.guards = job.fails || in.down, in.lag, in.guards
+	job.work += in.extraWork
 	frozen := in.frozen
 	f.mu.Unlock()
 	if frozen {

@@ -100,7 +100,7 @@ func TestCheckFindsASlowdownThatIsMostOfTheHistory(t *testing.T) {
 					time.Sleep(5 * time.Second)
 					f.change("stock", slowedTo(slow))
 					time.Sleep(20 * time.Second)
-					wantCause(f.t, f.check(), "stock is slow (mean ", ", longer than before", ", for at least ")
+					wantCause(f.t, f.check(), "stock is slow (", ", for at least ")
 				})
 			})
 		}

@@ -39,6 +39,39 @@ func TestADependencyThatHasComeToRefuseEveryCallIsAnAlert(t *testing.T) {
 	}
 }
 
+func TestErrorsThatUsersGetKeepTheAlertThatStandsForThemCritical(t *testing.T) {
+	t.Parallel()
+	r := checkLive(t, strings.TrimSpace(statusPage(map[int]string{200: "20000", 403: "+50"}))+`
+		http_server_request_duration_seconds_count{service_name="web",http_response_status_code="200"} +100
+		http_server_request_duration_seconds_count{service_name="web",http_response_status_code="502"} +50`)
+	if wantAlerts(t, r, "dependency_failing web -> fx"); r.Alerts[0].Severity != diagnose.Critical {
+		t.Error(describeReport(r))
+	}
+}
+
+func TestCallsThatTimeOutSoonerThanTheyUsedToEndHaveTooShortATimeout(t *testing.T) {
+	t.Parallel()
+	// The page has 20,000 calls of 25 to 50 ms, and ten a second that time out at the given time.
+	page := func(within25ms, seconds string) string {
+		well := strings.NewReplacer("{", `{service_name="web",server_address="fx",http_response_status_code="200",`).Replace(`
+			http_client_request_duration_seconds_bucket{le="0.025"} 0
+			http_client_request_duration_seconds_bucket{le="0.05"} 20000
+			http_client_request_duration_seconds_bucket{le="2.5"} 20000
+			http_client_request_duration_seconds_bucket{le="+Inf"} 20000
+			http_client_request_duration_seconds_count{} 20000
+			http_client_request_duration_seconds_sum{} 800`)
+		return well + strings.NewReplacer("{", `{service_name="web",server_address="fx",error_type="timeout",`).Replace(fmt.Sprintf(`
+			http_client_request_duration_seconds_bucket{le="0.025"} %s
+			http_client_request_duration_seconds_bucket{le="0.05"} %[1]s
+			http_client_request_duration_seconds_bucket{le="2.5"} +10
+			http_client_request_duration_seconds_bucket{le="+Inf"} +10
+			http_client_request_duration_seconds_count{} +10
+			http_client_request_duration_seconds_sum{} %s`, within25ms, seconds))
+	}
+	wantCause(t, checkLive(t, page("+10", "+0.2")), "web -> fx has too short a timeout (100% of attempts time out, at a mean of 20 ms")
+	wantCause(t, checkLive(t, page("0", "+20")), "fx is slow")
+}
+
 func TestAP99IsHeldToWhatTheSumAllowsOrMarkedAsRough(t *testing.T) {
 	t.Parallel()
 	// Ten calls a second, all in the bucket from 2 s to 5 s.

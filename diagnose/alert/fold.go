@@ -23,7 +23,7 @@ func foldOnEdges(all []*tracked) {
 			if slices.Contains(other.implies, h.Kind) && (!other.Easing || h.Easing || h.shownAs == "") {
 				h.foldedInto = other.Kind
 				// A switch is turned on to get fallbacks, so they do not make its alert more severe.
-				if switched := other.Kind == DegradeOn || other.Kind == BreakerForced; !switched && other.seenAt.Sub(h.raisedAt) <= shortHold {
+				if !other.isSwitch() && other.seenAt.Sub(h.raisedAt) <= shortHold {
 					other.Severity = worse(other.Severity, h.Severity)
 				}
 				break
@@ -31,6 +31,8 @@ func foldOnEdges(all []*tracked) {
 		}
 	}
 }
+
+func (h *tracked) isSwitch() bool { return h.Kind == DegradeOn || h.Kind == BreakerForced }
 
 // foldRetries leaves a storm one alert, on its last hop, which names the whole path.
 func foldRetries(all []*tracked, edges map[measure.Edge]*cause.Edge) {
@@ -70,9 +72,17 @@ func (g *Group) foldSymptoms() {
 			nearest = min(nearest, distance(h))
 		}
 	}
+	var failsBadly bool
 	for _, h := range g.alerts {
 		if h.foldedInto == "" && distance(h) > nearest {
 			h.foldedInto = "the trouble with " + h.Cause
+			failsBadly = failsBadly || h.Kind == ServiceFailing && h.Severity == Critical && !h.Easing
+		}
+	}
+	// The alert that is left takes over the severity of the errors that users get.
+	if i := slices.IndexFunc(g.alerts, func(h *tracked) bool { return h.foldedInto == "" && h.fault != nil && !h.Easing && !h.isSwitch() }); failsBadly && i >= 0 {
+		if !slices.ContainsFunc(g.alerts, func(h *tracked) bool { return h.foldedInto == "" && h.Severity == Critical && !h.Easing }) {
+			g.alerts[i].Severity = Critical
 		}
 	}
 }

@@ -12,7 +12,7 @@ func checkSaturated(e *cause.Edge) *condition {
 		return nil
 	}
 	return &condition{
-		severity: criticalIf(e.RejectedShare() >= 0.05 || e.HeldUpByDatabase() && e.From.Trouble().Severe), raises: e.Pool.Ongoing,
+		severity: criticalIf(e.RejectedShare() >= 0.05), raises: e.Pool.Ongoing,
 		ended:   e.Pool.Full > 0 && e.Now.Sub(e.Pool.LastOngoing) > shortHold,
 		implies: []string{LoadShed, DependencySlow, OnFallback},
 		message: fmt.Sprintf("the pool is short of slots%s: %s", measure.OnSome(e.Pool.NearlyFull, len(e.Live)), e.PoolEvidence()),

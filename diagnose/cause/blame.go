@@ -59,7 +59,7 @@ func (b *Blame) ofCalls(e *Edge, onset time.Time) *Fault {
 
 func (b *Blame) trace(e *Edge, s symptom) *Fault {
 	injected, s := b.injected(e, s)
-	if f := cmp.Or(switchedOff(e), injected, badSetting(e, s), cutShortAbove(e, s)); f != nil {
+	if f := cmp.Or(switchedOff(e), injected, badSetting(e, s), cutShortAbove(e, s), unseenTimeout(e, s)); f != nil {
 		return b.merge(f)
 	}
 	if f, decided := b.poolOrDatabase(e); decided {
@@ -204,6 +204,10 @@ func (b *Blame) OfService(s *Service) *Fault {
 	a, sy := s.explain(nil, sy)
 	if a.passesOn(sy.delayed) {
 		if f := b.follow(a.worst, sy.from); f != nil || a.worst.undecided() {
+			// Refusals may have no verdict of their own to date them.
+			if f != nil && f.refusals && !f.hasVerdict && v.Unhealthy() && v.Since.Before(f.Since) {
+				f.Since, f.FromStart = v.Since, v.FromStart
+			}
 			return f
 		}
 	}

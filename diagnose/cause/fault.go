@@ -1,6 +1,7 @@
 package cause
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -70,6 +71,8 @@ type Fault struct {
 	specificity int
 	// hasVerdict means that the calls that show it are slow or failing by their own verdict.
 	hasVerdict bool
+	// refusals means that its errors are answers such as a 401.
+	refusals bool
 }
 
 // OwnSettings reports a fault that lies in the guard of its edge.
@@ -90,7 +93,7 @@ func (f *Fault) behind(subject string) *Fault {
 // newFault fills in what a symptom shows: the kind, the evidence, the onset and the harm. The edge may be
 // nil.
 func newFault(subject string, service *Service, e *Edge, s symptom) *Fault {
-	f := &Fault{Subject: subject, Kind: Failing, Edge: measure.Edge{Caller: service.Name}, Service: service.Name, From: s.pastOnset().from, specificity: 1}
+	f := &Fault{Subject: subject, Kind: Failing, Edge: measure.Edge{Caller: service.Name}, Service: service.Name, From: s.pastOnset().from, specificity: 1, refusals: s.refusals}
 	f.Evidence, f.Since, f.FromStart = describe(e, s), s.from, s.verdict.FromStart && s.verdict.Unhealthy()
 	f.Harm = s.Failed / max(s.Seconds, 1)
 	if s.delayed {
@@ -155,6 +158,8 @@ func inService(service *Service, e *Edge, s symptom, a account) *Fault {
 		f.Action = fmt.Sprintf("Look at the CPU, the locks and the latest deploy of %s, and at what it calls that is not among the sources.", service.Name)
 	case s.delayed:
 		f.Action = fmt.Sprintf("Look at %s, or ask whoever runs it.", service.Name)
+	case !seen:
+		f.Action = fmt.Sprintf("Check that %s is up and can be reached. Then look at its logs and its latest deploy, or ask whoever runs it.", service.Name)
 	}
 	if s.delayed && len(service.In) > 0 {
 		f.Action += " A tighter timeout and a breaker keep its callers from waiting; a bigger pool makes it worse."
@@ -165,6 +170,9 @@ func inService(service *Service, e *Edge, s symptom, a account) *Fault {
 	}
 	if outliers, of := service.outlierInstances(e, s); len(outliers) > 0 {
 		f.onInstances(outliers, of, service)
+		if s.delayed && !timingOut(s.Counts) {
+			f.Evidence = cmp.Or(service.describeOutlier(), f.Evidence)
+		}
 		f.Action = fmt.Sprintf("Take %s out of the load balancer, or restart it. The other instances of %s are well.", list(outliers), service.Name)
 		if 2*len(outliers) > of && len(service.Down) == 0 {
 			f.Action = fmt.Sprintf("Compare %s with the other instances of %s, and check how the load is balanced. To take so many out could overload the rest.", list(outliers), service.Name)

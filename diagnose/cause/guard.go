@@ -170,6 +170,32 @@ func badSetting(e *Edge, s symptom) *Fault {
 	return f.bySetting(change, text, e.To)
 }
 
+// unseenTimeout is for a caller that does not export its settings. Calls that
+// time out sooner than healthy ones used to end show that its time limit is too short.
+func unseenTimeout(e *Edge, s symptom) *Fault {
+	if e.UsesResil() || !s.verdict.Failing || !e.cutShort(s) || s.Tried < measure.EnoughCalls {
+		return nil
+	}
+	s = s.pastOnset()
+	limit, timed := e.Latest.SlotTime.Quantile(0.9).Get()
+	usual := s.verdict.Usual
+	tooShort := limit <= 1.15*usual.P99.Or(0) && s.Mean() <= 1.1*usual.Mean.Or(0)
+	if !usual.P99.IsKnown() {
+		// The counters since the start are a guide only if they hold few of the timeouts.
+		ever := measure.SourceOf(e.Calls).Total()
+		tooShort = ever.TimedOut < ever.Tried*s.badShare()/3 && s.verdict.BaselineQuantile(1-s.badShare()/3) >= 0.85*limit
+	}
+	if arrive := e.To.Server == nil || e.To.Own.After(s.from).Offered >= s.Tried/2; !timed || !tooShort || !arrive {
+		return nil
+	}
+	f := newFault(e.String(), e.To, e, s)
+	f.Kind, f.specificity, f.Abrupt, f.CutsShort = Setting, 6, false, true
+	f.has("too short a timeout")
+	f.Evidence = fmt.Sprintf("%s, at a mean of %s; calls %s", describeErrors(e, s), show.Seconds(s.Mean()), describeUsual(s.verdict))
+	f.Action = fmt.Sprintf("Look at the timeout that %s gives these calls, and at any deadline that it passes on. They are cut off sooner than %s usually answers.", e.Caller, e.Target)
+	return f
+}
+
 // timeLimit is the tightest on any instance, in seconds, with its name.
 func (e *Edge) timeLimit() (seconds float64, setting string) {
 	for _, in := range e.Live {
@@ -219,7 +245,7 @@ func cutShortAbove(e *Edge, s symptom) *Fault {
 			continue
 		}
 		seen[above], queue = true, append(queue, above.From.In...)
-		if own := badSetting(above, above.symptom(s.from)); own != nil {
+		if own := cmp.Or(badSetting(above, above.symptom(s.from)), unseenTimeout(above, above.symptom(s.from))); own != nil {
 			return own
 		}
 		limit, setting := above.timeLimit()

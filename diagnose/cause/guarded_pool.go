@@ -121,10 +121,8 @@ func (b *Blame) poolOrDatabase(e *Edge) (f *Fault, decided bool) {
 	l, found := guardedPoolOf(e)
 	switch {
 	case !found:
-		if evidence := e.heldLong(); evidence != "" {
-			return b.merge(slowDatabase(e, evidence)), true
-		}
-		return nil, false
+		f = b.behindUntimedPool(e)
+		return f, f != nil
 	case !l.databaseIsSlow():
 		return b.merge(l.undersized()), true
 	case e == l.pool:

@@ -27,8 +27,8 @@ func (b *Blame) locate(e *Edge, s symptom, a account) *Fault {
 		}
 	}
 	f := inService(e.To, e, s, a)
-	if len(b.neverRead) == 1 && f.Kind != Overloaded && len(f.Instances) == 0 && e.To.missesCalls(s) {
-		return b.merge(f.onUnreadInstance(b.neverRead[0], e))
+	if len(b.neverRead) == 1 && len(f.Instances) == 0 && e.To.missesCalls(s) {
+		return b.merge(onUnreadInstance(b.neverRead[0], e, s))
 	}
 	if w.servesWell && !w.seeTrouble && f.Kind != Overloaded {
 		f.Candidates, f.Caveat = []string{e.String()}, "its own handlers see none of it, so it may be the way there"
@@ -53,12 +53,27 @@ func (s *Service) missesCalls(sy symptom) bool {
 		sent, failed = sent+c.Tried, failed+c.Failed
 	}
 	own := s.Own.After(from)
-	return failed >= 3 && own.Ended >= 3 && !s.Own.Worst().Unhealthy() && own.Failed <= failed/4 && sent-own.Ended >= failed/2
+	switch {
+	case s.Server == nil || s.Own.Worst().Unhealthy() || own.Failed > failed/4:
+		return false
+	case failed >= 3 && own.Ended >= 3:
+		return sent-own.Ended >= failed/2
+	}
+	// An open breaker lets too few calls through to count. The counters since the start
+	// must show that some instance is not being read, and nothing below may be at fault.
+	var sentEver float64
+	for _, e := range s.In {
+		sentEver += measure.SourceOf(e.Calls).Total().Tried
+	}
+	open := slices.ContainsFunc(s.In, func(e *Edge) bool { return e.Breaker.Open > 0 })
+	troubleBelow := slices.ContainsFunc(s.Out, func(e *Edge) bool { return e.inTrouble() || e.wasInTrouble(e.Health.After(from)) })
+	return open && !troubleBelow && s.Server.InFlight.Or(0) < 2 && own.Mean() <= 2*s.Own.Baseline.Mean && s.Server.Total().Requests.Or(sentEver) < 0.9*sentEver
 }
 
 // onUnreadInstance takes the one source that has never been read for the instance that gets the missing calls.
-func (f *Fault) onUnreadInstance(source string, e *Edge) *Fault {
-	f.Instances, f.Unseen, f.specificity, f.Adapt = []string{source}, true, f.specificity+2, nil
+func onUnreadInstance(source string, e *Edge, s symptom) *Fault {
+	f := newFault(e.To.Name, e.To, e, s)
+	f.Instances, f.Unseen, f.specificity = []string{source}, true, f.specificity+2
 	f.is(fmt.Sprintf("probably down on 1 of %d instances: %s", len(e.To.Live)+1, source))
 	f.Candidates, f.Caveat = []string{e.String()}, "that source cannot be read, and the calls that fail never reach the instances that can"
 	f.Effect = breakerEffect(e.To)

@@ -46,6 +46,43 @@ func (s *Service) suffers() bool {
 	return s.Own.Worst().Unhealthy()
 }
 
+// slowQueries finds the edge that times the queries which hold a pool's connections, as
+// OpenTelemetry does under another name than the pool's. Its calls in flight match them.
+func (e *Edge) slowQueries() *Edge {
+	var inUse float64
+	for _, in := range e.Live {
+		inUse += in.MeanInUse()
+	}
+	for _, other := range e.From.Out {
+		c := other.Health.After(other.Health.RecentFrom(other.Health.Since))
+		if other.poolKind() == "" && other.To.Server == nil && other.Health.Slow && c.Spent >= 0.3*inUse*c.Seconds {
+			return other
+		}
+	}
+	return nil
+}
+
+// behindUntimedPool returns nil unless the pool's connections are held long.
+func (b *Blame) behindUntimedPool(e *Edge) *Fault {
+	evidence := e.heldLong()
+	if evidence == "" {
+		return nil
+	}
+	if queries := e.slowQueries(); queries != nil {
+		if f := b.OfCalls(queries); f != nil {
+			if f.Kind == Slow && f.Subject == queries.Target {
+				f.Action = lockAction(queries)
+			}
+			return f
+		}
+	}
+	return b.merge(slowDatabase(e, evidence))
+}
+
+func lockAction(e *Edge) string {
+	return fmt.Sprintf("Look for locks and slow queries in %s, and for connections that %s does not give back. A bigger pool makes it worse.", e.Target, e.Caller)
+}
+
 // slowDatabase is the fault behind a pool whose connections are held long.
 func slowDatabase(e *Edge, evidence string) *Fault {
 	f := inGuard(e, Slow, evidence)
@@ -56,6 +93,6 @@ func slowDatabase(e *Edge, evidence string) *Fault {
 		f.Since, f.FromStart = own.Since, own.FromStart
 	}
 	f.is(Slow)
-	f.Action = fmt.Sprintf("Look for locks and slow queries in %s, and for connections that %s does not give back. A bigger pool makes it worse.", e.Target, e.Caller)
+	f.Action = lockAction(e)
 	return f
 }

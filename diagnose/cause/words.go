@@ -107,6 +107,16 @@ func describeDelay(e *Edge, s symptom) string {
 	return "mean " + show.Seconds(s.Mean()) + ", longer than before"
 }
 
+// describeOutlier gives the times of a slow instance, which the mean over all would understate.
+func (s *Service) describeOutlier() string {
+	for i := range s.Own.Parts {
+		if p := &s.Own.Parts[i]; p.Outlier && p.Slow && !p.Stalled {
+			return describeDelay(nil, symptomOf(&p.Verdict, time.Time{}, false).pastOnset())
+		}
+	}
+	return ""
+}
+
 func describeTail(usual health.Usual, atLeast float64) string {
 	if p99, watched := usual.P99.Get(); watched && p99 < atLeast {
 		return fmt.Sprintf("P99 %s -> %s", roughSeconds(p99, usual.P99Rough), show.AtLeast(atLeast))

@@ -95,9 +95,29 @@ func (b *baseline) learn(s *stretch) {
 		b.halve()
 		b.fitted = 0
 	}
+	if b.holdsPastIncident() {
+		b.stretch, b.fitted = stretch{}, 0
+		b.add(b.watched.Counts, b.watched.times)
+	}
 	if b.Ended > 1.25*b.fitted {
 		b.fit()
 	}
+}
+
+// holdsPastIncident reports counters since the start that hold many calls far slower
+// than any that were watched. They would hide the same incident if it came back.
+func (b *baseline) holdsPastIncident() bool {
+	const seconds, calls, rate = 10, 100, 5
+	w := &b.watched
+	if w.Seconds < seconds || w.Ended < calls || w.Rate() < rate || b.Ended < 1.1*w.Ended {
+		return false
+	}
+	// In a quiet spell the watched calls may be only health checks, and the slow ones the real traffic.
+	ageKnown := b.Seconds > 1.1*w.Seconds
+	if ageKnown && w.Rate() < b.Rate()/2 || w.times.quantile(0.5) < b.p50/2 {
+		return false
+	}
+	return b.times.quantile(lateRules[0].quantile) > 2*w.times.quantile(0.995)+noticeSeconds
 }
 
 // slide adds a stretch to a sum that keeps about that many seconds, or rateCalls.

@@ -20,7 +20,7 @@ type coldStart struct {
 }
 
 func (s *coldStart) over() bool {
-	suspect := s.straggling > 0 || s.past.FailedShare() >= leastErrors && s.seen.Tried < 10*coldStartCalls
+	suspect := s.straggling > 0 || s.past.FailedShare() >= leastErrors && s.seen.FailedShare() >= leastErrors && s.seen.Tried < 10*coldStartCalls
 	enough := s.seen.Seconds >= coldStartSeconds && s.seen.Ended >= coldStartCalls || s.seen.Seconds >= 3*coldStartSeconds && s.seen.Ended >= coldStartCalls/3
 	return enough && !suspect || s.seen.Seconds >= MaxColdStartSeconds
 }
@@ -99,6 +99,10 @@ func (s *coldStart) vanishedCalls(now times, info StepInfo) (none times) {
 		return none // Injected errors are quick, here and further up.
 	case median > 8*was && (share < 0.5 && gap < 0.05 || info.FailedFastBelow && gap < 0.25):
 		return none // Far quicker calls may have been of another kind, or fallbacks further down.
+	}
+	// Calls nearly as slow as today's, far from the quick ones, are left from an earlier incident.
+	if median > 5*was {
+		clear(quick.counts[max(quick.bucketOf(median/2), quick.bucketOf(was)+1):])
 	}
 	quick.scale(most / quick.total())
 	return quick

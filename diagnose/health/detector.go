@@ -161,8 +161,12 @@ func (d *Detector) Observe(s Sample, info StepInfo) {
 
 // checkColdStart finds trouble that began before the first step.
 func (d *Detector) checkColdStart(s *Sample, t times, info StepInfo) {
-	if d.since.Sub(d.first).Seconds() > Patience {
-		d.coldStart = nil // Trouble was seen to begin.
+	// Trouble that is seen to begin, or that sets these calls apart from those that were watched, is new.
+	watched := &d.baseline.watched
+	changed := watched.Seconds >= coldStartSeconds && watched.Ended >= 100 && s.Ended >= 2*fewCalls &&
+		(s.Mean() > 3*watched.Mean()+noticeSeconds || s.FailedShare() > 0.25+3*watched.FailedShare())
+	if changed || d.since.Sub(d.first).Seconds() > Patience {
+		d.coldStart = nil
 		return
 	}
 	healthy, all, found := d.coldStart.healthyPast(s, t, info)
