@@ -50,6 +50,7 @@ func (a *Analyzer) Observe(s *scrape.Snapshot) *Report {
 		Services:     serviceRows(fleet, graph, status.Marks),
 		Users:        usersOf(graph, status.Marks),
 	}
+	r.Users.noteDelay(status.Groups)
 	r.Causes = causeRows(status.Groups, graph, r.Users)
 	for _, e := range fleet.Edges {
 		if b := e.Figures.Breaker; b != nil && len(e.Live) > 0 {

@@ -213,7 +213,7 @@ func corroborate(edges []*cause.Edge) {
 
 // disturbs reports an edge that makes its caller slower than usual, or quicker because calls fail at once.
 func disturbs(e *cause.Edge) bool {
-	return e.Health.Slow || failsOften(&e.Health) || !e.OnFallback.IsZero() || e.Any((*measure.Instance).Refuses)
+	return e.Health.Slow || e.To.Own.Worst().Slow || failsOften(&e.Health) || !e.OnFallback.IsZero() || e.Any((*measure.Instance).Refuses)
 }
 
 func failsOften(v *health.Verdict) bool {

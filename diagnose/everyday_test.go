@@ -198,3 +198,19 @@ func TestASlowInstanceIsGivenWithItsOwnTimes(t *testing.T) {
 		wantCause(f.t, f.after(8), "seats is slow on 1 of 2 instances", " ms -> 3")
 	})
 }
+
+func TestUsersAreSlowedByOneSlowInstanceThoughTheEntryServiceHasNoVerdict(t *testing.T) {
+	t.Parallel()
+	simulate(t, 51, func(f *simFleet) {
+		f.add("web", 1, simBehaviour{median: 40 * millisecond, spread: 0.7}, simLink{to: "seats"})
+		f.add("seats", 3, answersIn(10*millisecond))
+		f.drive("web", 60)
+		usual := f.after(12).Users.UsualMeanSeconds.Float()
+		f.change("seats", func(s *simService) { s.instances[1].extraWork = 130 * millisecond })
+		r := f.after(25)
+		wantCause(f.t, r, "seats is slow on 1 of 3 instances")
+		if u := r.Users; !u.Slow || u.UsualMeanSeconds.Or(1) > 1.25*usual {
+			f.t.Errorf("users usually waited %v, and are now %+v", usual, u)
+		}
+	})
+}

@@ -113,6 +113,15 @@ func usersOf(g *cause.Graph, marks map[Edge]alert.Mark) *Users {
 	return &u
 }
 
+// noteDelay calls users slowed when a slow service has been found and their mean has clearly
+// risen. One slow instance of several can be too little for a verdict at the entry service.
+func (u *Users) noteDelay(groups []alert.Group) {
+	found := slices.ContainsFunc(groups, func(g alert.Group) bool { return g.Kind == cause.Slow && !g.Easing })
+	if u != nil && found && u.MeanSeconds.Or(0) > 1.3*u.UsualMeanSeconds.Or(math.Inf(1))+0.008 {
+		u.Slow = true
+	}
+}
+
 // unhurt reports users who see no more errors and no more delay than usual.
 func (u *Users) unhurt() bool {
 	slower := u.MeanSeconds.Or(0) > 2*u.UsualMeanSeconds.Or(math.Inf(1))
