@@ -36,7 +36,7 @@ func TestLaxSettingsSpreadASlowDependency(t *testing.T) {
 		s.within(settleTime, s.cause("credit"), s.usersFail(0.9, 1), s.rateAgrees(everyEdge...),
 			s.alert("bulkhead_saturated", "credit"), s.alert("bulkhead_saturated", "risk"), s.alert("bulkhead_saturated", "orders"))
 		if sizing := s.row("credit").Sizing; sizing != nil && sizing.Suggested.Or(0) > 40 {
-			s.fail("a slow dependency earned a bigger pool: %+v", sizing)
+			s.t.Errorf("a slow dependency earned a bigger pool: %+v", sizing)
 		}
 	})
 }
@@ -158,7 +158,7 @@ func TestAnOverloadOutlivesItsTriggerUntilTheLimitIsTurnedOn(t *testing.T) {
 		s.tune(edge, "bulkhead.adaptive", "true")
 		s.within(settleTime, func() error {
 			if slices.ContainsFunc(s.report.Causes, func(c diagnose.Cause) bool { return c.Kind == "undersized" && c.Dependency == edge }) {
-				s.fail("a lowered limit is taken for a small pool: %+v", s.report.Causes)
+				s.t.Errorf("a lowered limit is taken for a small pool: %+v", s.report.Causes)
 			}
 			counted, _ := s.truth(edge)
 			return errors.Join(

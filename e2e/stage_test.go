@@ -1,15 +1,11 @@
 package e2e
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"math"
-	"runtime"
 	"slices"
-	"sync"
 	"testing"
-	"time"
 
 	"go.uber.org/goleak"
 
@@ -26,56 +22,33 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // stage is a running demo, watched as the dashboard watches it.
 type stage struct {
 	*demo.Demo
-	ctx      context.Context
-	failure  string
+	t        testing.TB
 	ledger   ledger
 	analyzer *diagnose.Analyzer
 	snapshot *scrape.Snapshot
 	report   *diagnose.Report
 }
 
-// mostTries bounds how often a scene is played on a machine that keeps stalling.
-const mostTries = 4
-
-// perform plays a scene on a new shop. A machine that stalls makes the shop itself
-// sick, and resiltop then rightly says so. A scene that fails after a stall is played again.
+// perform plays a scene on a new shop.
 func perform(t *testing.T, traffic demo.Traffic, scene func(*stage)) {
-	t.Parallel()
-	stalls := teststall.Watch(t)
-	for try := 1; ; try++ {
-		s, began := &stage{ctx: t.Context(), analyzer: diagnose.NewAnalyzer()}, time.Now()
+	teststall.Run(t, func(t testing.TB) {
+		s := &stage{t: t, analyzer: diagnose.NewAnalyzer()}
 		var err error
-		if s.Demo, err = demo.Start(fixtures.Config{Trace: s.ledger.add}, scrape.Config{}, traffic); err != nil {
-			t.Fatal(err)
-		}
-		var playing sync.WaitGroup
-		playing.Go(func() {
-			s.beginHealthy()
-			scene(s)
+		s.Demo, err = demo.Start(fixtures.Config{Trace: s.ledger.add}, scrape.Config{}, traffic)
+		s.must(err)
+		t.Cleanup(func() {
+			if err := s.Close(); err != nil {
+				t.Error(err)
+			}
 		})
-		playing.Wait()
-		if err := s.Close(); err != nil {
-			t.Fatal(err)
-		}
-		switch {
-		case s.failure == "":
-			return
-		case !stalls.Since(began) || try == mostTries:
-			t.Fatal(s.failure)
-		}
-		t.Logf("playing it again after a stall: %s", s.failure)
-	}
-}
-
-// fail ends the scene.
-func (s *stage) fail(format string, args ...any) {
-	s.failure = fmt.Sprintf(format, args...)
-	runtime.Goexit()
+		s.beginHealthy()
+		scene(s)
+	})
 }
 
 func (s *stage) must(err error) {
 	if err != nil {
-		s.fail("%v", err)
+		s.t.Fatal(err)
 	}
 }
 
@@ -88,14 +61,14 @@ func (s *stage) beginHealthy() {
 	s.must(s.Shop.Apply(roomy))
 	for range 6 {
 		if s.next(); len(s.report.Alerts) > 0 {
-			s.fail("an alert while healthy: %#v", s.report.Alerts)
+			s.t.Fatalf("an alert while healthy: %#v", s.report.Alerts)
 		}
 	}
 }
 
 func (s *stage) next() {
 	var err error
-	s.snapshot, err = s.Feed.Next(s.ctx)
+	s.snapshot, err = s.Feed.Next(s.t.Context())
 	s.must(err)
 	s.report = s.analyzer.Observe(s.snapshot)
 }
@@ -108,7 +81,7 @@ func (s *stage) play(name string) {
 
 // tune changes a setting of one of the gateway's guards.
 func (s *stage) tune(dependency, setting, value string) {
-	_, err := s.Client.Apply(s.ctx, s.Shop.Gateway.MetricsURL(), resiladmin.Change{Dependency: dependency, Set: map[string]string{setting: value}})
+	_, err := s.Client.Apply(s.t.Context(), s.Shop.Gateway.MetricsURL(), resiladmin.Change{Dependency: dependency, Set: map[string]string{setting: value}})
 	s.must(err)
 }
 
@@ -125,13 +98,13 @@ func (s *stage) within(seconds int, checks ...func() error) {
 			return
 		}
 	}
-	s.fail("after %d s: %v\nalerts: %#v", seconds, err, s.report.Alerts)
+	s.t.Fatalf("after %d s: %v\nalerts: %#v", seconds, err, s.report.Alerts)
 }
 
 func (s *stage) row(dependency string) diagnose.Dependency {
 	i := slices.IndexFunc(s.report.Dependencies, func(d diagnose.Dependency) bool { return d.Dependency == dependency })
 	if i < 0 {
-		s.fail("no row for %s", dependency)
+		s.t.Fatalf("no row for %s", dependency)
 	}
 	return s.report.Dependencies[i]
 }

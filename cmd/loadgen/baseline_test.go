@@ -9,11 +9,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/resiltop/resiltop/internal/teststall"
 	"github.com/resiltop/resiltop/resil"
 )
 
 func TestABuildWithFourTimesTheQueriesFailsAgainstItsBaseline(t *testing.T) {
-	inRealTime(t, func(t testing.TB) {
+	teststall.Run(t, func(t testing.TB) {
 		registry, mux := resil.NewRegistry("web"), http.NewServeMux()
 		db, err := registry.Guard("db", resil.Policy{Timeout: time.Minute, Bulkhead: resil.Bulkhead{Size: 1000}})
 		if err != nil {

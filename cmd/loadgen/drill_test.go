@@ -26,6 +26,7 @@ import (
 
 	"github.com/resiltop/resiltop/fixtures"
 	"github.com/resiltop/resiltop/internal/testprog"
+	"github.com/resiltop/resiltop/internal/teststall"
 	"github.com/resiltop/resiltop/load/drill"
 	"github.com/resiltop/resiltop/resil"
 	"github.com/resiltop/resiltop/resil/resiladmin"
@@ -90,7 +91,7 @@ drill: {step: 2s, dependencies: [credit]}
 }
 
 func TestSoundShopContainsCreditAndItsRunFileSaysSoAgain(t *testing.T) {
-	inRealTime(t, func(t testing.TB) {
+	teststall.Run(t, func(t testing.TB) {
 		file := filepath.Join(t.TempDir(), "drill.jsonl")
 		o := spawnDrill(t, "--json", "--rate=30", "--out", file, startShop(t, fixtures.Sound())).wait().
 			expect(t, 0, "3 drills at 30/s will take about", `"caller": "risk"`, `"dependency": "credit"`, `"recovery_seconds"`)
@@ -105,7 +106,7 @@ func TestSoundShopContainsCreditAndItsRunFileSaysSoAgain(t *testing.T) {
 }
 
 func TestLaxShopSpreadsUntilItTakesTheAdvice(t *testing.T) {
-	inRealTime(t, func(t testing.TB) {
+	teststall.Run(t, func(t testing.TB) {
 		scenario := startShop(t, fixtures.Lax())
 		result := spawnDrill(t, "--json", "--fault=hung", scenario).wait().verdicts(t, 1, "failing=isolated[checkout] hung=spread[browse]")
 		if carrier := result.Drills[1].Carrier; !strings.Contains(carrier, "the workers of gateway") {
@@ -199,7 +200,7 @@ func TestToxiproxyGivesTheVerdictsOfTheGuardsOwnFaults(t *testing.T) {
 		"sound": {10, 0, "failing=isolated[buy] slow=isolated[buy] hung=isolated[buy]"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			inRealTime(t, func(t testing.TB) {
+			teststall.Run(t, func(t testing.TB) {
 				policy, stock := resil.Policy{Timeout: 3 * time.Second, Bulkhead: resil.Bulkhead{Size: c.pool}}, startCounter(t, nil)
 				proxy, commands := throughToxiproxy(t, stock)
 				proxied, guarded := startWeb(t, proxy, policy), startWeb(t, stock.URL, policy, resil.AllowFaults())
@@ -272,7 +273,7 @@ func TestCommandThatChangesNothingPassesOnlyIfConfirmed(t *testing.T) {
 		"anything would confirm it": {"inject: 'true', heal: 'true', confirm: 'true'", 2, "succeeds before the fault"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			inRealTime(t, func(t testing.TB) {
+			teststall.Run(t, func(t testing.TB) {
 				// Answers take long enough that a busy machine does not double them.
 				server := startCounter(t, func(http.ResponseWriter, *http.Request) { time.Sleep(400 * time.Millisecond) })
 				scenario := web{Server: server.Server}.scenario(t, "drill: {step: 1s, commands: [{dependency: stock, failing: {"+c.lines+"}}]}")
@@ -283,7 +284,7 @@ func TestCommandThatChangesNothingPassesOnlyIfConfirmed(t *testing.T) {
 }
 
 func TestGuardsFaultEndsAfterKill9AndTheFileKeepsThePlan(t *testing.T) {
-	inRealTime(t, func(t testing.TB) {
+	teststall.Run(t, func(t testing.TB) {
 		w, file := startWeb(t, startCounter(t, nil).URL, resil.Policy{}, resil.AllowFaults()), filepath.Join(t.TempDir(), "drill.jsonl")
 		p := spawnDrill(t, "--step=1s", "--out", file, "--scrape", w.URL+"/metrics", w.URL+"/buy")
 		p.await(t, "the fault is on", func() bool { return w.guard.Policy().Fault.On() })
@@ -336,7 +337,7 @@ func (h health) Check(ctx context.Context, r *grpc_health_v1.HealthCheckRequest)
 }
 
 func TestFlowIsJudgedWholeAcrossItsThinkTimeOverGRPC(t *testing.T) {
-	inRealTime(t, func(t testing.TB) {
+	teststall.Run(t, func(t testing.TB) {
 		w := startWeb(t, "", resil.Policy{Timeout: 300 * time.Millisecond}, resil.AllowFaults())
 		server, listener := grpc.NewServer(), must[net.Listener](t)(net.Listen("tcp", "127.0.0.1:0"))
 		grpc_health_v1.RegisterHealthServer(server, health{guard: w.guard})
@@ -361,7 +362,7 @@ requests:
 }
 
 func TestOurOwnConnectionLimitIsNotCalledSpread(t *testing.T) {
-	inRealTime(t, func(t testing.TB) {
+	teststall.Run(t, func(t testing.TB) {
 		w := startWeb(t, startCounter(t, nil).URL, resil.Policy{Timeout: time.Minute}, resil.AllowFaults())
 		spawnDrill(t, "--step=2s", "--timeout=3s", "--connections=10", "--threshold=p90<1s", "--fault=hung", "--scrape", w.URL+"/metrics", w.scenario(t, "")).wait().
 			expect(t, 1, "hung: untested", "raise --connections")

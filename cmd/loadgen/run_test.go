@@ -16,6 +16,7 @@ import (
 
 	"github.com/resiltop/resiltop/fixtures"
 	"github.com/resiltop/resiltop/internal/testprog"
+	"github.com/resiltop/resiltop/internal/teststall"
 )
 
 func TestReportAgreesWithTheServerAndWithTheRunFile(t *testing.T) {
@@ -168,7 +169,7 @@ func TestFallbackThatHidesAnOpenBreakerFailsTheRun(t *testing.T) {
 	t.Parallel()
 	for _, failing := range []bool{false, true} {
 		t.Run(fmt.Sprint("failing ", failing), func(t *testing.T) {
-			inRealTime(t, func(t testing.TB) {
+			teststall.Run(t, func(t testing.TB) {
 				shop, err := fixtures.Start(fixtures.Config{})
 				if err != nil {
 					t.Fatal(err)

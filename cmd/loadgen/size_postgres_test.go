@@ -13,6 +13,7 @@ import (
 	"github.com/resiltop/resiltop/internal/cli"
 	"github.com/resiltop/resiltop/internal/testdb"
 	"github.com/resiltop/resiltop/internal/testdb/stock"
+	"github.com/resiltop/resiltop/internal/teststall"
 	"github.com/resiltop/resiltop/littlelaw"
 	"github.com/resiltop/resiltop/load/proof"
 	"github.com/resiltop/resiltop/resil"
@@ -53,7 +54,7 @@ func foundFull(trial proof.Trial) float64 { return max(trial.Rejections.Or(0), t
 
 func TestSizeOnPostgres(t *testing.T) {
 	if *prove == 0 {
-		inRealTime(t, quickProofOnPostgres)
+		teststall.Run(t, quickProofOnPostgres)
 		return
 	}
 	for name, pool := range map[string]resil.Bulkhead{"without a queue": {Size: 40}, "with a queue": {Size: 40, Queue: 50}} {

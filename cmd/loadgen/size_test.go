@@ -16,6 +16,7 @@ import (
 
 	"github.com/resiltop/resiltop/fixtures"
 	"github.com/resiltop/resiltop/internal/cli"
+	"github.com/resiltop/resiltop/internal/teststall"
 	"github.com/resiltop/resiltop/load/proof"
 	"github.com/resiltop/resiltop/resil"
 	"github.com/resiltop/resiltop/resil/resiladmin"
@@ -95,7 +96,7 @@ var latencyShapes = map[string]fixtures.ServiceTime{
 func TestSize(t *testing.T) {
 	t.Parallel()
 	run := func(name string, test func(testing.TB)) {
-		t.Run(name, func(t *testing.T) { inRealTime(t, test) })
+		t.Run(name, func(t *testing.T) { teststall.Run(t, test) })
 	}
 	if *prove > 0 {
 		for name, takes := range latencyShapes {

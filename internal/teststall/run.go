@@ -1,4 +1,4 @@
-package main
+package teststall
 
 import (
 	"context"
@@ -9,20 +9,18 @@ import (
 	"sync"
 	"testing"
 	"time"
-
-	"github.com/resiltop/resiltop/internal/teststall"
 )
 
 // realTime is shared by the first tries of the tests that judge services in real time.
 var realTime sync.RWMutex
 
-// inRealTime runs a test whose services live in this process, and need CPU when they ask for it.
-// Starved, they really are unwell, and loadgen is right to say so. So a try that fails while
+// Run runs a parallel test whose services live in this process, and need CPU when they ask for it.
+// Starved, they really are unwell, and what watches them is right to say so. So a try that fails while
 // this process stalls is repeated, apart from the other such tests. Any other failure stands.
-func inRealTime(t *testing.T, test func(testing.TB)) {
+func Run(t *testing.T, test func(testing.TB)) {
 	const tries = 4
 	t.Parallel()
-	stalls := teststall.Watch(t)
+	stalls := Watch(t)
 	for n, lock := 1, realTime.RLocker(); ; n, lock = n+1, &realTime {
 		lock.Lock()
 		one, began := &try{TB: t}, time.Now()
