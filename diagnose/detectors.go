@@ -160,6 +160,7 @@ func (all *detectors) observeService(s *cause.Service, in []*measure.Calls, info
 	if info.MaxUsualErrors = maxUsualServiceErrors; s.Server != nil && len(s.Server.Live) > 0 {
 		var whole health.Source
 		whole, all.scratch = s.Server.Sources(all.scratch)
+		info.DeclinesMatter = s.Entry // Further down, the caller's edge shows it.
 		s.Own = d.own.Observe(whole, all.scratch, info)
 		s.NewRouteMix = d.routes.Changed(s, info.At)
 	}

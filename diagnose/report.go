@@ -86,6 +86,8 @@ type Answers struct {
 	MeanSeconds scrape.Value `json:"mean_seconds"`
 	P99Seconds  scrape.Value `json:"p99_seconds"`
 	InFlight    scrape.Value `json:"in_flight"`
+	// ClientErrorShare is that of the answers with a 4xx or the like. It is known only while they are the trouble.
+	ClientErrorShare scrape.Value `json:"client_error_share,omitzero"`
 
 	UsualRate        scrape.Value `json:"usual_rate"`
 	UsualErrorShare  scrape.Value `json:"usual_error_share"`

@@ -39,6 +39,9 @@ func answersOf(s *cause.Service) Answers {
 	a := servedAnswers(&s.Server.Window, s.Server.InFlight, &s.Own)
 	worst := s.Own.Worst()
 	a.Rate, a.Slow, a.Failing = s.Server.Rate, worst.Slow && !worst.Easing, worst.Failing && !worst.Easing
+	if w := &s.Server.Window; a.Failing && s.Declining() {
+		a.ClientErrorShare = measure.ShareOfRequests(w, w.ClientErrors)
+	}
 	return a
 }
 
@@ -96,6 +99,9 @@ func usersOf(g *cause.Graph, marks map[Edge]alert.Mark) *Users {
 	rate := func(a Answers) scrape.Value { return a.Rate }
 	usualRate := func(a Answers) scrape.Value { return scrape.Known(a.UsualRate.Or(a.Rate.Or(0))) }
 	u.ErrorShare = mean(func(a Answers) scrape.Value { return a.ErrorShare }, rate)
+	if slices.ContainsFunc(entries, func(a Answers) bool { return a.ClientErrorShare.IsKnown() }) {
+		u.ClientErrorShare = mean(func(a Answers) scrape.Value { return scrape.Known(a.ClientErrorShare.Or(0)) }, rate)
+	}
 	u.MeanSeconds = mean(func(a Answers) scrape.Value { return a.MeanSeconds }, rate)
 	u.UsualErrorShare = mean(func(a Answers) scrape.Value { return a.UsualErrorShare }, usualRate)
 	u.UsualMeanSeconds = mean(func(a Answers) scrape.Value { return a.UsualMeanSeconds }, usualRate)

@@ -39,6 +39,30 @@ func TestADependencyThatHasComeToRefuseEveryCallIsAnAlert(t *testing.T) {
 	}
 }
 
+func TestAServiceThatHasComeToRefuseAllItsUsersIsAnAlert(t *testing.T) {
+	t.Parallel()
+	telemetry := func(answered, refused string) string {
+		return fmt.Sprintf(`http_server_request_duration_seconds_count{service_name="web",http_response_status_code="200"} %s
+			http_server_request_duration_seconds_count{service_name="web",http_response_status_code="401"} %s`, answered, refused)
+	}
+	guarded := func(all, refused string) string {
+		return fmt.Sprintf(`resil_requests_total{caller="web"} %s
+			resil_request_errors_total{caller="web"} 0
+			resil_request_client_errors_total{caller="web"} %s`, all, refused)
+	}
+	for _, page := range []string{telemetry("20000", "+50"), guarded("20000,20050,20100,20150,20200,20250", "+50")} {
+		r := checkLive(t, page)
+		wantAlerts(t, r, "service_failing web")
+		wantCause(t, r, "web refuses its users (100% of requests get a 4xx")
+		if r.Alerts[0].Severity != diagnose.Critical || r.Users.ClientErrorShare.Or(0) < 0.99 {
+			t.Error(describeReport(r))
+		}
+	}
+	for _, usual := range []string{telemetry("0", "+50"), telemetry("+15", "+35"), telemetry("+1", "+49"), guarded("+50", "+35")} {
+		wantAlerts(t, checkLive(t, usual))
+	}
+}
+
 func TestErrorsThatUsersGetKeepTheAlertThatStandsForThemCritical(t *testing.T) {
 	t.Parallel()
 	r := checkLive(t, strings.TrimSpace(statusPage(map[int]string{200: "20000", 403: "+50"}))+`

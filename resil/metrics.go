@@ -53,6 +53,7 @@ var (
 
 	requestsFamily         = perCaller("requests_total", "Requests to this service, counted as they arrive.")
 	requestErrorsFamily    = perCaller("request_errors_total", "Requests whose handler ended in a server error.")
+	clientErrorsFamily     = perCaller("request_client_errors_total", "Requests that their handler answered with a 4xx or the like.")
 	requestsRefusedFamily  = perCaller("requests_refused_total", "Requests refused before their handler ran.", "reason")
 	requestsInFlightFamily = perCaller("requests_in_flight", "Requests whose handler is running.")
 	requestsLimitFamily    = perCaller("requests_limit", "How many requests may run at once.")

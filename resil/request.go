@@ -23,6 +23,7 @@ type Request struct {
 
 	lasting                     atomic.Bool // its duration is no latency
 	retriesSpent, deadlineSpent atomic.Bool
+	clientError                 atomic.Bool
 
 	ended bool // under the lock of the tally
 }
@@ -99,6 +100,9 @@ func (r *Request) RetriesSpent() bool { return r.retriesSpent.Load() }
 // DeadlineSpent reports whether the request, or a call that failed in it, has run
 // out of time. If the request fails, its caller should be told so.
 func (r *Request) DeadlineSpent() bool { return r.deadlineSpent.Load() || r.expired() }
+
+// ClientError says, before [Request.End], that the answer is a 4xx or the like.
+func (r *Request) ClientError() { r.clientError.Store(true) }
 
 // End is called once, when the handler has returned. Failed means a server
 // error, which is not counted if the caller had hung up, as a hedge's loser does.

@@ -17,9 +17,9 @@ type requestTally struct {
 }
 
 type requestCounts struct {
-	requests, errors, expired, rateLimited, overloaded, inFlight, abandoned uint64
-	abandonedSeconds                                                        float64
-	duration                                                                histogram
+	requests, errors, clientErrors, expired, rateLimited, overloaded, inFlight, abandoned uint64
+	abandonedSeconds                                                                      float64
+	duration                                                                              histogram
 }
 
 // orphan is a request that is still running after its caller has gone.
@@ -70,6 +70,8 @@ func (t *requestTally) depart(r *Request, failed bool) {
 	t.counts.inFlight--
 	if failed {
 		t.counts.errors++
+	} else if r.clientError.Load() {
+		t.counts.clientErrors++
 	}
 	if !r.lasting.Load() {
 		t.counts.duration.observe(time.Since(r.arrived))
@@ -106,6 +108,7 @@ func (t *requestTally) collect(p page) {
 	}
 	p.add(requestsFamily, float64(c.requests))
 	p.add(requestErrorsFamily, float64(c.errors))
+	p.add(clientErrorsFamily, float64(c.clientErrors))
 	p.add(requestsRefusedFamily, float64(c.expired), "expired")
 	p.add(requestsRefusedFamily, float64(c.rateLimited), "rate")
 	if len(limits) > 0 {

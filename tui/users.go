@@ -1,6 +1,7 @@
 package tui
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/resiltop/resiltop/diagnose"
@@ -70,6 +71,9 @@ func (f usersForm) draw(u *diagnose.Users) line {
 	}
 	if last := len(parts) - 1; f.terse && (u.UsualRate.IsKnown() || u.UsualMeanSeconds.IsKnown()) {
 		parts[last] = join(parts[last], muted.text(" (usually "+strings.Join(usuals, ", ")+")"))
+	}
+	if share, known := u.ClientErrorShare.Get(); known {
+		parts = slices.Insert(parts, 0, critical.text("4xx "+shortPercent(share)))
 	}
 	if stalled(&u.Answers) {
 		parts = append(parts, warning.text(show.Number(u.InFlight.Or(0))+" waiting"))

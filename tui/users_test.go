@@ -59,6 +59,8 @@ func TestTheTopLineSaysWhoIsHurt(t *testing.T) {
 	slower := answers(0, 0.1)
 	slower.Slow = true
 	idle.Rate, idle.ErrorShare = known(0), scrape.Value{}
+	refused := answers(0, 0.072)
+	refused.ClientErrorShare, refused.Failing = known(1), true
 	web := []string{"web"}
 	for _, c := range []struct {
 		users *diagnose.Users
@@ -70,6 +72,7 @@ func TestTheTopLineSaysWhoIsHurt(t *testing.T) {
 		{&diagnose.Users{Services: web, Answers: answers(0.125, 0.125), FallbackShare: known(1)}, 80, "Users: errors 13%, mean 125ms (usually 0%, 72ms), fallback 100%"},
 		{&diagnose.Users{Services: web, Answers: stalled}, 80, "Users: errors 0%, mean 72ms (usually 0%, 72ms), 130 waiting"},
 		{&diagnose.Users{Services: web, Answers: slower}, 80, "Users of web: errors 0% (usually 0%), mean 100ms (usually 72ms)"},
+		{&diagnose.Users{Services: web, Answers: refused}, 80, "Users: 4xx 100%, errors 0%, mean 72ms (usually 0%, 72ms)"},
 		{&diagnose.Users{Services: web, Answers: idle}, 80, "Users of web: traffic 0/s (usually 48/s)"},
 		{&diagnose.Users{Services: []string{"a", "b", "c"}, Answers: fresh}, 80, "Users of 3 services: errors 20%, traffic 5/s"},
 		{nil, 80, "Users: not measured"},

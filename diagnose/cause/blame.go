@@ -183,7 +183,7 @@ func (b *Blame) OfService(s *Service) *Fault {
 			return e.Health.Delay(c)
 		})
 	}
-	sy := symptomOf(&s.Own, time.Time{}, false)
+	sy := answersSymptom(&s.Own)
 	if sy.failing = sy.failing || s.shedsLoad(); !sy.delayed && !sy.failing {
 		return nil
 	}
@@ -195,7 +195,7 @@ func (b *Blame) OfService(s *Service) *Fault {
 	for _, e := range s.In {
 		hungUp += e.gaveUp(e.Health.After(sy.from))
 	}
-	if sy.failing && hungUp >= explainedShare*sy.Failed {
+	if sy.failing && !sy.refusals && hungUp >= explainedShare*sy.Failed {
 		return b.throughCaller(s, sy.from, (*Edge).gaveUp)
 	}
 	if e := s.sameInstanceBelow(sy); e != nil {

@@ -149,6 +149,9 @@ func inService(service *Service, e *Edge, s symptom, a account) *Fault {
 	case e != nil && e.declined(s):
 		f.Is, f.Was = "refuses the calls of "+e.Caller, "refused the calls of "+e.Caller
 		f.Action = declinedAction(e)
+	case s.refusals:
+		f.Is, f.Was = "refuses its users", "refused its users"
+		f.Action = fmt.Sprintf("Look at which 4xx %s answers, and then at its sessions, its keys and its latest deploy. A flood of bad requests looks the same.", service.Name)
 	case s.delayed && repeated != nil && !repeated.inTrouble():
 		f.Effect = fmt.Sprintf("it calls %s %s times for each request, up from an average of %s", repeated.Target, show.Number(math.Round(10*is)/10), show.Number(math.Round(10*was)/10))
 		f.Action = fmt.Sprintf("Look at the latest deploy of %s, and at what its requests ask for: it makes more calls, and %s answers each as fast as ever.", service.Name, repeated.Target)

@@ -120,6 +120,15 @@ func symptomOf(v *health.Verdict, onset time.Time, retried bool) symptom {
 	return s
 }
 
+// answersSymptom describes a service's requests by one of its verdicts.
+func answersSymptom(v *health.Verdict) symptom {
+	s := symptomOf(v, time.Time{}, false)
+	if s.failing && s.Declined > max(s.Failed, s.Offered/2) && s.verdict.Baseline.Declined < 0.8 {
+		s.delayed, s.refusals = false, true
+	}
+	return s
+}
+
 // symptom describes the edge's calls. An edge with no verdict of its own is looked at from the given
 // onset.
 func (e *Edge) symptom(onset time.Time) symptom {

@@ -34,14 +34,19 @@ func (e *Edge) Trouble() Trouble {
 // Declining reports calls that are failing because they get a 4xx or the like.
 func (e *Edge) Declining() bool { return e.Health.Failing && e.symptom(time.Time{}).refusals }
 
+// Declining reports an entry service that has come to give nearly every request a 4xx or the like.
+func (s *Service) Declining() bool {
+	return s.Entry && s.Own.Worst().Failing && answersSymptom(&s.Own).refusals
+}
+
 // Trouble describes what the service answers.
 func (s *Service) Trouble() Trouble {
-	t := troubleOf(nil, symptomOf(s.Verdict(), time.Time{}, false))
+	t := troubleOf(nil, answersSymptom(s.Verdict()))
 	if outliers := s.Own.Outliers(); len(outliers) > 0 && !s.Own.Unhealthy() {
 		t.Evidence, t.Severe = t.Evidence+measure.OnSome(len(outliers), len(s.Live)), false
 	}
 	// The errors of an entry service are those that users get.
-	if v := &s.Own; s.Entry && v.Failing && v.After(v.RecentFrom(v.Since)).FailedShare() >= 0.05 {
+	if v := &s.Own; s.Entry && v.Failing && v.After(v.RecentFrom(v.Since)).FailedShare() >= 0.05 || s.Declining() {
 		t.Severe = true
 	}
 	return t
@@ -145,6 +150,8 @@ func describeErrors(e *Edge, s symptom) string {
 		do, n = "time out", max(s.Failed, min(s.TimedOut, s.Tried))
 	}
 	switch {
+	case e == nil && s.refusals:
+		return roughly(s.Declined/max(s.Offered, s.Declined)) + " of requests get a 4xx or the like"
 	case e == nil:
 		noun = "request"
 	case e.noMember():

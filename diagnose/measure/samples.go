@@ -110,7 +110,7 @@ func servedSource(name string, step, total *scrape.Served, inFlight scrape.Value
 func servedSample(c *scrape.Served, inFlight scrape.Value) health.Sample {
 	s := health.Sample{Times: c.Duration, Waiting: inFlight.Or(0), Counts: health.Counts{
 		Seconds: c.Seconds, Offered: c.Requests.Or(0), Refused: c.Expired.Plus(c.RateLimited).Plus(c.Overloaded).Or(0),
-		Ended: c.Duration.Count.Or(0), Spent: c.Duration.Sum.Or(0), Failed: c.Errors.Or(0), Lost: c.Errors.Or(0),
+		Ended: c.Duration.Count.Or(0), Spent: c.Duration.Sum.Or(0), Failed: c.Errors.Or(0), Lost: c.Errors.Or(0), Declined: c.ClientErrors.Or(0),
 	}}
 	if c.Errors.IsKnown() {
 		s.Tried = max(s.Failed, c.Duration.Count.Or(s.Offered)+c.Overloaded.Or(0))

@@ -78,7 +78,10 @@ func serve(ctx context.Context, s *resil.Server, r rpc, handler func(context.Con
 		err = withStatus(err)
 	}
 	code := status.Code(err)
-	if failed = serverFault(code); failed || code == codes.ResourceExhausted {
+	if failed = serverFault(code); !failed && code != codes.OK && code != codes.Canceled {
+		request.ClientError()
+	}
+	if failed || code == codes.ResourceExhausted {
 		if request.RetriesSpent() {
 			tell(ctx, pushbackKey, "-1")
 		}

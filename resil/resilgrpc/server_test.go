@@ -17,6 +17,18 @@ import (
 	"github.com/resiltop/resiltop/resil/internal/guardtest"
 )
 
+func TestCodesThatBlameTheCallerAreCountedApart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		answers := []codes.Code{codes.OK, codes.Unauthenticated, codes.NotFound, codes.Internal}
+		s := &service{unary: func(_ context.Context, hit int64) (string, error) { return "", status.Error(answers[hit-1], "") }}
+		c := s.start(t).dial(t, resil.Policy{})
+		for range answers {
+			_, _ = c.call(t.Context())
+		}
+		s.Expect(guardtest.Series{"request_errors_total": 1, "request_client_errors_total": 2})
+	})
+}
+
 func TestAnAnswerAfterTheTimeHasRunOutStandsOnlyIfItIsWhole(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		db := guardtest.New(t, resil.Policy{Timeout: time.Hour})

@@ -87,6 +87,9 @@ func (r *reply) start(status int) {
 	h := r.w.Header()
 	r.sent.Status, r.sent.Late, r.sent.Declared = status, r.request.CutShort(), h.Get("Content-Length")
 	r.withheld = r.sent.Late && status == http.StatusOK
+	if status >= http.StatusBadRequest && status < http.StatusInternalServerError {
+		r.request.ClientError()
+	}
 	switch {
 	case status >= http.StatusInternalServerError, status == http.StatusTooManyRequests:
 		if r.request.RetriesSpent() {

@@ -292,6 +292,14 @@ func TestRequestsAreTimedAndCountedInFlight(t *testing.T) {
 	})
 }
 
+func TestClientErrorsAreCountedApart(t *testing.T) {
+	rig := guardtest.New(t, resil.Policy{})
+	for _, status := range []int{200, 304, 401, 404, 500} {
+		serve(serving(t, rig, resil.Limits{}, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(status) }), "")
+	}
+	rig.Expect(series{"requests_total": 5, "request_errors_total": 1, "request_client_errors_total": 2})
+}
+
 func TestErrorAfterTheCallerHungUpIsNotTheServices(t *testing.T) {
 	rig := guardtest.New(t, resil.Policy{})
 	ctx, hangUp := context.WithCancel(t.Context())

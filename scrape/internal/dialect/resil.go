@@ -18,7 +18,8 @@ var resilDialect = dialect{
 		fallbacks_total fallback_loops_total shed_total overruns_total inherited_deadlines_total busy_seconds_total
 		call_duration_seconds* attempt_duration_seconds* demand_slots* bulkhead_waits_total breaker_transitions_total
 		faults_injected_total bulkhead_limited_total cluster_refused_total cluster_member_attempts_total cluster_member_failures_total
-		requests_total request_errors_total requests_refused_total requests_abandoned_total abandoned_seconds_total request_duration_seconds*`,
+		requests_total request_errors_total request_client_errors_total requests_refused_total requests_abandoned_total
+		abandoned_seconds_total request_duration_seconds*`,
 	gauges: `start_time_seconds uptime_seconds policy_info override_seconds_left in_flight recent_errors oldest_call_seconds
 		demand_peak_slots fault_ended_seconds bulkhead_size bulkhead_limit bulkhead_queued cluster_members cluster_members_out cluster_member_out
 		breaker_state breaker_state_seconds breaker_not_closed_seconds breakers_open requests_in_flight requests_limit requests_ceiling`,
@@ -56,6 +57,7 @@ func resilServed(g *group) measure.Served {
 	return measure.Served{
 		Requests:         g.sum("requests_total"),
 		Errors:           g.sum("request_errors_total").Plus(overloaded),
+		ClientErrors:     g.sum("request_client_errors_total"),
 		Overloaded:       overloaded,
 		Expired:          refused.sumOf("reason", "expired"),
 		RateLimited:      refused.sumOf("reason", "rate"),

@@ -3,13 +3,14 @@ package measure
 // Served is what one instance was asked in a stretch of time. A count that the
 // source does not export is unknown. The zero Served is an empty stretch.
 type Served struct {
-	Seconds     float64 `json:",omitzero"`
-	Requests    Value   `json:",omitzero"` // all that arrived
-	Errors      Value   `json:",omitzero"` // answered with a server error
-	Expired     Value   `json:",omitzero"` // refused because their deadline had passed
-	RateLimited Value   `json:",omitzero"`
-	Overloaded  Value   `json:",omitzero"` // of Errors, those that a limit on concurrency refused
-	Abandoned   Value   `json:",omitzero"` // still running after their caller had gone
+	Seconds      float64 `json:",omitzero"`
+	Requests     Value   `json:",omitzero"` // all that arrived
+	Errors       Value   `json:",omitzero"` // answered with a server error
+	ClientErrors Value   `json:",omitzero"` // answered with a 4xx or the like
+	Expired      Value   `json:",omitzero"` // refused because their deadline had passed
+	RateLimited  Value   `json:",omitzero"`
+	Overloaded   Value   `json:",omitzero"` // of Errors, those that a limit on concurrency refused
+	Abandoned    Value   `json:",omitzero"` // still running after their caller had gone
 	// AbandonedSeconds is the time spent on them after that.
 	AbandonedSeconds Value `json:",omitzero"`
 	// Duration holds the times of the requests that ended.
@@ -18,7 +19,7 @@ type Served struct {
 
 // Plain lists the plain counts, so that arithmetic on them is written once.
 func (s *Served) Plain() []*Value {
-	return []*Value{&s.Requests, &s.Errors, &s.Expired, &s.RateLimited, &s.Overloaded, &s.Abandoned, &s.AbandonedSeconds}
+	return []*Value{&s.Requests, &s.Errors, &s.ClientErrors, &s.Expired, &s.RateLimited, &s.Overloaded, &s.Abandoned, &s.AbandonedSeconds}
 }
 
 // Then returns the counts of this stretch and the next one together.
@@ -39,7 +40,7 @@ func (s *Served) Rate(count Value) Value { return count.Over(Known(s.Seconds)) }
 func (c *Counts) AsServed() Served {
 	return Served{
 		Seconds: c.Seconds, Requests: c.Arrivals, Errors: c.Ended(Failure, Timeout, RejectedOpen, RejectedFull),
-		RateLimited: c.Calls[RejectedRate], Duration: c.SlotTime,
+		ClientErrors: c.Calls[Ignored], RateLimited: c.Calls[RejectedRate], Duration: c.SlotTime,
 	}
 }
 
