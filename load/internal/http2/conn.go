@@ -154,7 +154,6 @@ func (c *conn) start(call *wire.Call, now time.Duration) {
 	*st = stream{id: uint32(2*c.started + 1), call: call, written: now, body: call.Request.Body, window: c.streamWindow}
 	c.streams[st.id] = st
 	c.started++
-	c.sender.unusedConns = 0
 	c.sender.run.Sent.Add(1)
 
 	block := c.encoder.encode(call.Request)

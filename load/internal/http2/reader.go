@@ -18,8 +18,8 @@ import (
 // maxUnwritten bounds the acknowledgements owed to a server that talks and does not read.
 const maxUnwritten = 4 << 20
 
-// maxUnusedConns is how many connections in a row may get a GOAWAY before their first
-// request. After that the waiting calls fail, or they would connect again and again.
+// maxUnusedConns is how many connections may get a GOAWAY before their first request,
+// with no answer in between. After that the waiting calls fail, or they would connect again and again.
 const maxUnusedConns = 2
 
 // No error quotes the server, which may echo a secret.
@@ -205,6 +205,7 @@ func (r *reader) acknowledge(id uint32, used *uint32, more, window uint32) {
 
 // complete ends a stream whose answer has ended, and with it an upload that has not.
 func (r *reader) complete(st *stream) {
+	r.sender.unusedConns = 0
 	o := wire.Outcome{Status: st.status, Bytes: st.bytes + st.bodyBytes}
 	if st.length >= 0 && st.length != st.bodyBytes {
 		o = wire.Outcome{Failure: wire.Protocol, Detail: errWrongLength}
