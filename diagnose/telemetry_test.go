@@ -58,8 +58,39 @@ func TestAServiceThatHasComeToRefuseAllItsUsersIsAnAlert(t *testing.T) {
 			t.Error(describeReport(r))
 		}
 	}
+	wantCause(t, checkLive(t, statusPage(map[int]string{200: "20000", 401: "+50"})+telemetry("20000", "+50")), "fx refuses the calls of web")
 	for _, usual := range []string{telemetry("0", "+50"), telemetry("+15", "+35"), telemetry("+1", "+49"), guarded("+50", "+35")} {
 		wantAlerts(t, checkLive(t, usual))
+	}
+}
+
+func TestQuickRefusalsInTheCountersDoNotMakeHealthyCallsSlow(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(5) {
+		synctest.Test(t, func(t *testing.T) {
+			calls := prometheus.NewHistogramVec(prometheus.HistogramOpts{
+				Name: "http_client_request_duration_seconds", ConstLabels: prometheus.Labels{"service_name": "web", "server_address": "fx"},
+				Buckets: []float64{0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5},
+			}, []string{"http_response_status_code"})
+			page, random := prometheus.NewRegistry(), rand.New(rand.NewPCG(seed, 1))
+			page.MustRegister(calls)
+			healthy := func() { calls.WithLabelValues("200").Observe(0.04 + 0.04*random.Float64()) }
+			for range 240 {
+				calls.WithLabelValues("403").Observe(0.02)
+			}
+			for range 2200 {
+				healthy()
+			}
+			var traffic sync.WaitGroup
+			defer traffic.Wait()
+			traffic.Go(func() {
+				for range 240 {
+					healthy()
+					time.Sleep(time.Second / 12)
+				}
+			})
+			wantAlertsThroughout(t, watchPage(t, page, 20))
+		})
 	}
 }
 

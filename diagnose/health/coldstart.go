@@ -86,12 +86,16 @@ func (s *coldStart) vanishedCalls(now times, info StepInfo) (none times) {
 	if now.shares()(was) > 0.02+2*quick.shares()(was*was/median) {
 		return none // Calls of the quick kind still come: only the mix has changed.
 	}
+	// Calls that fail at once are quick too, but were not healthy.
+	quickFailures := (s.past.Failed - min(s.past.Failed, s.past.TimedOut) + s.past.Declined) / max(s.past.Tried, s.past.Ended)
 	if was > median/5 && evidence > 4 {
+		// The evidence of a modest slowdown may all be theirs, and sampling noise.
+		if quickFailures >= 0.02 && most-2*alike*math.Sqrt(calls) <= quickFailures*past.total() {
+			return none
+		}
 		quick, most = splitOverlapping(past, now)
 	}
 	share, was := most/past.total(), quick.quantile(0.5)
-	// Calls that fail at once are quick too, but were not healthy.
-	quickFailures := (s.past.Failed - min(s.past.Failed, s.past.TimedOut) + s.past.Declined) / max(s.past.Tried, s.past.Ended)
 	switch gap := median - was; {
 	case evidence < min(threshold(s.seen.Rate())+1, 10), share-quickFailures < 0.05, gap < max(0.75*was, noticeSeconds):
 		return none
