@@ -184,3 +184,20 @@ func TestAnIncidentInTheCountersDoesNotHideOrBackdateTheNext(t *testing.T) {
 		})
 	}
 }
+
+func TestABreakerThatHasJustClosedLeavesNoBlameOnItsCaller(t *testing.T) {
+	t.Parallel()
+	simulate(t, 33, func(f *simFleet) {
+		f.addTickets(resil.Policy{Timeout: time.Second, Breaker: resil.Breaker{FailureRate: 0.3, OpenFor: 15 * time.Second}})
+		f.drive("web", 30)
+		time.Sleep(10 * time.Second)
+		f.change("db", slowedTo(time.Hour))
+		time.Sleep(4 * time.Second)
+		f.change("db", slowedTo(25*millisecond))
+		for _, r := range f.watch(22) {
+			if slices.ContainsFunc(r.Causes, func(c diagnose.Cause) bool { return c.Subject == "web" }) {
+				f.t.Fatal(describeReport(r))
+			}
+		}
+	})
+}

@@ -211,6 +211,13 @@ func (b *Blame) OfService(s *Service) *Fault {
 			return f
 		}
 	}
+	// Its errors are those of a breaker that has just closed. The alert keeps the fault that it had.
+	if sy.failing && a.passesOn(false) && a.worst.Breaker.Open == 0 && a.worst.Health.After(sy.from).Refused >= explainedShare*sy.Failed {
+		return nil
+	}
+	if f := b.slowServiceBelow(s, sy); f != nil {
+		return f
+	}
 	// Only its callers see the time that requests wait to be accepted, so their finding is preferred.
 	for _, e := range s.In {
 		if e.inTrouble() {
@@ -220,6 +227,22 @@ func (b *Blame) OfService(s *Service) *Fault {
 		}
 	}
 	return b.merge(b.considerQueueing(inService(s, nil, sy, a), s, nil, sy))
+}
+
+// slowServiceBelow is for a service that takes too little time itself to be at
+// fault, while the baselines of its edges are too rough to show where the time goes.
+func (b *Blame) slowServiceBelow(s *Service, sy symptom) *Fault {
+	if !sy.delayed || b.visiting[s] || !s.spendsItBelow(nil, sy.from) {
+		return nil
+	}
+	b.visiting[s] = true
+	defer delete(b.visiting, s)
+	for _, e := range s.Out {
+		if e.To.Own.Worst().Slow && !b.visiting[e.To] {
+			return b.OfService(e.To)
+		}
+	}
+	return nil
 }
 
 // considerQueueing allows for a service that is slow, or sheds requests, only because its workers all wait
