@@ -8,8 +8,9 @@ import (
 	"time"
 )
 
-// stall is how late a timer must fire for the machine to count as stalled.
-const stall = 100 * time.Millisecond
+// The machine has stalled when timers fire this late, in all, within that span. One that is short of
+// CPU seldom stops for long at once, as it runs a thread that has just woken before the others.
+const stall, span = 100 * time.Millisecond, 500 * time.Millisecond
 
 // Stalls remembers when the machine last kept the test from running.
 type Stalls struct{ last atomic.Int64 }
@@ -21,10 +22,13 @@ func Watch(t *testing.T) *Stalls {
 	t.Cleanup(running.Wait)
 	running.Go(func() {
 		for t.Context().Err() == nil {
-			due := time.Now().Add(stall / 5)
-			time.Sleep(time.Until(due))
-			if time.Since(due) > stall {
-				s.last.Store(time.Now().UnixNano())
+			var late time.Duration
+			for began := time.Now(); time.Since(began) < span && t.Context().Err() == nil; {
+				due := time.Now().Add(stall / 5)
+				time.Sleep(time.Until(due))
+				if late += time.Since(due); late > stall {
+					s.last.Store(time.Now().UnixNano())
+				}
 			}
 		}
 	})
