@@ -59,6 +59,22 @@ func TestSummaryKeepsApartTwoIncidentsOfOneService(t *testing.T) {
 	wantText(t, page.String(), "| db is slow |", "| db is failing |")
 }
 
+func TestSummaryListsOnceACauseThatAnotherHidForAWhile(t *testing.T) {
+	at := func(second int64) time.Time { return time.Unix(1e9+second, 0) }
+	slow := diagnose.Cause{Subject: "db", Message: "db is slow", Since: at(-5)}
+	var incident summary.Summary
+	for second, c := range []diagnose.Cause{slow, {Subject: "web -> db", Message: "web -> db is switched off", Since: at(5)}, slow} {
+		incident.Add(&diagnose.Report{At: at(int64(10 * second)), Causes: []diagnose.Cause{c}, Alerts: []diagnose.Alert{{Kind: diagnose.DependencySlow}}})
+	}
+	var page strings.Builder
+	if err := incident.WriteMarkdown(&page); err != nil {
+		t.Fatal(err)
+	}
+	if wantText(t, page.String(), "| 25 s, not over | db is slow |"); strings.Count(page.String(), "db is slow") != 1 {
+		t.Error(&page)
+	}
+}
+
 func TestSwitchIsReportedForAsLongAsItWasOn(t *testing.T) {
 	t.Parallel()
 	for _, set := range []func(*resil.Policy, bool){

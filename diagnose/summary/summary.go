@@ -3,6 +3,7 @@ package summary
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/resiltop/resiltop/diagnose"
@@ -24,7 +25,7 @@ type Summary struct {
 	eventsLeftOut  int
 }
 
-// episode is one unbroken stretch of an alert or a cause.
+// episode is an alert or a cause, from its onset to its end.
 type episode struct {
 	kind, where, message string
 	severity             diagnose.Severity
@@ -86,7 +87,10 @@ func (all *episodes) follow(current []episode, at time.Time) {
 	for _, now := range current {
 		key := [2]string{now.kind, now.where}
 		e := all.open[key]
-		// New trouble with the same subject, while the last was still easing, is an episode of its own.
+		if e == nil && !now.until.IsZero() {
+			e = all.latest(key)
+		}
+		// Trouble that began after the last episode of its subject had ended is one of its own.
 		if e != nil && all.last.After(e.until) && !now.until.IsZero() && now.from.After(e.until) {
 			e = nil
 		}
@@ -109,6 +113,16 @@ func (all *episodes) follow(current []episode, at time.Time) {
 		open[key] = e
 	}
 	all.open, all.last = open, at
+}
+
+// latest returns the last episode of a kind and a place, or nil.
+func (all *episodes) latest(key [2]string) *episode {
+	for _, e := range slices.Backward(all.list) {
+		if key == [2]string{e.kind, e.where} {
+			return e
+		}
+	}
+	return nil
 }
 
 func (s *Summary) noteWorst(row *diagnose.Dependency) {
