@@ -124,6 +124,25 @@ func TestCascadeUnderLaxSettingsIsTracedToTheSlowLeaf(t *testing.T) {
 	})
 }
 
+func TestCallsThatHangUnderATimeoutThatWasJustRaisedHaveTheirCause(t *testing.T) {
+	t.Parallel()
+	simulate(t, 1, func(f *simFleet) {
+		lax := resil.Policy{Timeout: time.Minute, Bulkhead: resil.Bulkhead{Size: 110}}
+		retried := resil.Policy{Timeout: 500 * millisecond, Deadline: time.Second, Retry: resil.Retry{Attempts: 2, Backoff: 50 * millisecond}, Bulkhead: lax.Bulkhead}
+		tight := resil.Policy{Timeout: 1500 * millisecond, Bulkhead: lax.Bulkhead}
+		f.addChain(tight, tight, retried)
+		f.drive("gateway", 50)
+		wantAlertsThroughout(f.t, f.watch(6))
+
+		f.change("credit", slowedTo(30*time.Second))
+		time.Sleep(100 * millisecond) // The calls of this moment time out.
+		for caller, dependency := range map[string]string{"gateway": "orders", "orders": "risk", "risk": "credit"} {
+			f.tune(caller, dependency, func(p *resil.Policy) { *p = lax })
+		}
+		wantCause(f.t, f.after(5), "credit is slow")
+	})
+}
+
 func TestStallFromTheFirstCallIsSlowNotUndersized(t *testing.T) {
 	t.Parallel()
 	simulate(t, 18, func(f *simFleet) {

@@ -212,10 +212,11 @@ func (e *Edge) timeLimit() (seconds float64, setting string) {
 }
 
 // timeLimitJustRaised reports an edge whose recent timeouts may be those of a limit that it no longer has.
+// Calls that hang under the new one speak for themselves.
 func (e *Edge) timeLimitJustRaised() bool {
 	limit, setting := e.timeLimit()
 	change, found := findChange(e, e.Now.Add(-10*time.Second), e.Now, func(name string) bool { return name == setting })
-	return found && !change.Before.IsZero() && !lowered(change, limit) && e.Health.After(change.Before.Add(e.Now.Sub(e.StepBegan()))).TimedOut == 0
+	return found && !e.Health.Stalled && !change.Before.IsZero() && !lowered(change, limit) && e.Health.After(change.Before.Add(e.Now.Sub(e.StepBegan()))).TimedOut == 0
 }
 
 // tookLonger reports attempts since the start that today's limit would not have allowed.
