@@ -120,10 +120,12 @@ func symptomOf(v *health.Verdict, onset time.Time, retried bool) symptom {
 	return s
 }
 
+func (s symptom) declinedShare() float64 { return s.Declined / max(s.Offered, s.Declined) }
+
 // answersSymptom describes a service's requests by one of its verdicts.
 func answersSymptom(v *health.Verdict) symptom {
 	s := symptomOf(v, time.Time{}, false)
-	if s.failing && s.Declined > max(s.Failed, s.Offered/2) && s.verdict.Baseline.Declined < 0.8 {
+	if s.failing && s.Declined > max(s.Failed, s.Offered/2) && s.verdict.Baseline.Declined < health.MaxUsualDeclines {
 		s.delayed, s.refusals = false, true
 	}
 	return s

@@ -246,7 +246,8 @@ func cutShortAbove(e *Edge, s symptom) *Fault {
 			continue
 		}
 		seen[above], queue = true, append(queue, above.From.In...)
-		if own := cmp.Or(badSetting(above, above.symptom(s.from)), unseenTimeout(above, above.symptom(s.from))); own != nil {
+		itsSymptom := above.symptom(s.from)
+		if own := cmp.Or(badSetting(above, itsSymptom), unseenTimeout(above, itsSymptom)); own != nil {
 			return own
 		}
 		limit, setting := above.timeLimit()

@@ -151,13 +151,13 @@ func describeErrors(e *Edge, s symptom) string {
 	}
 	switch {
 	case e == nil && s.refusals:
-		return roughly(s.Declined/max(s.Offered, s.Declined)) + " of requests get a 4xx or the like"
+		return roughly(s.declinedShare()) + " of requests get a 4xx or the like"
 	case e == nil:
 		noun = "request"
 	case e.noMember():
 		return e.MembersEvidence()
 	case s.refusals && e.OnFallback.IsZero():
-		return roughly(s.Declined/max(s.Offered, s.Declined)) + " get a 4xx or the like"
+		return roughly(s.declinedShare()) + " get a 4xx or the like"
 	case n == 0 || !s.verdict.Failing && !e.OnFallback.IsZero() && e.Breaker.Open == 0:
 		return describeIndirect(e)
 	case e.Breaker.Open == len(e.Live) && e.Probes():

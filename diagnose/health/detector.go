@@ -200,10 +200,13 @@ func (d *Detector) testErrors(s *Sample, info StepInfo, p stepTiming) {
 	d.failing.add(s.Failed, s.Tried, hypotheses{usual: usual, faulty: max(faultyErrors, errorFactor*usual)}, p, p.patience)
 }
 
+// MaxUsualDeclines is the usual share of 4xx answers above which more of them say nothing.
+const MaxUsualDeclines = 0.8
+
 // testDeclines asks whether nearly every call gets a 4xx or the like, where many used not to.
 func (d *Detector) testDeclines(s *Sample, info StepInfo, p stepTiming) {
 	usual := ratio(d.baseline.Declined, d.baseline.Offered)
-	if !info.DeclinesMatter || usual > 0.8 || d.baseline.Offered < usualCalls {
+	if !info.DeclinesMatter || usual > MaxUsualDeclines || d.baseline.Offered < usualCalls {
 		d.declining = shareTest{}
 		return
 	}
